@@ -1,0 +1,1 @@
+//! Options, and the files and flags that set them.

@@ -1,0 +1,1 @@
+//! Redis's RDB format, in both directions.

@@ -1,0 +1,1 @@
+//! The effect log, snapshots and recovery.

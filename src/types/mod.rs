@@ -1,0 +1,1 @@
+//! Strings, hashes, lists, sets and sorted sets.
