@@ -1,0 +1,283 @@
+//! A run of entries in one allocation.
+//!
+//! ```text
+//! bytes names | entry entry ... | entry entry ...
+//!               trimmed or deleted ^ head: the first live entry, or the end
+//! ```
+//!
+//! Trimming only moves the head, and deleting sets a bit, so neither moves any bytes.
+
+use triomphe::Arc;
+
+use super::entry::{self, DELETED, Entry, NewFields, Slot};
+use super::tree::Keyed;
+use super::{StreamId, node_size};
+use crate::codec::{Damaged, Decoder, Encode};
+
+#[derive(Clone)]
+pub(super) struct Block {
+    /// The ID of the first entry that it ever had.
+    pub base: StreamId,
+    /// The ID of the last entry, live or not.
+    pub last: StreamId,
+    /// The ID that the entry at the head is spelt after.
+    before_head: StreamId,
+    head: usize,
+    bytes: Arc<Vec<u8>>,
+    pub live: u32,
+    /// Every entry that it ever had.
+    pub slots: u32,
+    /// The bytes of the live entries' names and values.
+    pub payload: u64,
+    /// See `node_size`.
+    pub node_size: u64,
+    /// How many entries the log had taken in before this block's.
+    pub ordinal: u64,
+}
+
+impl Keyed for Block {
+    type Key = StreamId;
+    const LEAF_CAPACITY: usize = 32;
+
+    #[inline]
+    fn key(&self) -> &StreamId {
+        &self.base
+    }
+}
+
+/// Walks a block's entries, dead ones too.
+#[derive(Clone)]
+pub(super) struct Slots<'a> {
+    pub names: &'a [u8],
+    /// The ID of the last one passed.
+    pub previous: StreamId,
+    rest: Decoder<'a>,
+}
+
+impl Slots<'_> {
+    pub fn none() -> Self {
+        Self { names: &[], previous: StreamId::MAX, rest: Decoder::new(&[]) }
+    }
+
+    /// Moves to just before the first entry at or after `id`.
+    #[inline]
+    pub fn skip_to(&mut self, id: StreamId) {
+        let mut ahead = self.rest.clone();
+        while let Ok(slot) = Slot::decode(self.previous, &mut ahead)
+            && slot.id < id
+        {
+            (self.previous, self.rest) = (slot.id, ahead.clone());
+        }
+    }
+
+    fn bytes_left(&self) -> usize {
+        self.rest.rest().len()
+    }
+}
+
+impl<'a> Iterator for Slots<'a> {
+    type Item = Slot<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Slot<'a>> {
+        let slot = Slot::decode(self.previous, &mut self.rest).ok()?;
+        self.previous = slot.id;
+        Some(slot)
+    }
+}
+
+impl Block {
+    /// An empty block for entries like this one, the first of which will be `base`.
+    pub fn new(base: StreamId, fields: NewFields, capacity: usize, ordinal: u64) -> Self {
+        let mut bytes = Vec::with_capacity(capacity);
+        entry::encode_names(fields, &mut bytes);
+        let before = StreamId::new(base.ms, base.seq.wrapping_sub(1));
+        Self {
+            base,
+            last: before,
+            before_head: before,
+            head: bytes.len(),
+            bytes: Arc::new(bytes),
+            live: 0,
+            slots: 0,
+            payload: 0,
+            node_size: node_size::empty(fields),
+            ordinal,
+        }
+    }
+
+    #[inline]
+    fn names(&self) -> &[u8] {
+        Decoder::new(&self.bytes).bytes().unwrap_or_default()
+    }
+
+    #[inline]
+    pub fn slots(&self) -> Slots<'_> {
+        let rest = Decoder::new(&self.bytes[self.head..]);
+        Slots { names: self.names(), previous: self.before_head, rest }
+    }
+
+    #[inline]
+    pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> + Clone {
+        let slots = self.slots();
+        let names = slots.names;
+        slots.filter(Slot::is_live).map(move |slot| slot.entry(names))
+    }
+
+    pub fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
+    pub fn memory_usage(&self) -> usize {
+        self.bytes.capacity() + 32
+    }
+
+    /// Gives the entry's size in a node, and its bytes here.
+    #[inline]
+    pub fn push(&mut self, id: StreamId, fields: NewFields, payload: u64) -> (u64, &[u8]) {
+        let own_names = !entry::has_names(fields, self.names());
+        let node_size = node_size::entry(self.base, id, fields, own_names);
+        let start = self.bytes.len();
+        entry::encode((self.last, id), fields, own_names, Arc::make_mut(&mut self.bytes), reserve);
+        self.count_in(id, payload, node_size);
+        (node_size, &self.bytes[start..])
+    }
+
+    /// Redoes [`Self::push`] from what it gave, for an ID above `floor`. Gives the payload.
+    #[inline]
+    pub fn push_encoded(
+        &mut self,
+        floor: StreamId,
+        node_size: u64,
+        input: &mut Decoder,
+    ) -> Result<u64, Damaged> {
+        let bytes = input.rest();
+        let slot = Slot::decode(self.last, input)?;
+        if slot.id <= floor || !slot.is_live() || self.slots == u32::MAX {
+            return Err(Damaged("an entry does not follow the last one"));
+        }
+        let payload = slot.entry(self.names()).payload()?;
+        let bytes = &bytes[..bytes.len() - input.rest().len()];
+        let out = Arc::make_mut(&mut self.bytes);
+        reserve(out, bytes.len());
+        out.extend_from_slice(bytes);
+        self.count_in(slot.id, payload, node_size);
+        Ok(payload)
+    }
+
+    #[inline]
+    fn count_in(&mut self, id: StreamId, payload: u64, node_size: u64) {
+        self.last = id;
+        self.live += 1;
+        self.slots += 1;
+        self.payload += payload;
+        self.node_size = self.node_size.saturating_add(node_size);
+    }
+
+    /// Gives back the room that no entry will now use.
+    pub fn close(&mut self) {
+        if let Some(bytes) = Arc::get_mut(&mut self.bytes) {
+            bytes.shrink_to_fit();
+        }
+    }
+
+    /// Moves the head past `count` live entries, and on to the next live one.
+    #[inline]
+    pub fn trim(&mut self, count: u32) {
+        let (mut slots, mut trimmed, mut payload) = (self.slots(), 0, 0);
+        let mut head = (slots.bytes_left(), slots.previous);
+        while let Some(slot) = slots.next() {
+            if slot.is_live() {
+                if trimmed == count {
+                    break;
+                }
+                trimmed += 1;
+                payload += slot.entry(slots.names).payload().unwrap_or(0);
+            }
+            head = (slots.bytes_left(), slot.id);
+        }
+        (self.head, self.before_head) = (self.bytes.len() - head.0, head.1);
+        self.live -= trimmed;
+        self.payload -= payload;
+    }
+
+    /// Deletes those of the ascending IDs that are live here.
+    pub fn delete(&mut self, ids: &[StreamId]) {
+        let (mut offset, mut previous) = (self.head, self.before_head);
+        for &id in ids {
+            let rest = Decoder::new(&self.bytes[offset..]);
+            let mut slots = Slots { names: self.names(), previous, rest };
+            slots.skip_to(id);
+            (offset, previous) = (self.bytes.len() - slots.bytes_left(), slots.previous);
+            if let Some(slot) = slots.next().filter(|slot| slot.id == id && slot.is_live()) {
+                self.payload -= slot.entry(slots.names).payload().unwrap_or(0);
+                self.live -= 1;
+                Arc::make_mut(&mut self.bytes)[offset] |= DELETED;
+            }
+        }
+        self.trim(0);
+    }
+
+    /// Drops the bytes after the last live entry, which there must be, so that lower IDs can follow.
+    pub fn cut_dead_tail(&mut self) {
+        let (mut slots, mut end) = (self.slots(), (0, self.last));
+        while let Some(slot) = slots.next() {
+            if slot.is_live() {
+                end = (slots.bytes_left(), slot.id);
+            }
+        }
+        let length = self.bytes.len() - end.0;
+        Arc::make_mut(&mut self.bytes).truncate(length);
+        self.last = end.1;
+    }
+
+    /// Writes the block without what lies before its head.
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        self.base.encode(out);
+        self.before_head.encode_after(self.base, out);
+        out.put_uint(self.slots.into());
+        out.put_uint(self.node_size);
+        out.put_bytes(self.names());
+        out.put_bytes(&self.bytes[self.head..]);
+    }
+
+    pub fn decode(input: &mut Decoder, ordinal: u64) -> Result<Self, Damaged> {
+        const DISORDERED: Damaged = Damaged("a block's entries are out of order or miscounted");
+        let base = StreamId::decode(input)?;
+        let before_head = StreamId::decode_after(base, input)?;
+        let slots = u32::try_from(input.uint()?).map_err(|_| DISORDERED)?;
+        let (node_size, names, entries) = (input.uint()?, input.bytes()?, input.bytes()?);
+        let (mut last, mut seen, mut live, mut payload) = (before_head, 0, 0, 0);
+        let mut rest = Decoder::new(entries);
+        while !rest.is_empty() {
+            let slot = Slot::decode(last, &mut rest)?;
+            let in_order =
+                if seen == 0 { slot.id >= base && slot.is_live() } else { slot.id > last };
+            if !in_order || seen == slots {
+                return Err(DISORDERED);
+            }
+            if slot.is_live() {
+                live += 1;
+                payload += slot.entry(names).payload()?;
+            }
+            (last, seen) = (slot.id, seen + 1);
+        }
+        if last < base {
+            return Err(DISORDERED);
+        }
+        let mut bytes = Vec::with_capacity(names.len() + entries.len() + 2);
+        bytes.put_bytes(names);
+        let head = bytes.len();
+        bytes.extend_from_slice(entries);
+        let bytes = Arc::new(bytes);
+        Ok(Self { base, last, before_head, head, bytes, live, slots, payload, node_size, ordinal })
+    }
+}
+
+/// Grows by half, since most streams are small and stay so.
+#[inline]
+fn reserve(bytes: &mut Vec<u8>, more: usize) {
+    if bytes.capacity() - bytes.len() < more {
+        bytes.reserve_exact(more.max(bytes.len() / 2));
+    }
+}

@@ -1,0 +1,252 @@
+//! A stream's effects and their bytes. `docs/format-streams.md` specifies them; `replay` reads them.
+
+use smallvec::SmallVec;
+
+use super::block::Block;
+use super::{Counters, IdempotenceRecord, Owner, Pending, Position, StreamId, Window};
+use crate::codec::Encode;
+use crate::effect::Effect;
+use crate::time::UnixMs;
+
+/// As much of a run as usually needs no allocation.
+pub(super) type Batch<T> = SmallVec<[T; 128]>;
+
+pub(super) mod tag {
+    pub const APPEND: u8 = 1;
+    pub const BLOCK: u8 = 2;
+    pub const COUNTERS: u8 = 3;
+    pub const TRIM: u8 = 4;
+    pub const DELETE: u8 = 5;
+    pub const DROP_BLOCK: u8 = 6;
+    pub const CREATE_GROUP: u8 = 7;
+    pub const DESTROY_GROUP: u8 = 8;
+    pub const WINDOW: u8 = 9;
+    pub const REMEMBER: u8 = 10;
+    pub const FORGET: u8 = 11;
+    pub const IDEMPOTENCE_TOTALS: u8 = 12;
+
+    /// From here on, a group's name follows the tag.
+    pub const MOVE: u8 = 32;
+    pub const ADD_CONSUMER: u8 = 33;
+    pub const REMOVE_CONSUMER: u8 = 34;
+    pub const SEEN: u8 = 35;
+    pub const ASSIGN: u8 = 36;
+    pub const RESTORE: u8 = 37;
+    pub const ACKNOWLEDGE: u8 = 38;
+}
+
+pub(super) enum Change<'a> {
+    /// An entry joins the last block, in these very bytes.
+    Append {
+        node_size: u64,
+        entry: &'a [u8],
+    },
+    Block(&'a Block),
+    Edit(&'a StreamChange<'a>),
+    Group(&'a [u8], &'a GroupChange<'a>),
+}
+
+pub(super) enum StreamChange<'a> {
+    Counters(Counters),
+    Trim {
+        blocks: u64,
+        entries: u32,
+    },
+    Delete {
+        ids: &'a [StreamId],
+        explicit: bool,
+    },
+    DropBlock(StreamId),
+    CreateGroup(&'a [u8]),
+    DestroyGroup(&'a [u8]),
+    /// Also forgets every idempotence record.
+    Window(Window),
+    Remember {
+        producer: &'a [u8],
+        record: &'a IdempotenceRecord,
+    },
+    /// A producer's oldest records expire.
+    Forget {
+        producer: &'a [u8],
+        count: u64,
+    },
+    IdempotenceTotals {
+        added: u64,
+        duplicates: u64,
+    },
+}
+
+pub(super) enum GroupChange<'a> {
+    Move(Position),
+    AddConsumer {
+        owner: Owner,
+        name: &'a [u8],
+        at: UnixMs,
+    },
+    /// It has nothing pending.
+    RemoveConsumer(Owner),
+    Seen {
+        owner: Owner,
+        at: UnixMs,
+        active: bool,
+    },
+    /// Each ID becomes pending with that delivery count, whether or not it was.
+    Assign {
+        owner: Owner,
+        time: UnixMs,
+        entries: &'a [(StreamId, u64)],
+    },
+    Restore {
+        turn: u32,
+        entries: &'a [Pending],
+    },
+    Acknowledge(&'a [StreamId]),
+}
+
+impl Effect for Change<'_> {
+    #[inline]
+    fn encode(&self, out: &mut Vec<u8>) {
+        match *self {
+            Self::Append { node_size, entry } => {
+                out.push(tag::APPEND);
+                out.put_uint(node_size);
+                out.extend_from_slice(entry);
+            }
+            Self::Block(block) => {
+                out.push(tag::BLOCK);
+                block.encode(out);
+            }
+            Self::Edit(change) => change.encode(out),
+            Self::Group(name, change) => {
+                out.push(change.tag());
+                out.put_bytes(name);
+                change.encode(out);
+            }
+        }
+    }
+}
+
+fn put_uints(out: &mut Vec<u8>, values: &[u64]) {
+    values.iter().for_each(|&value| out.put_uint(value));
+}
+
+/// A count, then each item's ID after the one before, and whatever else `rest` writes of it.
+#[inline]
+fn put_list<T>(
+    out: &mut Vec<u8>,
+    items: &[T],
+    id: impl Fn(&T) -> StreamId,
+    mut rest: impl FnMut(&mut Vec<u8>, &T),
+) {
+    out.put_uint(items.len() as u64);
+    let mut previous = StreamId::MIN;
+    for item in items {
+        id(item).encode_after(previous, out);
+        previous = id(item);
+        rest(out, item);
+    }
+}
+
+#[inline]
+fn put_ids(out: &mut Vec<u8>, ids: &[StreamId]) {
+    put_list(out, ids, |&id| id, |_, _| {});
+}
+
+impl StreamChange<'_> {
+    fn tag(&self) -> u8 {
+        match self {
+            Self::Counters(_) => tag::COUNTERS,
+            Self::Trim { .. } => tag::TRIM,
+            Self::Delete { .. } => tag::DELETE,
+            Self::DropBlock(_) => tag::DROP_BLOCK,
+            Self::CreateGroup(_) => tag::CREATE_GROUP,
+            Self::DestroyGroup(_) => tag::DESTROY_GROUP,
+            Self::Window(_) => tag::WINDOW,
+            Self::Remember { .. } => tag::REMEMBER,
+            Self::Forget { .. } => tag::FORGET,
+            Self::IdempotenceTotals { .. } => tag::IDEMPOTENCE_TOTALS,
+        }
+    }
+
+    fn encode(&self, out: &mut Vec<u8>) {
+        out.push(self.tag());
+        match *self {
+            Self::Counters(counters) => {
+                counters.last_id.encode(out);
+                counters.max_deleted_id.encode(out);
+                out.put_uint(counters.entries_added);
+            }
+            Self::Trim { blocks, entries } => put_uints(out, &[blocks, entries.into()]),
+            Self::Delete { ids, explicit } => {
+                out.push(explicit.into());
+                put_ids(out, ids);
+            }
+            Self::DropBlock(base) => base.encode(out),
+            Self::CreateGroup(name) | Self::DestroyGroup(name) => out.put_bytes(name),
+            Self::Window(window) => put_uints(out, &[window.seconds.into(), window.size.into()]),
+            Self::Remember { producer, record } => {
+                out.put_bytes(producer);
+                out.put_bytes(&record.key);
+                record.id.encode(out);
+                out.put_uint(record.expires_at);
+            }
+            Self::Forget { producer, count } => {
+                out.put_bytes(producer);
+                out.put_uint(count);
+            }
+            Self::IdempotenceTotals { added, duplicates } => put_uints(out, &[added, duplicates]),
+        }
+    }
+}
+
+impl GroupChange<'_> {
+    fn tag(&self) -> u8 {
+        match self {
+            Self::Move(_) => tag::MOVE,
+            Self::AddConsumer { .. } => tag::ADD_CONSUMER,
+            Self::RemoveConsumer(_) => tag::REMOVE_CONSUMER,
+            Self::Seen { .. } => tag::SEEN,
+            Self::Assign { .. } => tag::ASSIGN,
+            Self::Restore { .. } => tag::RESTORE,
+            Self::Acknowledge(_) => tag::ACKNOWLEDGE,
+        }
+    }
+
+    fn encode(&self, out: &mut Vec<u8>) {
+        match *self {
+            Self::Move(position) => {
+                position.last_delivered.encode(out);
+                out.push(position.entries_read.is_some().into());
+                put_uints(out, position.entries_read.as_slice());
+            }
+            Self::AddConsumer { owner, name, at } => {
+                put_uints(out, &[owner.0.into(), at]);
+                out.put_bytes(name);
+            }
+            Self::RemoveConsumer(owner) => out.put_uint(owner.0.into()),
+            Self::Seen { owner, at, active } => {
+                put_uints(out, &[owner.0.into(), at, active.into()])
+            }
+            Self::Assign { owner, time, entries } => {
+                put_uints(out, &[owner.0.into(), time]);
+                put_list(out, entries, |entry| entry.0, |out, entry| out.put_uint(entry.1));
+            }
+            Self::Restore { turn, entries } => {
+                out.put_uint(turn.into());
+                let (mut time, mut turn) = (0, 0);
+                put_list(
+                    out,
+                    entries,
+                    |entry| entry.id,
+                    |out, entry| {
+                        put_uints(out, &[entry.owner.0.into(), entry.deliveries]);
+                        out.put_int(entry.time.wrapping_sub(time) as i64);
+                        out.put_int((entry.turn.wrapping_sub(turn) as i32).into());
+                        (time, turn) = (entry.time, entry.turn);
+                    },
+                );
+            }
+            Self::Acknowledge(ids) => put_ids(out, ids),
+        }
+    }
+}

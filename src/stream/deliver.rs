@@ -1,0 +1,186 @@
+//! A group's reads and acknowledgements, and its consumers coming and going.
+
+use std::ops::Deref;
+
+use super::change::{Batch, Change, GroupChange};
+use super::position::Odometer;
+use super::sweep::Sweep;
+use super::{Entry, Group, Log, MAX_DELIVERY_COUNT, Owner, Position, StreamId};
+use crate::effect::Recorder;
+use crate::time::UnixMs;
+
+/// Write access to one group of a stream.
+pub struct GroupEditor<'a, 'r> {
+    pub(super) log: &'a Log,
+    pub(super) group: &'a mut Group,
+    pub(super) sweep: Option<&'a mut Sweep>,
+    pub(super) recorder: &'a mut Recorder<'r>,
+}
+
+impl Deref for GroupEditor<'_, '_> {
+    type Target = Group;
+
+    #[inline]
+    fn deref(&self) -> &Group {
+        self.group
+    }
+}
+
+/// A consumer in the middle of a command.
+#[derive(Debug, Clone, Copy)]
+pub struct Reader {
+    pub(super) owner: Owner,
+    pub(super) now: UnixMs,
+    /// Whether the command created it.
+    pub is_new: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum NackMode {
+    /// The delivery does not count.
+    Silent,
+    Fail,
+    /// The entry should never be tried again.
+    Fatal,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Nack {
+    pub mode: NackMode,
+    pub deliveries: Option<u64>,
+    /// Also takes entries that are not pending.
+    pub force: bool,
+}
+
+impl<'a> GroupEditor<'a, '_> {
+    pub fn log(&self) -> &'a Log {
+        self.log
+    }
+
+    #[inline]
+    pub(super) fn perform(&mut self, change: &GroupChange) {
+        self.group.apply(change, |id| self.sweep.iter_mut().for_each(|sweep| sweep.free(id)));
+        self.recorder.record(&Change::Group(&self.group.name, change));
+    }
+
+    #[inline]
+    pub(super) fn assign(&mut self, owner: Owner, time: UnixMs, entries: &[(StreamId, u64)]) {
+        if !entries.is_empty() {
+            self.perform(&GroupChange::Assign { owner, time, entries });
+        }
+    }
+
+    /// Notes that a consumer was here and, if `active`, that it got something.
+    #[inline]
+    pub(super) fn see(&mut self, reader: Reader, active: bool) {
+        let (owner, at) = (reader.owner, reader.now);
+        let consumer = self.consumers.get(owner);
+        if consumer.is_some_and(|seen| seen.seen_at != at || (active && seen.active_at != Some(at)))
+        {
+            self.perform(&GroupChange::Seen { owner, at, active });
+        }
+    }
+
+    pub fn set_position(&mut self, position: Position) {
+        self.perform(&GroupChange::Move(position));
+    }
+
+    /// Finds a consumer, or creates it.
+    #[inline]
+    pub fn reader(&mut self, name: &[u8], now: UnixMs) -> Reader {
+        if let Some(consumer) = self.consumers.named(name) {
+            return Reader { owner: consumer.owner, now, is_new: false };
+        }
+        let owner = self.consumers.unused_owner();
+        self.perform(&GroupChange::AddConsumer { owner, name, at: now });
+        Reader { owner, now, is_new: true }
+    }
+
+    /// Gives how many entries it had pending.
+    pub fn remove_consumer(&mut self, name: &[u8]) -> Option<usize> {
+        let consumer = self.consumers.named(name)?;
+        let owner = consumer.owner;
+        let ids: Vec<_> = self.pending_of(consumer, StreamId::MIN).map(|entry| entry.id).collect();
+        self.acknowledge(&ids);
+        self.perform(&GroupChange::RemoveConsumer(owner));
+        Some(ids.len())
+    }
+
+    /// Hands out up to `count` entries that the group has not seen, and gives how many.
+    #[inline]
+    pub fn read_new(
+        &mut self,
+        reader: Reader,
+        count: usize,
+        track: bool,
+        mut emit: impl FnMut(Entry),
+    ) -> usize {
+        let (mut position, odometer) = (self.position, Odometer::of(self.log));
+        let (mut read, mut delivered) = (0, Batch::new());
+        for entry in self.log.forward_after(position.last_delivered).take(count) {
+            odometer.advance(&mut position, entry.id);
+            if track {
+                delivered.push((entry.id, 1));
+            }
+            emit(entry);
+            read += 1;
+        }
+        if read > 0 {
+            self.perform(&GroupChange::Move(position));
+        }
+        self.assign(reader.owner, reader.now, &delivered);
+        self.see(reader, !delivered.is_empty());
+        read
+    }
+
+    /// Hands out again up to `count` of the reader's own pending entries after an ID. A deleted one
+    /// is shown by its ID alone.
+    pub fn read_history(
+        &mut self,
+        reader: Reader,
+        after: StreamId,
+        count: usize,
+        mut emit: impl FnMut(StreamId, Option<Entry>),
+    ) -> usize {
+        let (mut finder, mut read, mut delivered) = (self.log.finder(), 0, Batch::new());
+        if let (Some(consumer), Some(start)) = (self.consumers.get(reader.owner), after.next()) {
+            for pending in self.pending_of(consumer, start).take(count) {
+                let entry = finder.find(pending.id);
+                delivered.extend(entry.map(|_| (pending.id, pending.next_count())));
+                emit(pending.id, entry);
+                read += 1;
+            }
+        }
+        self.assign(reader.owner, reader.now, &delivered);
+        self.see(reader, false);
+        read
+    }
+
+    /// Gives how many of the IDs were pending.
+    #[inline]
+    pub fn acknowledge(&mut self, ids: &[StreamId]) -> usize {
+        let (before, change) = (self.pel.len(), GroupChange::Acknowledge(ids));
+        self.group.apply(&change, |id| self.sweep.iter_mut().for_each(|sweep| sweep.free(id)));
+        let acknowledged = before - self.pel.len();
+        if acknowledged > 0 {
+            self.recorder.record(&Change::Group(&self.group.name, &change));
+        }
+        acknowledged
+    }
+
+    /// Takes an entry from its consumer, and gives whether there was one to take.
+    pub fn nack(&mut self, id: StreamId, nack: Nack) -> bool {
+        let earlier = match self.pel.get(id) {
+            Some(pending) => pending.deliveries,
+            None if nack.force && self.log.get(id).is_some() => 0,
+            None => return false,
+        };
+        let deliveries = nack.deliveries.unwrap_or(match nack.mode {
+            NackMode::Silent => earlier.saturating_sub(1),
+            NackMode::Fail => earlier,
+            NackMode::Fatal => MAX_DELIVERY_COUNT,
+        });
+        self.assign(Owner::RELEASED, 0, &[(id, deliveries)]);
+        true
+    }
+}

@@ -1,0 +1,136 @@
+//! Changes to a stream as a whole: adding and deleting entries, and groups coming and going.
+
+use std::ops::RangeInclusive;
+
+use super::change::{Change, GroupChange, StreamChange};
+use super::{
+    BlockLimits, Counters, Group, GroupEditor, NewFields, Position, References, Stream, StreamId,
+};
+use crate::effect::Editor;
+use crate::table::Name;
+
+/// What became of an entry that was to be deleted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Deletion {
+    Deleted,
+    Missing,
+    StillNeeded,
+}
+
+impl Stream {
+    pub(super) fn apply(&mut self, change: &StreamChange) {
+        match *change {
+            StreamChange::Counters(counters) => {
+                self.log.set_counters(counters);
+                self.sweep = None;
+            }
+            StreamChange::Trim { blocks, entries } => self.log.trim(blocks, entries),
+            StreamChange::Delete { ids, explicit } => self.log.delete(ids, explicit),
+            StreamChange::DropBlock(base) => self.log.drop_block_if_empty(base),
+            StreamChange::CreateGroup(name) => {
+                self.groups.insert(Group { name: Name::from_slice(name), ..Group::default() });
+            }
+            StreamChange::DestroyGroup(name) => {
+                self.groups.remove(&Name::from_slice(name));
+                self.sweep = None;
+            }
+            StreamChange::Window(window) => {
+                self.window = window;
+                self.idempotence.iter_mut().for_each(|state| state.clear());
+            }
+            StreamChange::Remember { producer, record } => {
+                self.idempotence.get_or_insert_default().remember(producer, record, self.window);
+            }
+            StreamChange::Forget { producer, count } => {
+                self.idempotence.iter_mut().for_each(|state| state.forget(producer, count));
+            }
+            StreamChange::IdempotenceTotals { added, duplicates } => {
+                let state = self.idempotence.get_or_insert_default();
+                (state.added, state.duplicates) = (added, duplicates);
+            }
+        }
+    }
+}
+
+impl<'r> Editor<'r, Stream> {
+    #[inline]
+    pub(super) fn perform(&mut self, change: &StreamChange) {
+        let (stream, recorder) = self.parts();
+        stream.apply(change);
+        recorder.record(&Change::Edit(change));
+    }
+
+    /// The ID must be above the stream's last.
+    #[inline]
+    pub fn append(&mut self, id: StreamId, fields: NewFields, limits: BlockLimits) {
+        let (stream, recorder) = self.parts();
+        debug_assert!(id > stream.log.last_id() && !fields.is_empty() && fields.len() % 2 == 0);
+        stream.log.append(id, fields, limits, |change| recorder.record(change));
+    }
+
+    /// No entry may lie after the new last ID.
+    pub fn set_counters(&mut self, counters: Counters) {
+        self.perform(&StreamChange::Counters(counters));
+    }
+
+    pub fn delete(&mut self, id: StreamId, references: References) -> Deletion {
+        match references {
+            References::Keep => {}
+            References::Delete => self.drop_references(id..=id, false),
+            References::Acked => {
+                let (stream, _) = self.parts();
+                if stream.sweep.get_or_insert_default().need(&stream.groups, id).is_some() {
+                    return Deletion::StillNeeded;
+                }
+            }
+        }
+        if self.log.get(id).is_none() {
+            return Deletion::Missing;
+        }
+        self.perform(&StreamChange::Delete { ids: &[id], explicit: true });
+        Deletion::Deleted
+    }
+
+    /// Acknowledges a range in every group: all of it, or only the entries that still exist.
+    pub(super) fn drop_references(&mut self, range: RangeInclusive<StreamId>, only_live: bool) {
+        let mut references: Vec<(Name, Vec<StreamId>)> = Vec::new();
+        for group in self.groups.iter() {
+            let mut finder = self.log.finder();
+            let ids = group.pel.iter_from(*range.start()).map(|pending| pending.id);
+            let ids = ids.take_while(|id| id <= range.end());
+            let ids: Vec<_> = ids.filter(|&id| !only_live || finder.find(id).is_some()).collect();
+            if !ids.is_empty() {
+                references.push((group.name.clone(), ids));
+            }
+        }
+        for (name, ids) in references {
+            self.edit_group(&name).map(|mut group| group.acknowledge(&ids));
+        }
+    }
+
+    /// Gives false if the name is taken.
+    pub fn create_group(&mut self, name: &[u8], position: Position) -> bool {
+        if self.group(name).is_some() {
+            return false;
+        }
+        self.perform(&StreamChange::CreateGroup(name));
+        if let Some(mut group) = self.edit_group(name) {
+            group.perform(&GroupChange::Move(position));
+        }
+        true
+    }
+
+    /// Gives the group back, since a large one is better dropped elsewhere.
+    pub fn destroy_group(&mut self, name: &[u8]) -> Option<Group> {
+        let group = self.group(name)?.clone();
+        self.perform(&StreamChange::DestroyGroup(name));
+        Some(group)
+    }
+
+    #[inline]
+    pub fn edit_group(&mut self, name: &[u8]) -> Option<GroupEditor<'_, 'r>> {
+        let (stream, recorder) = self.parts();
+        let group = stream.groups.get_mut(name)?;
+        Some(GroupEditor { log: &stream.log, group, sweep: stream.sweep.as_deref_mut(), recorder })
+    }
+}

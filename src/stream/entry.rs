@@ -1,0 +1,182 @@
+//! One entry's bytes.
+//!
+//! ```text
+//! entry   tag [step] size body
+//! tag     bit 0: deleted   bit 1: has its own names   bits 2-7: how its ID follows the last one
+//!         0: the next sequence number   1-62: that many ms later, sequence 0   63: see step
+//! step    the ID by its distance from the last one
+//! size    uint: the length of the body
+//! body    [bytes names] values
+//! names   uint count, then each name as bytes
+//! values  each value as bytes, but the last has no length: it runs to the end
+//! ```
+
+use super::StreamId;
+use crate::codec::{Damaged, Decoder, Encode};
+
+pub(super) const DELETED: u8 = 1;
+const OWN_NAMES: u8 = 2;
+const SPELT_OUT: u8 = 63;
+
+/// An entry to add: names and values in turn, one pair or more.
+pub type NewFields<'a> = &'a [&'a [u8]];
+
+#[derive(Debug, Clone, Copy)]
+pub struct Entry<'a> {
+    pub id: StreamId,
+    names: &'a [u8],
+    values: &'a [u8],
+}
+
+impl<'a> Entry<'a> {
+    /// Each name with its value.
+    #[inline]
+    pub fn fields(&self) -> Fields<'a> {
+        let mut names = Decoder::new(self.names);
+        let left = names.uint().unwrap_or(0) as usize;
+        Fields { left, names, values: Decoder::new(self.values) }
+    }
+
+    /// The value of the first field with this name.
+    pub fn field(&self, name: &[u8]) -> Option<&'a [u8]> {
+        self.fields().find(|field| field.0 == name).map(|field| field.1)
+    }
+
+    /// The bytes of its names and values, or an error if it does not decode.
+    #[inline]
+    pub(super) fn payload(&self) -> Result<u64, Damaged> {
+        let mut fields = self.fields();
+        let complete = fields.left > 0;
+        let bytes: usize = fields.by_ref().map(|(name, value)| name.len() + value.len()).sum();
+        let complete = complete && fields.left == 0 && fields.names.is_empty();
+        if complete { Ok(bytes as u64) } else { Err(Damaged("an entry's fields do not add up")) }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Fields<'a> {
+    left: usize,
+    names: Decoder<'a>,
+    values: Decoder<'a>,
+}
+
+impl<'a> Iterator for Fields<'a> {
+    type Item = (&'a [u8], &'a [u8]);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        let value = match self.left {
+            0 => return None,
+            1 => self.values.rest(),
+            _ => self.values.bytes().ok()?,
+        };
+        let name = self.names.bytes().ok()?;
+        self.left -= 1;
+        Some((name, value))
+    }
+
+    #[inline]
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.left, Some(self.left))
+    }
+}
+
+impl ExactSizeIterator for Fields<'_> {}
+
+/// An entry as it lies in a block, its body not yet looked into.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Slot<'a> {
+    pub id: StreamId,
+    tag: u8,
+    body: &'a [u8],
+}
+
+impl<'a> Slot<'a> {
+    #[inline]
+    pub fn decode(previous: StreamId, input: &mut Decoder<'a>) -> Result<Self, Damaged> {
+        let tag = input.byte()?;
+        let id = match tag >> 2 {
+            0 => StreamId::new(previous.ms, previous.seq.wrapping_add(1)),
+            SPELT_OUT => StreamId::decode_after(previous, input)?,
+            later => StreamId::new(previous.ms.wrapping_add(later.into()), 0),
+        };
+        Ok(Self { id, tag, body: input.bytes()? })
+    }
+
+    #[inline]
+    pub fn is_live(&self) -> bool {
+        self.tag & DELETED == 0
+    }
+
+    #[inline]
+    pub fn entry(&self, block_names: &'a [u8]) -> Entry<'a> {
+        if self.tag & OWN_NAMES == 0 {
+            return Entry { id: self.id, names: block_names, values: self.body };
+        }
+        let mut body = Decoder::new(self.body);
+        Entry { id: self.id, names: body.bytes().unwrap_or_default(), values: body.rest() }
+    }
+}
+
+#[inline]
+fn uint_size(value: usize) -> usize {
+    (value | 1).ilog2() as usize / 7 + 1
+}
+
+#[inline]
+fn bytes_size(bytes: &[u8]) -> usize {
+    uint_size(bytes.len()) + bytes.len()
+}
+
+fn names_size(fields: NewFields) -> usize {
+    uint_size(fields.len() / 2)
+        + fields.iter().step_by(2).map(|name| bytes_size(name)).sum::<usize>()
+}
+
+/// Writes `bytes names`.
+pub(super) fn encode_names(fields: NewFields, out: &mut Vec<u8>) {
+    out.put_uint(names_size(fields) as u64);
+    out.put_uint(fields.len() as u64 / 2);
+    fields.iter().step_by(2).for_each(|name| out.put_bytes(name));
+}
+
+#[inline]
+pub(super) fn has_names(fields: NewFields, names: &[u8]) -> bool {
+    let mut names = Decoder::new(names);
+    names.uint() == Ok(fields.len() as u64 / 2)
+        && fields.chunks_exact(2).all(|pair| names.bytes() == Ok(pair[0]))
+}
+
+/// Writes an entry, after telling `reserve` the most that it can take.
+#[inline]
+pub(super) fn encode(
+    (previous, id): (StreamId, StreamId),
+    fields: NewFields,
+    own_names: bool,
+    out: &mut Vec<u8>,
+    reserve: impl FnOnce(&mut Vec<u8>, usize),
+) {
+    let Some((last, others)) = fields.split_last() else { return };
+    let values = || others.chunks_exact(2).map(|pair| pair[1]);
+    let mut size = values().map(bytes_size).sum::<usize>() + last.len();
+    if own_names {
+        let names = names_size(fields);
+        size += uint_size(names) + names;
+    }
+    let step = match id.ms.wrapping_sub(previous.ms) {
+        0 if id.seq == previous.seq.wrapping_add(1) => 0,
+        later @ 1..63 if id.seq == 0 => later as u8,
+        _ => SPELT_OUT,
+    };
+    reserve(out, 1 + if step == SPELT_OUT { 20 } else { 0 } + uint_size(size) + size);
+    out.push(step << 2 | if own_names { OWN_NAMES } else { 0 });
+    if step == SPELT_OUT {
+        id.encode_after(previous, out);
+    }
+    out.put_uint(size as u64);
+    if own_names {
+        encode_names(fields, out);
+    }
+    values().for_each(|value| out.put_bytes(value));
+    out.extend_from_slice(last);
+}

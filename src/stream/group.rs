@@ -1,0 +1,123 @@
+//! A consumer group's state, and the one place where it changes.
+
+use super::change::GroupChange;
+use super::consumer::Losses;
+use super::position::Odometer;
+use super::tree::Keyed;
+use super::{Consumer, Consumers, Log, Owner, Pel, Pending, Position, StreamId};
+use crate::table::Name;
+
+#[derive(Clone, Default)]
+pub struct Group {
+    pub(super) name: Name,
+    pub(super) position: Position,
+    pub(super) pel: Pel,
+    pub(super) consumers: Consumers,
+    /// The turn of the next entry to be assigned.
+    pub(super) turn: u32,
+}
+
+impl Keyed for Group {
+    type Key = Name;
+    const LEAF_CAPACITY: usize = 16;
+
+    #[inline]
+    fn key(&self) -> &Name {
+        &self.name
+    }
+}
+
+impl Group {
+    pub fn name(&self) -> &[u8] {
+        &self.name
+    }
+
+    #[inline]
+    pub fn position(&self) -> Position {
+        self.position
+    }
+
+    #[inline]
+    pub fn pel(&self) -> &Pel {
+        &self.pel
+    }
+
+    #[inline]
+    pub fn consumers(&self) -> &Consumers {
+        &self.consumers
+    }
+
+    /// A consumer's pending entries from `start` on.
+    pub fn pending_of(
+        &self,
+        consumer: &Consumer,
+        start: StreamId,
+    ) -> impl Iterator<Item = &Pending> {
+        self.pel.owned_by(consumer.owner, start).take(consumer.pending)
+    }
+
+    /// How many pending entries have no consumer.
+    pub fn ownerless(&self) -> usize {
+        self.consumers.pending_of(Owner::RELEASED) + self.consumers.pending_of(Owner::FAILED)
+    }
+
+    /// The lag as `XINFO` gives it, which is unknown where entries were deleted ahead.
+    pub fn reported_lag(&self, log: &Log) -> Option<u64> {
+        Odometer::of(log).lag(self.position)
+    }
+
+    pub(super) fn memory_usage(&self) -> usize {
+        self.pel.memory_usage() + self.consumers.memory_usage()
+    }
+
+    /// Roughly how many allocations dropping it frees.
+    pub fn drop_effort(&self) -> usize {
+        self.memory_usage() / 2048
+    }
+
+    /// Applies a change. `let_go` sees each entry that the group is now done with.
+    #[inline]
+    pub(super) fn apply(&mut self, change: &GroupChange, mut let_go: impl FnMut(StreamId)) {
+        match *change {
+            GroupChange::Move(position) => self.position = position,
+            GroupChange::AddConsumer { owner, name, at } => self.consumers.add(owner, name, at),
+            GroupChange::RemoveConsumer(owner) => self.consumers.remove(owner),
+            GroupChange::Seen { owner, at, active } => {
+                if let Some(consumer) = self.consumers.get_mut(owner) {
+                    consumer.seen_at = at;
+                    consumer.active_at = active.then_some(at).or(consumer.active_at);
+                }
+            }
+            GroupChange::Assign { owner, time, entries } => {
+                let first_turn = self.turn;
+                self.turn = first_turn.wrapping_add(entries.len() as u32);
+                self.consumers.count_pending(owner, entries.len() as isize);
+                let entries =
+                    entries.iter().enumerate().map(|(index, &(id, deliveries))| Pending {
+                        id,
+                        time,
+                        deliveries,
+                        owner,
+                        turn: first_turn.wrapping_add(index as u32),
+                    });
+                let mut losses = Losses::of(&mut self.consumers);
+                self.pel.put(entries, |old| losses.count(old.owner));
+            }
+            GroupChange::Restore { turn, entries } => {
+                self.turn = turn;
+                for run in entries.chunk_by(|left, right| left.owner == right.owner) {
+                    self.consumers.count_pending(run[0].owner, run.len() as isize);
+                }
+                let mut losses = Losses::of(&mut self.consumers);
+                self.pel.put(entries.iter().copied(), |old| losses.count(old.owner));
+            }
+            GroupChange::Acknowledge(ids) => {
+                let mut losses = Losses::of(&mut self.consumers);
+                self.pel.remove(ids, |old| {
+                    losses.count(old.owner);
+                    let_go(old.id);
+                });
+            }
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! A group's pending entries, in ID order. Two more orders are built when first asked for.
+
+use std::sync::OnceLock;
+
+use super::StreamId;
+use super::tree::{Keyed, Set, Tree};
+use crate::time::UnixMs;
+
+/// Below this many entries, filtering them all is cheaper than keeping an index by owner.
+const OWNER_INDEX_FROM: usize = if cfg!(test) { 8 } else { 1024 };
+
+/// Redis's counts are signed, and stop here. `XNACK ... FATAL` marks an entry with it.
+pub const MAX_DELIVERY_COUNT: u64 = i64::MAX as u64;
+
+/// A consumer's number in its group, or the reason that an entry has no consumer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Owner(pub(super) u32);
+
+impl Owner {
+    /// Given up with `XNACK`: only a claim hands it out again.
+    pub(super) const RELEASED: Self = Self(0);
+    /// Failed under a policy: any read hands it out again, once it is due.
+    pub(super) const FAILED: Self = Self(1);
+    pub(super) const FIRST_CONSUMER: Self = Self(2);
+
+    #[inline]
+    pub fn is_consumer(self) -> bool {
+        self >= Self::FIRST_CONSUMER
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Pending {
+    pub id: StreamId,
+    /// When it was delivered or, with no consumer, when it is due.
+    pub(super) time: UnixMs,
+    pub deliveries: u64,
+    pub owner: Owner,
+    /// Orders entries of one time by when they got it, as Redis does. It wraps.
+    pub(super) turn: u32,
+}
+
+impl Keyed for Pending {
+    type Key = StreamId;
+
+    #[inline]
+    fn key(&self) -> &StreamId {
+        &self.id
+    }
+}
+
+/// Entries with no consumer come first.
+type TimeKey = (bool, UnixMs, u32, StreamId);
+
+impl Pending {
+    /// When it was last delivered. Redis says 0 for an entry with no consumer.
+    #[inline]
+    pub fn delivered_at(&self) -> UnixMs {
+        if self.owner.is_consumer() { self.time } else { 0 }
+    }
+
+    /// `None` for an entry with no consumer, which is idle enough for any claim.
+    #[inline]
+    pub fn idle(&self, now: UnixMs) -> Option<u64> {
+        self.owner.is_consumer().then(|| now.saturating_sub(self.time))
+    }
+
+    #[inline]
+    pub(super) fn next_count(&self) -> u64 {
+        (self.deliveries + 1).min(MAX_DELIVERY_COUNT)
+    }
+
+    fn time_key(&self) -> TimeKey {
+        (self.owner.is_consumer(), self.time, self.turn, self.id)
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Pel {
+    entries: Tree<Pending>,
+    by_owner: OnceLock<Set<(Owner, StreamId)>>,
+    by_time: OnceLock<Set<TimeKey>>,
+}
+
+impl Pel {
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    #[inline]
+    pub fn get(&self, id: StreamId) -> Option<&Pending> {
+        self.entries.get(&id)
+    }
+
+    pub fn first(&self) -> Option<&Pending> {
+        self.entries.first()
+    }
+
+    pub fn last(&self) -> Option<&Pending> {
+        self.entries.last()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Pending> + Clone {
+        self.entries.iter()
+    }
+
+    #[inline]
+    pub fn iter_from(&self, start: StreamId) -> impl Iterator<Item = &Pending> + Clone {
+        self.entries.iter_from(&start)
+    }
+
+    /// One owner's entries from `start` on.
+    pub(super) fn owned_by(&self, owner: Owner, start: StreamId) -> impl Iterator<Item = &Pending> {
+        let mut scan = (self.len() < OWNER_INDEX_FROM).then(|| self.entries.iter_from(&start));
+        let mut indexed = None;
+        std::iter::from_fn(move || {
+            if let Some(scan) = &mut scan {
+                return scan.find(|pending| pending.owner == owner);
+            }
+            let indexed = indexed.get_or_insert_with(|| {
+                let index =
+                    self.by_owner.get_or_init(|| self.index(|entry| (entry.owner, entry.id)));
+                index.iter_from(&(owner, start))
+            });
+            self.get(indexed.next().filter(|(key, ())| key.0 == owner)?.0.1)
+        })
+    }
+
+    /// The entries that have a consumer, or those that have none, by their time.
+    pub(super) fn by_time(&self, owned: bool) -> impl Iterator<Item = &Pending> {
+        let index = self.by_time.get_or_init(|| self.index(Pending::time_key));
+        let keys =
+            index.iter_past(|key| !key.0 && owned).take_while(move |(key, ())| key.0 == owned);
+        keys.filter_map(|(key, ())| self.get(key.3))
+    }
+
+    /// The entries with no consumer, in the order of their release.
+    pub fn released(&self) -> Vec<&Pending> {
+        let mut released: Vec<_> = self.iter().filter(|entry| !entry.owner.is_consumer()).collect();
+        released.sort_by_key(|entry| entry.time_key());
+        released
+    }
+
+    fn index<K: Ord + Clone>(&self, key: impl Fn(&Pending) -> K) -> Set<K> {
+        let mut keys: Vec<_> = self.iter().map(|entry| (key(entry), ())).collect();
+        keys.sort_unstable();
+        keys.into_iter().collect()
+    }
+
+    pub(super) fn memory_usage(&self) -> usize {
+        self.entries.memory_usage()
+            + self.by_owner.get().map_or(0, Tree::memory_usage)
+            + self.by_time.get().map_or(0, Tree::memory_usage)
+    }
+
+    /// Adds or replaces entries. `replaced` sees each old one.
+    #[inline]
+    pub(super) fn put(
+        &mut self,
+        entries: impl Iterator<Item = Pending>,
+        mut replaced: impl FnMut(&Pending),
+    ) {
+        let (mut by_owner, mut by_time) = (self.by_owner.get_mut(), self.by_time.get_mut());
+        self.entries.insert_each(entries, |old, new| {
+            if let Some(index) = &mut by_owner {
+                old.map(|old| index.remove(&(old.owner, old.id)));
+                index.insert(((new.owner, new.id), ()));
+            }
+            if let Some(index) = &mut by_time {
+                old.map(|old| index.remove(&old.time_key()));
+                index.insert((new.time_key(), ()));
+            }
+            old.map_or((), &mut replaced);
+        });
+    }
+
+    #[inline]
+    pub(super) fn remove(&mut self, ids: &[StreamId], mut removed: impl FnMut(&Pending)) {
+        let (mut by_owner, mut by_time) = (self.by_owner.get_mut(), self.by_time.get_mut());
+        self.entries.remove_each(ids, |old| {
+            by_owner.as_mut().map(|index| index.remove(&(old.owner, old.id)));
+            by_time.as_mut().map(|index| index.remove(&old.time_key()));
+            removed(old);
+        });
+        // An index goes once it is cheap to build again, so that one query does not tax every ack.
+        if self.len() <= OWNER_INDEX_FROM / 16 {
+            self.by_owner.take();
+        }
+        if self.is_empty() {
+            self.by_time.take();
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! The effects that a snapshot holds of a stream.
+
+use super::change::{Change, GroupChange, StreamChange};
+use super::{Group, Stream, Window};
+
+/// The most items in one of a snapshot's lists.
+const LIST_LENGTH: usize = 128;
+
+fn in_lists<T>(mut items: impl Iterator<Item = T>, mut emit: impl FnMut(&[T])) {
+    let mut list = Vec::new();
+    loop {
+        list.clear();
+        list.extend(items.by_ref().take(LIST_LENGTH));
+        if list.is_empty() {
+            return;
+        }
+        emit(&list);
+    }
+}
+
+impl Stream {
+    pub(super) fn describe(&self, emit: &mut dyn FnMut(&Change)) {
+        self.log.blocks.iter().for_each(|block| emit(&Change::Block(block)));
+        let mut edit = |change: StreamChange| emit(&Change::Edit(&change));
+        edit(StreamChange::Counters(self.log.counters));
+        if self.window != Window::default() {
+            edit(StreamChange::Window(self.window));
+        }
+        if let Some(idempotence) = &self.idempotence {
+            for (producer, records) in self.producers() {
+                records.for_each(|record| edit(StreamChange::Remember { producer, record }));
+            }
+            edit(StreamChange::IdempotenceTotals {
+                added: idempotence.added,
+                duplicates: idempotence.duplicates,
+            });
+        }
+        for group in self.groups.iter() {
+            emit(&Change::Edit(&StreamChange::CreateGroup(&group.name)));
+            group.describe(&mut |change| emit(&Change::Group(&group.name, &change)));
+        }
+    }
+}
+
+impl Group {
+    fn describe(&self, emit: &mut dyn FnMut(GroupChange)) {
+        emit(GroupChange::Move(self.position));
+        for consumer in self.consumers.iter() {
+            let (owner, at) = (consumer.owner, consumer.seen_at);
+            emit(GroupChange::AddConsumer { owner, name: &consumer.name, at });
+            if let Some(active_at) = consumer.active_at {
+                emit(GroupChange::Seen { owner, at: active_at, active: true });
+                emit(GroupChange::Seen { owner, at, active: false });
+            }
+        }
+        in_lists(self.pel.iter().copied(), |entries| {
+            emit(GroupChange::Restore { turn: self.turn, entries })
+        });
+    }
+}

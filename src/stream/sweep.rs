@@ -1,0 +1,68 @@
+//! Which entries the groups still need, and how far `ACKED` trimming has already looked.
+//!
+//! It is a cache: nothing here is recorded, and an empty one is always right.
+
+use super::tree::Tree;
+use super::{Group, StreamId};
+use crate::table::Name;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Need {
+    /// A group has yet to read it, and so every later entry too.
+    Unread,
+    Unacknowledged,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Sweep {
+    /// Some group has yet to acknowledge each entry up to here, unless it is in `freed`.
+    frontier: StreamId,
+    freed: Tree<StreamId>,
+    /// The group that last needed an entry. Asking it first keeps many groups cheap.
+    witness: Name,
+}
+
+impl Sweep {
+    #[inline]
+    pub fn free(&mut self, id: StreamId) {
+        if id <= self.frontier {
+            self.freed.insert(id);
+        }
+    }
+
+    /// The lowest ID that may have no group in need of it.
+    pub fn next_candidate(&self, from: StreamId) -> Option<StreamId> {
+        self.freed
+            .iter_from(&from)
+            .next()
+            .copied()
+            .or_else(|| Some(self.frontier.next()?.max(from)))
+    }
+
+    /// Notes that each entry up to `id` is now gone or was found unacknowledged.
+    pub fn pass(&mut self, id: StreamId) {
+        while self.freed.first().is_some_and(|&freed| freed <= id) {
+            self.freed.pop_first();
+        }
+        self.frontier = self.frontier.max(id);
+    }
+
+    pub fn need(&mut self, groups: &Tree<Group>, id: StreamId) -> Option<Need> {
+        let earlier = groups.iter().take_while(|group| group.name < self.witness);
+        let mut groups = groups.iter_from(&self.witness).chain(earlier);
+        let (group, need) = groups.find_map(|group| Some((group, group.need(id)?)))?;
+        if group.name != self.witness {
+            self.witness = group.name.clone();
+        }
+        Some(need)
+    }
+}
+
+impl Group {
+    fn need(&self, id: StreamId) -> Option<Need> {
+        if id > self.position.last_delivered {
+            return Some(Need::Unread);
+        }
+        self.pel.get(id).map(|_| Need::Unacknowledged)
+    }
+}
