@@ -61,6 +61,16 @@ impl Group {
         self.consumers.pending_of(Owner::RELEASED) + self.consumers.pending_of(Owner::FAILED)
     }
 
+    /// The pending entries for a file that Redis is to read, in ID order.
+    pub fn exported_pending(&self) -> Vec<Pending> {
+        self.pel.iter().copied().collect()
+    }
+
+    /// Those of [`Self::exported_pending`] that have no consumer, in the order of their release.
+    pub fn exported_ownerless(&self) -> Vec<StreamId> {
+        self.pel.released().iter().map(|pending| pending.id).collect()
+    }
+
     /// The lag as `XINFO` gives it, which is unknown where entries were deleted ahead.
     pub fn reported_lag(&self, log: &Log) -> Option<u64> {
         Odometer::of(log).lag(self.position)

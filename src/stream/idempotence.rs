@@ -130,16 +130,23 @@ impl Idempotence {
     }
 }
 
-/// The idempotent ID that `IDMPAUTO` gives an entry. The order of its fields does not matter.
+/// The idempotent ID that `IDMPAUTO` gives an entry, whatever the order of its fields. It is the
+/// one in Redis's dumps, so a retry is still known after a move between the two servers.
 pub fn derived_key(fields: NewFields) -> [u8; 16] {
-    let hash_pair = |pair: &[&[u8]]| {
+    let (mut low, mut high, mut parity) = (0_u64, 0_u64, 0_u128);
+    for pair in fields.chunks_exact(2) {
         let mut hasher = Xxh3Default::new();
         hasher.update(pair[0]);
         hasher.update(&(pair[0].len() as u64).to_le_bytes());
         hasher.update(pair[1]);
-        hasher.digest128()
-    };
-    fields.chunks_exact(2).map(hash_pair).fold(0, u128::wrapping_add).to_le_bytes()
+        let hash = hasher.digest128();
+        low = low.wrapping_add(hash as u64);
+        high = high.wrapping_add((hash >> 64) as u64);
+        parity ^= hash;
+    }
+    low ^= ((parity >> 64) as u64).rotate_left(1);
+    high ^= (parity as u64).rotate_left(1);
+    (u128::from(high) << 64 | u128::from(low)).to_le_bytes()
 }
 
 impl Stream {
@@ -204,6 +211,24 @@ impl Editor<'_, Stream> {
                 producer.by_arrival.iter().take_while(|(_, record)| record.expires_at <= now);
             let (name, count) = (name.clone(), expired.count() as u64);
             self.perform(&StreamChange::Forget { producer: &name, count });
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn derived_keys_are_those_in_dumps_from_redis() {
+        for (fields, expected) in [
+            ("a 1", "034b44ffc743320ce2cb07999104fc02"),
+            ("a 1 a 1", "7cd8847868842eaf3c2706c3f301a55b"),
+            ("a 1 bb 22", "e0b4f36743bc93004e4dcaaaa541221a"),
+            ("bb 22 a 1", "e0b4f36743bc93004e4dcaaaa541221a"),
+        ] {
+            let fields: Vec<_> = fields.split(' ').map(str::as_bytes).collect();
+            assert_eq!(hex::encode(derived_key(&fields)), expected);
         }
     }
 }
