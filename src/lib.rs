@@ -1,14 +1,31 @@
-//! A stream server that speaks Redis's protocol.
+//! A stream server that speaks Redis's protocol. [`Server`] runs one inside your process.
 
+mod client;
 mod codec;
+mod command;
 mod config;
 mod effect;
+mod embedded;
+mod engine;
 mod glob;
+mod host;
+mod keyspace;
+mod limits;
 mod number;
 mod rdb;
+mod resp;
 mod script;
+mod server;
 mod storage;
 mod stream;
 mod table;
 mod time;
 mod types;
+mod version;
+mod words;
+
+mod cli;
+
+#[doc(hidden)]
+pub use cli::run as run_program;
+pub use embedded::Server;

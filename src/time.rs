@@ -12,3 +12,49 @@ pub struct Moment {
     pub unix_micros: u64,
     pub monotonic: MonotonicMs,
 }
+
+/// The time that commands see: the machine's, unless a test has taken it over.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Clock {
+    pub moment: Moment,
+    offset_micros: i64,
+    frozen_micros: Option<u64>,
+}
+
+impl Clock {
+    #[inline]
+    pub fn unix_micros(&self) -> u64 {
+        self.frozen_micros
+            .unwrap_or_else(|| self.moment.unix_micros.saturating_add_signed(self.offset_micros))
+    }
+
+    #[inline]
+    pub fn unix_ms(&self) -> UnixMs {
+        self.unix_micros() / 1000
+    }
+
+    #[inline]
+    pub fn monotonic(&self) -> MonotonicMs {
+        self.moment.monotonic
+    }
+
+    /// When this clock will show `time`, unless it is frozen short of it.
+    pub fn monotonic_at(&self, time: UnixMs) -> Option<MonotonicMs> {
+        let wait = time.saturating_sub(self.unix_ms());
+        (wait == 0 || !self.is_frozen()).then(|| self.monotonic().saturating_add(wait))
+    }
+
+    pub fn is_frozen(&self) -> bool {
+        self.frozen_micros.is_some()
+    }
+
+    pub fn freeze_at(&mut self, unix_micros: u64) {
+        self.frozen_micros = Some(unix_micros);
+    }
+
+    pub fn resume(&mut self) {
+        if let Some(frozen) = self.frozen_micros.take() {
+            self.offset_micros = frozen as i64 - self.moment.unix_micros as i64;
+        }
+    }
+}

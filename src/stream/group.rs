@@ -56,6 +56,11 @@ impl Group {
         self.pel.owned_by(consumer.owner, start).take(consumer.pending)
     }
 
+    /// The name of an entry's consumer, which is empty if it has none.
+    pub fn owner_name(&self, pending: &Pending) -> &[u8] {
+        self.consumers.get(pending.owner).map_or(&[], |consumer| &consumer.name)
+    }
+
     /// How many pending entries have no consumer.
     pub fn ownerless(&self) -> usize {
         self.consumers.pending_of(Owner::RELEASED) + self.consumers.pending_of(Owner::FAILED)

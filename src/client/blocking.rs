@@ -1,0 +1,216 @@
+//! Blocked clients, queued by key in their order of arrival.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap, VecDeque};
+
+use foldhash::HashMap;
+use smallvec::SmallVec;
+
+use super::ClientId;
+use crate::keyspace::Kind;
+use crate::resp::OwnedRequest;
+use crate::table::Name;
+use crate::time::{MonotonicMs, UnixMs};
+
+pub type DatabaseKey = (usize, Name);
+
+/// What a command waits for. Its request runs again whenever one of the keys may serve it; if it
+/// blocks again, it keeps its place and its timeout. On timeout the reply is a null array.
+#[derive(Debug)]
+pub struct Wait {
+    pub keys: SmallVec<[Name; 1]>,
+    /// A key that holds anything else does not wake it.
+    pub kind: Kind,
+    /// It wakes as well when a key is removed or takes another kind, to give its error.
+    pub wakes_when_gone: bool,
+    /// Waiters that compete for the same things share a lane, such as their group's name. Once one
+    /// finds nothing, those behind it are not tried. With `None`, it is always tried.
+    pub lane: Option<Name>,
+    /// `None` waits for ever.
+    pub timeout_ms: Option<u64>,
+    /// It also runs again at this time, whatever happens to the keys.
+    pub retry_at: Option<UnixMs>,
+    /// The whole request, with anything that must not be resolved twice (`$`) replaced.
+    pub request: OwnedRequest,
+}
+
+#[derive(Debug)]
+pub struct Blocked {
+    /// `None` is a plain pause, after which the client's next request runs.
+    pub wait: Option<Wait>,
+    pub database: usize,
+    pub ticket: u64,
+    pub timeout_at: Option<MonotonicMs>,
+    /// The same timeout on the test clock.
+    pub clock_timeout_at: Option<UnixMs>,
+}
+
+impl Blocked {
+    fn clock_deadline(&self) -> Option<UnixMs> {
+        let retry_at = self.wait.as_ref().and_then(|wait| wait.retry_at);
+        retry_at.into_iter().chain(self.clock_timeout_at).min()
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Lane {
+    name: Option<Name>,
+    kind: u8,
+    wakes_when_gone: bool,
+}
+
+impl Lane {
+    fn of(wait: &Wait) -> Self {
+        Self {
+            name: wait.lane.clone(),
+            kind: wait.kind as u8,
+            wakes_when_gone: wait.wakes_when_gone,
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+struct KeyQueue {
+    /// Each lane's clients, by ticket.
+    lanes: BTreeMap<Lane, BTreeMap<u64, ClientId>>,
+    is_ready: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Waiters {
+    by_key: HashMap<DatabaseKey, KeyQueue>,
+    ready: VecDeque<DatabaseKey>,
+    timeouts: BTreeSet<(MonotonicMs, ClientId)>,
+    clock_deadlines: BTreeSet<(UnixMs, ClientId)>,
+    last_ticket: u64,
+}
+
+/// One pass over a ready key's waiters, merging its lanes by ticket.
+pub struct Round {
+    pub key: DatabaseKey,
+    /// Each lane still in the round, and the lowest ticket that it has not yet offered.
+    lanes: BinaryHeap<Reverse<(u64, Lane)>>,
+}
+
+pub struct Turn {
+    pub client: ClientId,
+    ticket: u64,
+    lane: Lane,
+}
+
+impl Round {
+    /// Lets the turn's lane go on, unless its waiter found nothing for the others to find.
+    pub fn finish(&mut self, turn: Turn, found_nothing: bool) {
+        if !found_nothing || turn.lane.name.is_none() {
+            self.lanes.push(Reverse((turn.ticket + 1, turn.lane)));
+        }
+    }
+}
+
+impl Waiters {
+    pub fn next_ticket(&mut self) -> u64 {
+        self.last_ticket += 1;
+        self.last_ticket
+    }
+
+    pub fn keys(&self) -> impl ExactSizeIterator<Item = &DatabaseKey> {
+        self.by_key.keys()
+    }
+
+    pub fn keys_awaited_until_gone(&self) -> usize {
+        let queues = self.by_key.values();
+        queues.filter(|queue| queue.lanes.keys().any(|lane| lane.wakes_when_gone)).count()
+    }
+
+    /// The clients that are blocked on a key, in no particular order.
+    pub fn on_key(&self, database: usize, key: &[u8]) -> impl Iterator<Item = ClientId> {
+        let queue = self.by_key.get(&(database, Name::from_slice(key)));
+        queue.into_iter().flat_map(|queue| queue.lanes.values().flat_map(BTreeMap::values)).copied()
+    }
+
+    pub fn add(&mut self, id: ClientId, blocked: &Blocked) {
+        self.timeouts.extend(blocked.timeout_at.map(|at| (at, id)));
+        self.clock_deadlines.extend(blocked.clock_deadline().map(|at| (at, id)));
+        let Some(wait) = &blocked.wait else { return };
+        for key in &wait.keys {
+            let queue = self.by_key.entry((blocked.database, key.clone())).or_default();
+            queue.lanes.entry(Lane::of(wait)).or_default().insert(blocked.ticket, id);
+        }
+    }
+
+    pub fn remove(&mut self, id: ClientId, blocked: &Blocked) {
+        blocked.timeout_at.map(|at| self.timeouts.remove(&(at, id)));
+        blocked.clock_deadline().map(|at| self.clock_deadlines.remove(&(at, id)));
+        let Some(wait) = &blocked.wait else { return };
+        let lane = Lane::of(wait);
+        for key in &wait.keys {
+            let key = (blocked.database, key.clone());
+            let Some(queue) = self.by_key.get_mut(&key) else { continue };
+            let Some(clients) = queue.lanes.get_mut(&lane) else { continue };
+            clients.remove(&blocked.ticket);
+            if clients.is_empty() {
+                queue.lanes.remove(&lane);
+            }
+            if queue.lanes.is_empty() {
+                self.by_key.remove(&key);
+            }
+        }
+    }
+
+    /// For a waiter that has run again and found nothing.
+    pub fn set_retry(&mut self, id: ClientId, blocked: &mut Blocked, retry_at: Option<UnixMs>) {
+        blocked.clock_deadline().map(|at| self.clock_deadlines.remove(&(at, id)));
+        if let Some(wait) = &mut blocked.wait {
+            wait.retry_at = retry_at;
+        }
+        self.clock_deadlines.extend(blocked.clock_deadline().map(|at| (at, id)));
+    }
+
+    pub fn first_timeout(&self) -> Option<(MonotonicMs, ClientId)> {
+        self.timeouts.first().copied()
+    }
+
+    pub fn first_clock_deadline(&self) -> Option<(UnixMs, ClientId)> {
+        self.clock_deadlines.first().copied()
+    }
+
+    pub fn mark_ready(&mut self, key: DatabaseKey) {
+        if let Some(queue) = self.by_key.get_mut(&key).filter(|queue| !queue.is_ready) {
+            queue.is_ready = true;
+            self.ready.push_back(key);
+        }
+    }
+
+    #[inline]
+    pub fn has_ready(&self) -> bool {
+        !self.ready.is_empty()
+    }
+
+    pub fn next_round(&mut self) -> Option<Round> {
+        loop {
+            let key = self.ready.pop_front()?;
+            let Some(queue) = self.by_key.get_mut(&key) else { continue };
+            queue.is_ready = false;
+            let lanes = queue.lanes.keys().map(|lane| Reverse((0, lane.clone()))).collect();
+            return Some(Round { key, lanes });
+        }
+    }
+
+    /// The longest waiter whom the key, now holding `kind`, may serve.
+    pub fn next_turn(&self, round: &mut Round, kind: Option<Kind>) -> Option<Turn> {
+        let queue = self.by_key.get(&round.key)?;
+        loop {
+            let Reverse((from, lane)) = round.lanes.pop()?;
+            if !lane.wakes_when_gone && kind.map(|kind| kind as u8) != Some(lane.kind) {
+                continue;
+            }
+            let next = queue.lanes.get(&lane).and_then(|clients| clients.range(from..).next());
+            let Some((&ticket, &client)) = next else { continue };
+            if round.lanes.peek().is_some_and(|Reverse((other, _))| *other < ticket) {
+                round.lanes.push(Reverse((ticket, lane)));
+            } else {
+                return Some(Turn { client, ticket, lane });
+            }
+        }
+    }
+}

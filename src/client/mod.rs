@@ -1,0 +1,196 @@
+//! What the server knows about each connection, and the registries that tie clients to keys.
+
+pub mod acl;
+pub mod blocking;
+mod output;
+pub mod pubsub;
+pub mod watch;
+
+use std::ops::{Index, IndexMut};
+
+pub use output::Output;
+
+use crate::resp::OwnedRequest;
+use crate::time::MonotonicMs;
+
+/// A client's place in [`Clients`]. It is reused after the client leaves.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ClientId(pub usize);
+
+impl ClientId {
+    /// The server itself, as the caller of timers and imports. It has no connection.
+    pub const INTERNAL: Self = Self(0);
+}
+
+/// The two ends of a connection.
+#[derive(Debug, Clone, Default)]
+pub struct Peer {
+    pub address: String,
+    pub local_address: String,
+    pub descriptor: i32,
+    pub is_unix_socket: bool,
+    /// From this machine: loopback or the Unix socket.
+    pub is_local: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum ReplyMode {
+    #[default]
+    On,
+    Off,
+    /// `CLIENT REPLY SKIP` has just run.
+    SkipNext,
+    SkipThis,
+    /// A test fault: the connection ends in place of its next reply.
+    HangUp,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Closing {
+    #[default]
+    No,
+    AfterReplies,
+    Now,
+}
+
+#[derive(Debug, Default)]
+pub struct Transaction {
+    pub requests: Vec<OwnedRequest>,
+    pub bytes: usize,
+    /// A command was refused while being queued.
+    pub doomed: bool,
+    pub writes: bool,
+    pub adds_data: bool,
+    pub runs_lua: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Traffic {
+    pub commands: u64,
+    pub bytes_in: u64,
+    pub bytes_out: u64,
+    pub unread_bytes: usize,
+}
+
+#[derive(Debug, Default)]
+pub struct Client {
+    /// What `CLIENT ID` gives. It is never reused.
+    pub serial: u64,
+    pub peer: Peer,
+    pub name: Vec<u8>,
+    pub library_name: Vec<u8>,
+    pub library_version: Vec<u8>,
+    pub database: usize,
+    pub user: acl::UserId,
+    pub authenticated: bool,
+    pub connected_at: MonotonicMs,
+    pub active_at: MonotonicMs,
+    pub last_command: Option<&'static str>,
+    pub reply_mode: ReplyMode,
+    pub closing: Closing,
+    pub transaction: Option<Box<Transaction>>,
+    pub watch: watch::Watch,
+    pub blocked: Option<Box<blocking::Blocked>>,
+    pub subscriptions: pubsub::Subscriptions,
+    pub is_monitor: bool,
+    /// Its next command has served a test fault's delay.
+    pub was_delayed: bool,
+    pub output: Output,
+    pub traffic: Traffic,
+    is_woken: bool,
+}
+
+pub struct Clients {
+    slots: Vec<Option<Box<Client>>>,
+    free: Vec<ClientId>,
+    last_serial: u64,
+    woken: Vec<ClientId>,
+}
+
+impl Default for Clients {
+    fn default() -> Self {
+        let internal = Client { authenticated: true, ..Client::default() };
+        Self {
+            slots: vec![Some(Box::new(internal))],
+            free: Vec::new(),
+            last_serial: 0,
+            woken: Vec::new(),
+        }
+    }
+}
+
+impl Clients {
+    pub fn add(&mut self, peer: Peer, now: MonotonicMs, authenticated: bool) -> ClientId {
+        self.last_serial += 1;
+        let id = self.free.pop().unwrap_or_else(|| {
+            self.slots.push(None);
+            ClientId(self.slots.len() - 1)
+        });
+        self.slots[id.0] = Some(Box::new(Client {
+            serial: self.last_serial,
+            peer,
+            authenticated,
+            connected_at: now,
+            active_at: now,
+            ..Client::default()
+        }));
+        id
+    }
+
+    pub fn remove(&mut self, id: ClientId) {
+        self.slots[id.0] = None;
+        self.free.push(id);
+    }
+
+    /// The number of connections.
+    pub fn len(&self) -> usize {
+        self.slots.len() - self.free.len() - 1
+    }
+
+    pub fn get_mut(&mut self, id: ClientId) -> Option<&mut Client> {
+        self.slots[id.0].as_deref_mut()
+    }
+
+    /// Every connection, in no particular order.
+    pub fn iter(&self) -> impl Iterator<Item = (ClientId, &Client)> {
+        let slots = self.slots.iter().enumerate().skip(1);
+        slots.filter_map(|(index, slot)| Some((ClientId(index), slot.as_deref()?)))
+    }
+
+    pub fn ids_where(&self, wanted: impl Fn(&Client) -> bool) -> Vec<ClientId> {
+        self.iter().filter(|(_, client)| wanted(client)).map(|(id, _)| id).collect()
+    }
+
+    /// Asks for the client's connection to be looked at: it has output, may go on, or must close.
+    pub fn wake(&mut self, id: ClientId) {
+        if self.get_mut(id).is_some_and(|client| !std::mem::replace(&mut client.is_woken, true)) {
+            self.woken.push(id);
+        }
+    }
+
+    #[inline]
+    pub fn take_woken(&mut self, mut wake: impl FnMut(ClientId)) {
+        for id in self.woken.drain(..) {
+            if let Some(client) = &mut self.slots[id.0] {
+                client.is_woken = false;
+                wake(id);
+            }
+        }
+    }
+}
+
+impl Index<ClientId> for Clients {
+    type Output = Client;
+
+    #[inline]
+    fn index(&self, id: ClientId) -> &Client {
+        self.slots[id.0].as_deref().expect("a client leaves every registry before it goes")
+    }
+}
+
+impl IndexMut<ClientId> for Clients {
+    #[inline]
+    fn index_mut(&mut self, id: ClientId) -> &mut Client {
+        self.get_mut(id).expect("a client leaves every registry before it goes")
+    }
+}

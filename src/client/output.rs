@@ -1,0 +1,126 @@
+//! A client's unsent replies, and which of them still wait for the log.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use crate::resp::Reply;
+use crate::time::MonotonicMs;
+
+#[derive(Debug)]
+struct Hold {
+    sequence: u64,
+    bytes: Range<usize>,
+    /// A reply to a command, not a pushed message.
+    is_answer: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Output {
+    /// While the client's commands run, this is in the context instead.
+    pub reply: Reply,
+    sent: usize,
+    holds: VecDeque<Hold>,
+    pub over_soft_limit_since: Option<MonotonicMs>,
+}
+
+impl Output {
+    /// `reply` is this client's, wherever it now is.
+    #[inline]
+    pub fn unsent(&self, reply: &Reply) -> usize {
+        reply.bytes.len() - self.sent
+    }
+
+    /// Keeps `bytes`, and all after them, back until record `sequence` is committed. Gives whether
+    /// the client has only now begun to wait.
+    #[inline]
+    pub fn hold(&mut self, sequence: u64, bytes: Range<usize>, is_answer: bool) -> bool {
+        self.holds.push_back(Hold { sequence, bytes, is_answer });
+        self.holds.len() == 1
+    }
+
+    pub fn is_held(&self) -> bool {
+        !self.holds.is_empty()
+    }
+
+    /// Gives whether any bytes were let go.
+    pub fn release(&mut self, watermark: u64) -> bool {
+        let released = self.holds.partition_point(|hold| hold.sequence <= watermark);
+        self.holds.drain(..released);
+        released > 0
+    }
+
+    /// Turns each waiting answer into `error`, and lets everything go.
+    pub fn fail_held(&mut self, error: &[u8]) {
+        let Some(mut copied) = self.holds.front().map(|hold| hold.bytes.start) else { return };
+        let (base, tail) = (copied, self.reply.bytes.split_off(copied));
+        for hold in self.holds.drain(..).filter(|hold| hold.is_answer) {
+            self.reply.raw(&tail[copied - base..hold.bytes.start - base]);
+            self.reply.error(error);
+            copied = hold.bytes.end;
+        }
+        self.reply.raw(&tail[copied - base..]);
+    }
+
+    #[inline]
+    pub fn sendable(&self) -> &[u8] {
+        let end = self.holds.front().map_or(self.reply.bytes.len(), |hold| hold.bytes.start);
+        &self.reply.bytes[self.sent..end]
+    }
+
+    /// Gives the buffer away once it is all sent, so that an idle client holds none.
+    #[inline]
+    pub fn mark_sent(&mut self, length: usize) -> Option<Vec<u8>> {
+        self.sent += length;
+        let unsent = self.unsent(&self.reply);
+        if unsent == 0 {
+            self.sent = 0;
+            self.reply.bytes.clear();
+            return Some(std::mem::take(&mut self.reply.bytes));
+        }
+        if self.sent >= unsent {
+            let dropped = std::mem::take(&mut self.sent);
+            self.reply.bytes.drain(..dropped);
+            for hold in &mut self.holds {
+                hold.bytes = hold.bytes.start - dropped..hold.bytes.end - dropped;
+            }
+        }
+        None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn add(output: &mut Output, text: &str, hold: Option<(u64, bool)>) {
+        let start = output.reply.bytes.len();
+        output.reply.simple(text);
+        if let Some((sequence, is_answer)) = hold {
+            output.hold(sequence, start..output.reply.bytes.len(), is_answer);
+        }
+    }
+
+    #[test]
+    fn replies_leave_in_order_as_the_watermark_passes_them() {
+        let mut output = Output::default();
+        add(&mut output, "a long first reply", None);
+        add(&mut output, "b", Some((1, true)));
+        add(&mut output, "c", Some((2, true)));
+        assert_eq!(output.sendable(), b"+a long first reply\r\n");
+        output.mark_sent(output.sendable().len());
+        assert!(!output.release(0));
+        assert!(output.release(1));
+        assert_eq!(output.sendable(), b"+b\r\n");
+    }
+
+    #[test]
+    fn a_failure_replaces_answers_and_spares_messages() {
+        let mut output = Output::default();
+        add(&mut output, "a", None);
+        add(&mut output, "b", Some((1, true)));
+        add(&mut output, "message", Some((1, false)));
+        add(&mut output, "c", Some((2, true)));
+        output.fail_held(b"NO");
+        assert_eq!(output.sendable(), b"+a\r\n-NO\r\n+message\r\n-NO\r\n");
+    }
+}

@@ -1,0 +1,262 @@
+//! `CLIENT`: naming, listing and ending connections.
+
+use super::blocking;
+use super::prelude::*;
+use super::spec::Handler;
+use crate::client::pubsub::Topic;
+use crate::client::{Client, ClientId, Closing, ReplyMode};
+use crate::number::parse_integer;
+
+const fn row(name: &'static str, arity: i32, handler: Handler) -> Command {
+    Command::new(name, arity, handler)
+        .flags(&[NoScript, Loading, Stale])
+        .categories(&[Category::Connection])
+}
+
+pub const COMMANDS: &[Command] = &[
+    Command::container("client", "Names, lists and ends connections."),
+    row("client|id", 2, id).doc("", "Gives this connection's number."),
+    row("client|setname", 3, set_name).doc("name", "Names this connection."),
+    row("client|getname", 2, get_name).doc("", "Gives this connection's name."),
+    row("client|setinfo", 4, set_info)
+        .doc("<LIB-NAME name | LIB-VER version>", "Says which library this connection uses."),
+    row("client|info", 2, info).doc("", "Describes this connection."),
+    row("client|list", -2, list).flags(&[Admin]).doc(
+        "[TYPE <NORMAL | PUBSUB | MASTER | REPLICA> | ID id [id ...]]",
+        "Describes the connections.",
+    ),
+    row("client|kill", -3, kill).flags(&[Admin]).doc(
+        "[ip:port] [ID id] [TYPE type] [USER name] [ADDR ip:port] [LADDR ip:port] \
+         [SKIPME <YES | NO>] [MAXAGE seconds]",
+        "Ends the connections that match every filter.",
+    ),
+    row("client|unblock", -3, unblock)
+        .flags(&[Admin])
+        .doc("id [TIMEOUT | ERROR]", "Ends another connection's blocked command."),
+    row("client|reply", 3, reply)
+        .doc("<ON | OFF | SKIP>", "Turns this connection's replies on or off."),
+    Command::help("client|help").categories(&[Category::Connection]),
+];
+
+fn is_one_word(text: &[u8]) -> bool {
+    text.iter().all(u8::is_ascii_graphic)
+}
+
+pub(super) fn valid_name(name: &[u8]) -> Result<&[u8], CommandError> {
+    is_one_word(name).then_some(name).ok_or(CommandError::fixed(
+        "ERR Client names cannot contain spaces, newlines or special characters.",
+    ))
+}
+
+fn id(cx: &mut Context, _: &mut Args) -> Outcome {
+    cx.reply.integer(cx.client().serial);
+    Ok(())
+}
+
+fn set_name(cx: &mut Context, args: &mut Args) -> Outcome {
+    cx.client_mut().name = valid_name(args.bytes()?)?.to_vec();
+    cx.reply.ok();
+    Ok(())
+}
+
+fn get_name(cx: &mut Context, _: &mut Args) -> Outcome {
+    let name = &cx.clients[cx.caller()].name;
+    cx.reply.bulk_or_null((!name.is_empty()).then_some(name));
+    Ok(())
+}
+
+fn set_info(cx: &mut Context, args: &mut Args) -> Outcome {
+    let (attribute, value) = (args.bytes()?, args.bytes()?);
+    let field = match &*keyword(attribute) {
+        b"LIB-NAME" => &mut cx.client_mut().library_name,
+        b"LIB-VER" => &mut cx.client_mut().library_version,
+        _ => {
+            return Err(CommandError::from_parts(&[b"ERR Unrecognized option '", attribute, b"'"]));
+        }
+    };
+    if !is_one_word(value) {
+        let complaint = b" cannot contain spaces, newlines or special characters.";
+        return Err(CommandError::from_parts(&[b"ERR ", attribute, complaint]));
+    }
+    *field = value.to_vec();
+    cx.reply.ok();
+    Ok(())
+}
+
+/// One line of `CLIENT LIST`, without its line break.
+pub(super) fn describe(cx: &Context, id: ClientId) -> String {
+    let client = &cx.clients[id];
+    let seconds_since = |time| cx.clock.monotonic().saturating_sub(time) / 1000;
+    let [sub, psub, ssub] = Topic::ALL.map(|topic| client.subscriptions.of(topic).len());
+    let queued = client.transaction.as_ref();
+    let queued_bytes = queued.map_or(0, |transaction| transaction.bytes);
+    let (unread, unsent) = (client.traffic.unread_bytes, cx.unsent_bytes(id));
+    format!(
+        "id={} addr={} laddr={} fd={} name={} age={} idle={} flags={} db={} sub={sub} psub={psub} \
+         ssub={ssub} multi={} watch={} qbuf={unread} qbuf-free=0 argv-mem=0 \
+         multi-mem={queued_bytes} rbs=0 rbp=0 obl=0 oll=0 omem={unsent} omem-shared=0 \
+         omem-unshared={unsent} tot-mem={} events={} cmd={} user={} redir=-1 resp={} lib-name={} \
+         lib-ver={} io-thread=0 tot-net-in={} tot-net-out={} tot-cmds={}",
+        client.serial,
+        client.peer.address,
+        client.peer.local_address,
+        client.peer.descriptor,
+        String::from_utf8_lossy(&client.name),
+        seconds_since(client.connected_at),
+        if id == cx.caller() { 0 } else { seconds_since(client.active_at) },
+        flags(client),
+        client.database,
+        queued.map_or(-1, |transaction| transaction.requests.len() as i64),
+        client.watch.keys.len(),
+        size_of::<Client>() + unread + unsent + queued_bytes,
+        if unsent > 0 && id != cx.caller() { "rw" } else { "r" },
+        client.last_command.unwrap_or("NULL"),
+        cx.acl.name(client.user).escape_ascii(),
+        cx.reply_of(id).protocol as u8,
+        String::from_utf8_lossy(&client.library_name),
+        String::from_utf8_lossy(&client.library_version),
+        client.traffic.bytes_in,
+        client.traffic.bytes_out,
+        client.traffic.commands,
+    )
+}
+
+fn flags(client: &Client) -> String {
+    let flags = [
+        ('O', client.is_monitor),
+        ('P', !client.subscriptions.is_empty()),
+        ('x', client.transaction.is_some()),
+        ('b', client.blocked.is_some()),
+        ('d', client.watch.broken),
+        ('c', client.closing == Closing::AfterReplies),
+        ('A', client.closing == Closing::Now),
+        ('U', client.peer.is_unix_socket),
+    ];
+    let set: String = flags.iter().filter(|(_, is_set)| *is_set).map(|(flag, _)| flag).collect();
+    if set.is_empty() { "N".to_owned() } else { set }
+}
+
+fn reply_descriptions(cx: &mut Context, ids: &[ClientId]) -> Outcome {
+    let lines: String = ids.iter().map(|&id| describe(cx, id) + "\n").collect();
+    cx.reply.verbatim(lines);
+    Ok(())
+}
+
+fn info(cx: &mut Context, _: &mut Args) -> Outcome {
+    reply_descriptions(cx, &[cx.caller()])
+}
+
+fn type_filter(name: &[u8]) -> Result<fn(&Client) -> bool, CommandError> {
+    match &*keyword(name) {
+        b"NORMAL" => Ok(|client| client.subscriptions.is_empty()),
+        b"PUBSUB" => Ok(|client| !client.subscriptions.is_empty()),
+        b"MASTER" | b"REPLICA" | b"SLAVE" => Ok(|_| false),
+        _ => Err(CommandError::from_parts(&[b"ERR Unknown client type '", name, b"'"])),
+    }
+}
+
+fn list(cx: &mut Context, args: &mut Args) -> Outcome {
+    let mut ids = if args.len() == 2 && args.accept("TYPE") {
+        cx.clients.ids_where(type_filter(args.bytes()?)?)
+    } else if args.len() >= 2 && args.accept("ID") {
+        let serials: Option<std::collections::BTreeSet<i64>> = args.map(parse_integer).collect();
+        let serials = serials.ok_or(CommandError::fixed("ERR Invalid client ID"))?;
+        cx.clients.ids_where(|client| serials.contains(&(client.serial as i64)))
+    } else {
+        args.finish()?;
+        cx.clients.ids_where(|_| true)
+    };
+    ids.retain(|&id| cx.clients[id].closing != Closing::Now);
+    ids.sort_by_key(|&id| cx.clients[id].serial);
+    reply_descriptions(cx, &ids)
+}
+
+type Filter<'a> = Box<dyn Fn(&Client) -> bool + 'a>;
+
+fn kill_filter<'a>(cx: &Context, name: &[u8], value: &'a [u8]) -> Result<Filter<'a>, CommandError> {
+    Ok(match &*keyword(name) {
+        b"ID" => {
+            let serial = parse_integer(value).filter(|&serial| serial > 0);
+            let serial =
+                serial.ok_or(CommandError::fixed("ERR client-id should be greater than 0"))?;
+            Box::new(move |client| client.serial == serial as u64)
+        }
+        b"TYPE" => Box::new(type_filter(value)?),
+        b"ADDR" => Box::new(move |client| client.peer.address.as_bytes() == value),
+        b"LADDR" => Box::new(move |client| client.peer.local_address.as_bytes() == value),
+        b"USER" => {
+            let unknown = || CommandError::from_parts(&[b"ERR No such user '", value, b"'"]);
+            let user = cx.acl.find(value).ok_or_else(unknown)?;
+            Box::new(move |client| client.user == user)
+        }
+        b"MAXAGE" => {
+            let age = parse_integer(value)
+                .ok_or(CommandError::fixed("ERR maxage is not an integer or out of range"))?;
+            if age <= 0 {
+                return Err(CommandError::fixed("ERR maxage should be greater than 0"));
+            }
+            let now = cx.clock.monotonic();
+            Box::new(move |client| now.saturating_sub(client.connected_at) / 1000 >= age as u64)
+        }
+        _ => return Err(CommandError::SYNTAX),
+    })
+}
+
+fn kill(cx: &mut Context, args: &mut Args) -> Outcome {
+    let is_old_form = args.len() == 1;
+    let (mut filters, mut spares_caller) = (Vec::new(), !is_old_form);
+    if is_old_form {
+        filters.push(kill_filter(cx, b"ADDR", args.bytes()?)?);
+    }
+    while let Some(name) = args.next() {
+        let value = args.bytes()?;
+        match (&*keyword(name), &*keyword(value)) {
+            (b"SKIPME", b"YES") => spares_caller = true,
+            (b"SKIPME", b"NO") => spares_caller = false,
+            _ => filters.push(kill_filter(cx, name, value)?),
+        }
+    }
+    let mut ids = cx.clients.ids_where(|client| {
+        client.closing != Closing::Now && filters.iter().all(|filter| filter(client))
+    });
+    ids.retain(|&id| !spares_caller || id != cx.caller());
+    match (is_old_form, ids.len()) {
+        (true, 0) => return Err(CommandError::fixed("ERR No such client")),
+        (true, _) => cx.reply.ok(),
+        (false, killed) => cx.reply.integer(killed),
+    }
+    ids.into_iter().for_each(|id| cx.kill(id));
+    Ok(())
+}
+
+fn unblock(cx: &mut Context, args: &mut Args) -> Outcome {
+    if args.len() > 2 {
+        return Err(args.subcommand_syntax_error());
+    }
+    let serial = args.bytes()?;
+    let error = match args.next().map(keyword).as_deref() {
+        None | Some(b"TIMEOUT") => None,
+        Some(b"ERROR") => {
+            Some(CommandError::fixed("UNBLOCKED client unblocked via CLIENT UNBLOCK"))
+        }
+        _ => return Err(CommandError::err("CLIENT UNBLOCK reason should be TIMEOUT or ERROR")),
+    };
+    let serial = integer(serial)?;
+    let found = cx.clients.ids_where(|client| client.serial as i64 == serial).pop();
+    let unblocked = found.is_some_and(|id| blocking::interrupt(cx, id, error.as_ref()));
+    cx.reply.flag(unblocked);
+    Ok(())
+}
+
+fn reply(cx: &mut Context, args: &mut Args) -> Outcome {
+    let mode = &mut cx.client_mut().reply_mode;
+    *mode = match &*keyword(args.bytes()?) {
+        b"ON" => ReplyMode::On,
+        b"OFF" => ReplyMode::Off,
+        b"SKIP" if *mode == ReplyMode::Off => ReplyMode::Off,
+        b"SKIP" => ReplyMode::SkipNext,
+        _ => return Err(CommandError::SYNTAX),
+    };
+    cx.reply.ok();
+    Ok(())
+}

@@ -1,0 +1,5 @@
+//! `CONFIG`.
+
+use super::prelude::*;
+
+pub const COMMANDS: &[Command] = &[];

@@ -1,0 +1,5 @@
+//! `DUMP` and `RESTORE`.
+
+use super::prelude::*;
+
+pub const COMMANDS: &[Command] = &[];

@@ -1,0 +1,68 @@
+//! Why a command was refused, in the words that the client gets.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+
+use crate::keyspace::WrongType;
+
+pub type Outcome = Result<(), CommandError>;
+
+/// A whole error line, code first. Bytes, because it may quote a key.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct CommandError(Cow<'static, [u8]>);
+
+impl CommandError {
+    pub const SYNTAX: Self = Self::fixed("ERR syntax error");
+    pub const NOT_INTEGER: Self = Self::fixed("ERR value is not an integer or out of range");
+    pub const NO_SUCH_KEY: Self = Self::fixed("ERR no such key");
+    pub const WRONG_TYPE: Self =
+        Self::fixed("WRONGTYPE Operation against a key holding the wrong kind of value");
+    pub const OUT_OF_MEMORY: Self =
+        Self::fixed("OOM command not allowed when used memory > 'maxmemory'.");
+
+    /// `line` starts with its code.
+    pub const fn fixed(line: &'static str) -> Self {
+        Self(Cow::Borrowed(line.as_bytes()))
+    }
+
+    /// An error with the code `ERR`.
+    #[cold]
+    pub fn err(message: impl Display) -> Self {
+        Self(Cow::Owned(format!("ERR {message}").into_bytes()))
+    }
+
+    /// The first part starts with the code.
+    #[cold]
+    pub fn from_parts(parts: &[&[u8]]) -> Self {
+        Self(Cow::Owned(parts.concat()))
+    }
+
+    pub fn arity(command: &str) -> Self {
+        Self::err(format_args!("wrong number of arguments for '{command}' command"))
+    }
+
+    pub fn unwritable_log(cause: &str) -> Self {
+        Self::from_parts(&[b"MISCONF Errors writing to the AOF file: ", cause.as_bytes()])
+    }
+
+    pub fn line(&self) -> &[u8] {
+        &self.0
+    }
+
+    /// The line, less a plain `ERR` code, for quoting in another error.
+    pub fn message(&self) -> &[u8] {
+        self.0.strip_prefix(b"ERR ").unwrap_or(&self.0)
+    }
+}
+
+impl From<WrongType> for CommandError {
+    fn from(_: WrongType) -> Self {
+        Self::WRONG_TYPE
+    }
+}
+
+/// As much of a client's word as an error quotes.
+pub fn excerpt(word: &[u8], limit: usize) -> &[u8] {
+    let end = memchr::memchr(0, word).unwrap_or(word.len());
+    &word[..end.min(limit)]
+}

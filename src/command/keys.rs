@@ -1,0 +1,243 @@
+//! The commands on whole keys and databases.
+
+use super::prelude::*;
+use super::spec::Handler;
+use crate::config::EventClasses;
+use crate::number::parse_integer;
+
+pub(super) const fn row(name: &'static str, arity: i32, handler: Handler) -> Command {
+    Command::new(name, arity, handler).categories(&[Category::Keyspace])
+}
+
+pub const COMMANDS: &[Command] = &[
+    row("del", -2, delete)
+        .flags(&[Write])
+        .keys(&[Keys::all_from(1, &[Rm, Delete])])
+        .doc("key [key ...]", "Removes keys. Large values are freed in the background."),
+    row("unlink", -2, delete)
+        .flags(&[Write, Fast])
+        .keys(&[Keys::all_from(1, &[Rm, Delete])])
+        .doc("key [key ...]", "The same as DEL."),
+    row("exists", -2, exists)
+        .flags(&[ReadOnly, Fast])
+        .keys(&[Keys::all_from(1, &[Ro])])
+        .doc("key [key ...]", "Counts how many of the keys exist."),
+    row("touch", -2, touch)
+        .flags(&[ReadOnly, Fast])
+        .keys(&[Keys::all_from(1, &[Ro])])
+        .doc("key [key ...]", "Resets the keys' idle times, and counts those that exist."),
+    row("type", 2, kind)
+        .flags(&[ReadOnly, Fast])
+        .keys(&[Keys::at(1, &[Ro])])
+        .doc("key", "Names the kind of value that a key holds."),
+    row("rename", 3, rename)
+        .flags(&[Write])
+        .keys(&[Keys::at(1, &[Rw, Access, Delete]), Keys::at(2, &[Ow, Update])])
+        .doc("key newkey", "Gives a key another name, replacing any key that has it."),
+    row("renamenx", 3, rename_if_free)
+        .flags(&[Write, Fast])
+        .keys(&[Keys::at(1, &[Rw, Access, Delete]), Keys::at(2, &[Ow, Insert])])
+        .doc("key newkey", "Gives a key another name, if that is free."),
+    row("copy", -3, copy)
+        .flags(&[Write, DenyOom])
+        .keys(&[Keys::at(1, &[Ro, Access]), Keys::at(2, &[Ow, Update])])
+        .doc("source destination [DB index] [REPLACE]", "Copies a key, with its expiry."),
+    row("move", 3, move_key)
+        .flags(&[Write, Fast])
+        .keys(&[Keys::at(1, &[Rw, Access, Update])])
+        .doc("key index", "Moves a key to another database, if its name is free there."),
+    row("randomkey", 1, random_key).flags(&[ReadOnly]).doc("", "Gives any one key's name."),
+    row("dbsize", 1, size).flags(&[ReadOnly, Fast]).doc("", "Counts this database's keys."),
+    row("swapdb", 3, swap)
+        .flags(&[Write, Fast])
+        .categories(&[Category::Dangerous])
+        .doc("index1 index2", "Exchanges the contents of two databases."),
+    row("flushdb", -1, flush_one)
+        .flags(&[Write])
+        .categories(&[Category::Dangerous])
+        .doc("[ASYNC | SYNC]", "Empties this database."),
+    row("flushall", -1, flush_all)
+        .flags(&[Write])
+        .categories(&[Category::Dangerous])
+        .doc("[ASYNC | SYNC]", "Empties every database."),
+];
+
+const SAME_OBJECT: CommandError =
+    CommandError::fixed("ERR source and destination objects are the same");
+const NO_SUCH_DATABASE: CommandError = CommandError::fixed("ERR DB index is out of range");
+
+/// Draws before `RANDOMKEY` stops hoping to miss the keys that have expired.
+const RANDOM_DRAWS: usize = 100;
+
+pub(super) fn database_index(cx: &Context, text: &[u8]) -> Result<usize, CommandError> {
+    let index = i32::try_from(integer(text)?).or(Err(CommandError::fixed(
+        "ERR value is out of range, value must between -2147483648 and 2147483647",
+    )))?;
+    existing_database(cx, index)
+}
+
+fn existing_database(cx: &Context, index: i32) -> Result<usize, CommandError> {
+    usize::try_from(index)
+        .ok()
+        .filter(|&index| index < cx.db.databases().len())
+        .ok_or(NO_SUCH_DATABASE)
+}
+
+fn delete(cx: &mut Context, args: &mut Args) -> Outcome {
+    let mut deleted = 0;
+    for key in args {
+        if cx.db.delete(key) {
+            cx.db.changed(key, EventClasses::GENERIC, "del");
+            deleted += 1;
+        }
+    }
+    cx.reply.integer(deleted);
+    Ok(())
+}
+
+fn exists(cx: &mut Context, args: &mut Args) -> Outcome {
+    cx.reply.integer(args.filter_map(|key| cx.db.lookup(key)).count());
+    Ok(())
+}
+
+fn touch(cx: &mut Context, args: &mut Args) -> Outcome {
+    let slots = args.filter_map(|key| cx.db.lookup(key));
+    cx.reply.integer(slots.inspect(|slot| slot.touch(cx.db.now())).count());
+    Ok(())
+}
+
+fn kind(cx: &mut Context, args: &mut Args) -> Outcome {
+    cx.reply.simple(cx.db.lookup(args.bytes()?).map_or("none", |slot| slot.value.kind().name()));
+    Ok(())
+}
+
+fn rename(cx: &mut Context, args: &mut Args) -> Outcome {
+    rename_key(cx, args, true)?;
+    cx.reply.ok();
+    Ok(())
+}
+
+fn rename_if_free(cx: &mut Context, args: &mut Args) -> Outcome {
+    let renamed = rename_key(cx, args, false)?;
+    cx.reply.flag(renamed);
+    Ok(())
+}
+
+fn rename_key(cx: &mut Context, args: &mut Args, replace: bool) -> Result<bool, CommandError> {
+    let (key, target) = (args.bytes()?, args.bytes()?);
+    if !cx.db.contains(key) {
+        return Err(CommandError::NO_SUCH_KEY);
+    }
+    if key == target || (!replace && cx.db.contains(target)) {
+        return Ok(false);
+    }
+    cx.db.transfer(key, cx.db.selected(), target, false);
+    cx.db.changed(key, EventClasses::GENERIC, "rename_from");
+    arrived(cx, cx.db.selected(), target, "rename_to");
+    Ok(true)
+}
+
+/// Reports a value that has come to a key from another.
+fn arrived(cx: &mut Context, database: usize, key: &[u8], event: &'static str) {
+    cx.in_database(database, |cx| cx.db.changed(key, EventClasses::GENERIC, event));
+}
+
+fn copy(cx: &mut Context, args: &mut Args) -> Outcome {
+    let (key, target) = (args.bytes()?, args.bytes()?);
+    let (mut database, mut replace) = (cx.db.selected(), false);
+    while let Some(option) = args.next() {
+        match &*keyword(option) {
+            b"REPLACE" => replace = true,
+            b"DB" => database = database_index(cx, args.bytes()?)?,
+            _ => return Err(CommandError::SYNTAX),
+        }
+    }
+    if key == target && database == cx.db.selected() {
+        return Err(SAME_OBJECT);
+    }
+    let copies = cx.db.lookup(key).is_some()
+        && (replace || !cx.in_database(database, |cx| cx.db.contains(target)));
+    if copies {
+        cx.db.transfer(key, database, target, true);
+        arrived(cx, database, target, "copy_to");
+    }
+    cx.reply.flag(copies);
+    Ok(())
+}
+
+fn move_key(cx: &mut Context, args: &mut Args) -> Outcome {
+    let (key, database) = (args.bytes()?, database_index(cx, args.bytes()?)?);
+    if database == cx.db.selected() {
+        return Err(SAME_OBJECT);
+    }
+    let moves = cx.db.contains(key) && !cx.in_database(database, |cx| cx.db.contains(key));
+    if moves {
+        cx.db.transfer(key, database, key, false);
+        cx.db.changed(key, EventClasses::GENERIC, "move_from");
+        arrived(cx, database, key, "move_to");
+    }
+    cx.reply.flag(moves);
+    Ok(())
+}
+
+fn random_key(cx: &mut Context, _: &mut Args) -> Outcome {
+    let keys = cx.db.database().keys();
+    let draws = std::iter::from_fn(|| keys.random(&mut cx.rng)).take(RANDOM_DRAWS);
+    let found = draws.chain(keys.iter()).find(|(_, slot)| cx.db.is_live(slot));
+    cx.reply.bulk_or_null(found.map(|(key, _)| key));
+    Ok(())
+}
+
+fn size(cx: &mut Context, _: &mut Args) -> Outcome {
+    cx.reply.integer(cx.db.database().keys().len());
+    Ok(())
+}
+
+/// Signals the watched and awaited keys of `databases`, which are about to be emptied or swapped.
+fn signal_upheaval(cx: &mut Context, databases: &[usize]) {
+    let exists = |key: &[u8]| {
+        databases.iter().any(|&index| cx.db.databases()[index].keys().get(key).is_some())
+    };
+    for (database, key) in cx.watchers.keys().chain(cx.waiters.keys()) {
+        if databases.contains(database) && exists(key) {
+            cx.db.signals.changed(*database, key, EventClasses::empty(), "");
+        }
+    }
+}
+
+fn swap(cx: &mut Context, args: &mut Args) -> Outcome {
+    let mut number = |error| {
+        let number = parse_integer(args.bytes()?).and_then(|number| i32::try_from(number).ok());
+        number.ok_or(CommandError::fixed(error))
+    };
+    let numbers = (number("ERR invalid first DB index")?, number("ERR invalid second DB index")?);
+    let (first, second) = (existing_database(cx, numbers.0)?, existing_database(cx, numbers.1)?);
+    if first != second {
+        signal_upheaval(cx, &[first, second]);
+        cx.db.swap(first, second);
+    }
+    cx.reply.ok();
+    Ok(())
+}
+
+fn flush_one(cx: &mut Context, args: &mut Args) -> Outcome {
+    flush(cx, args, cx.db.selected()..cx.db.selected() + 1)
+}
+
+fn flush_all(cx: &mut Context, args: &mut Args) -> Outcome {
+    flush(cx, args, 0..cx.db.databases().len())
+}
+
+fn flush(cx: &mut Context, args: &mut Args, databases: std::ops::Range<usize>) -> Outcome {
+    // Either way the keys go at once, and their memory in the background.
+    let _ = args.accept("ASYNC") || args.accept("SYNC");
+    args.finish()?;
+    for database in databases {
+        if !cx.db.databases()[database].keys().is_empty() {
+            signal_upheaval(cx, &[database]);
+            cx.db.flush(database);
+        }
+    }
+    cx.reply.ok();
+    Ok(())
+}

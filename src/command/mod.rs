@@ -1,0 +1,52 @@
+//! The commands: one table, one dispatcher, and a file for each family.
+
+mod acl;
+mod args;
+pub mod blocking;
+mod client;
+mod config;
+mod connection;
+mod context;
+pub mod dispatch;
+mod dump;
+mod error;
+mod expiry;
+mod hash;
+mod info;
+mod introspection;
+mod keys;
+mod list;
+mod object;
+mod observe;
+mod persistence;
+mod pubsub;
+mod save;
+mod scan;
+mod script;
+mod server;
+mod set;
+mod sort;
+mod sorted_set;
+pub mod spec;
+pub mod stats;
+mod stream;
+mod string;
+mod syntax;
+pub mod table;
+pub mod test_controls;
+pub mod timers;
+mod transaction;
+
+pub use context::{Context, Shutdown};
+pub use error::CommandError;
+pub use pubsub::enforce_output_limit;
+
+/// What every family's file needs.
+mod prelude {
+    pub use super::args::{Args, integer, keyword};
+    pub use super::context::Context;
+    pub use super::error::{CommandError, Outcome};
+    pub use super::spec::Flag::*;
+    pub use super::spec::KeyFlag::*;
+    pub use super::spec::{Category, Command, Keys};
+}

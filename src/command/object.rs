@@ -1,0 +1,5 @@
+//! `OBJECT`.
+
+use super::prelude::*;
+
+pub const COMMANDS: &[Command] = &[];

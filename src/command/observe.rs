@@ -1,0 +1,185 @@
+//! `SLOWLOG` and `MONITOR`: copies of requests, with their secrets left out.
+
+use std::collections::VecDeque;
+use std::fmt::Write as _;
+
+use super::prelude::*;
+use super::spec::Handler;
+
+const SLOWLOG_WORDS: usize = 32;
+const SLOWLOG_WORD_BYTES: usize = 128;
+
+const fn row(name: &'static str, arity: i32, handler: Handler) -> Command {
+    Command::new(name, arity, handler).flags(&[Admin, Loading, Stale])
+}
+
+pub const COMMANDS: &[Command] = &[
+    Command::container("slowlog", "Shows the commands that took longest."),
+    row("slowlog|get", -2, get).doc("[count]", "Gives the newest slow commands; -1 gives all."),
+    row("slowlog|len", 2, length).doc("", "Counts the slow commands kept."),
+    row("slowlog|reset", 2, reset).doc("", "Forgets the slow commands."),
+    Command::help("slowlog|help"),
+    row("monitor", 1, monitor).flags(&[NoScript]).doc("", "Shows every command as it runs."),
+];
+
+#[derive(Debug)]
+struct SlowCommand {
+    id: u64,
+    unix_seconds: u64,
+    microseconds: u64,
+    words: Vec<Vec<u8>>,
+    address: String,
+    client_name: Vec<u8>,
+}
+
+#[derive(Debug, Default)]
+pub struct SlowLog {
+    newest_first: VecDeque<SlowCommand>,
+    next_id: u64,
+}
+
+fn is_secret(command: &Command, argv: &[&[u8]], index: usize) -> bool {
+    let follows = |distance: usize, word: &[u8]| {
+        index.checked_sub(distance).is_some_and(|at| argv[at].eq_ignore_ascii_case(word))
+    };
+    match command.name {
+        "auth" => index > 0,
+        "hello" => follows(1, b"auth") || follows(2, b"auth"),
+        "acl|setuser" => index > 1,
+        "config|set" => [&b"requirepass"[..], b"masterauth", b"masteruser", b"tls-key-file-pass"]
+            .iter()
+            .any(|option| follows(1, option)),
+        _ => false,
+    }
+}
+
+fn shown_words<'a>(command: &Command, argv: &[&'a [u8]]) -> impl Iterator<Item = &'a [u8]> {
+    let shown =
+        |(index, word)| if is_secret(command, argv, index) { &b"(redacted)"[..] } else { word };
+    argv.iter().copied().enumerate().map(shown)
+}
+
+/// A script is shown before the commands that it calls; anything else, after it has run.
+#[inline]
+pub(super) fn before(cx: &mut Context, command: &Command, argv: &[&[u8]]) {
+    if !cx.monitors.is_empty() && command.has(SkipMonitor) {
+        show_to_monitors(cx, command, argv);
+    }
+}
+
+#[inline]
+pub(super) fn after(cx: &mut Context, command: &Command, argv: &[&[u8]], nanoseconds: u64) {
+    let microseconds = nanoseconds / 1000;
+    // A negative threshold, which turns the log off, becomes one that nothing reaches.
+    if microseconds >= cx.config.slowlog_log_slower_than as u64 && !command.has(SkipSlowlog) {
+        log_slow(cx, command, argv, microseconds);
+    }
+    if !cx.monitors.is_empty() && !command.has(SkipMonitor) {
+        show_to_monitors(cx, command, argv);
+    }
+}
+
+#[cold]
+fn log_slow(cx: &mut Context, command: &Command, argv: &[&[u8]], microseconds: u64) {
+    if cx.wait.is_some() {
+        return;
+    }
+    let kept = if argv.len() > SLOWLOG_WORDS { SLOWLOG_WORDS - 1 } else { argv.len() };
+    let shorten = |word: &[u8]| match word.split_at_checked(SLOWLOG_WORD_BYTES) {
+        Some((start, rest @ [_, ..])) => {
+            [start, format!("... ({} more bytes)", rest.len()).as_bytes()].concat()
+        }
+        _ => word.to_vec(),
+    };
+    let mut words: Vec<_> = shown_words(command, argv).take(kept).map(shorten).collect();
+    if kept < argv.len() {
+        words.push(format!("... ({} more arguments)", argv.len() - kept).into_bytes());
+    }
+    let entry = SlowCommand {
+        id: cx.slowlog.next_id,
+        unix_seconds: cx.db.now() / 1000,
+        microseconds,
+        words,
+        address: cx.client().peer.address.clone(),
+        client_name: cx.client().name.clone(),
+    };
+    cx.slowlog.next_id += 1;
+    cx.slowlog.newest_first.push_front(entry);
+    cx.slowlog.newest_first.truncate(cx.config.slowlog_max_len);
+}
+
+#[cold]
+fn show_to_monitors(cx: &mut Context, command: &Command, argv: &[&[u8]]) {
+    let (client, micros) = (cx.client(), cx.clock.unix_micros());
+    let is_retry = client.blocked.is_some();
+    if command.has(Admin) || is_retry {
+        return;
+    }
+    let origin = match &client.peer {
+        _ if cx.in_script => "lua".to_owned(),
+        peer if peer.is_unix_socket => format!("unix:{}", peer.address.trim_end_matches(":0")),
+        peer => peer.address.clone(),
+    };
+    let (seconds, micros) = (micros / 1_000_000, micros % 1_000_000);
+    let mut line = format!("{seconds}.{micros:06} [{} {origin}]", cx.db.selected());
+    for word in shown_words(command, argv) {
+        line.push_str(" \"");
+        for byte in word {
+            let _ = match byte {
+                b'\'' => line.write_char('\''),
+                0x07 => line.write_str("\\a"),
+                0x08 => line.write_str("\\b"),
+                _ => write!(line, "{}", byte.escape_ascii()),
+            };
+        }
+        line.push('"');
+    }
+    cx.outbox.send(cx.monitors.iter().copied(), |out| out.simple(line));
+}
+
+fn get(cx: &mut Context, args: &mut Args) -> Outcome {
+    const BAD_COUNT: CommandError =
+        CommandError::fixed("ERR count should be greater than or equal to -1");
+    let count = match args.len() {
+        0 => 10,
+        1 => args.integer_or(BAD_COUNT)?,
+        _ => return Err(args.subcommand_syntax_error()),
+    };
+    if count < -1 {
+        return Err(BAD_COUNT);
+    }
+    let entries = cx.slowlog.newest_first.iter().take(usize::try_from(count).unwrap_or(usize::MAX));
+    cx.reply.array(entries.len());
+    for entry in entries {
+        cx.reply.array(6);
+        cx.reply.integer(entry.id);
+        cx.reply.integer(entry.unix_seconds);
+        cx.reply.integer(entry.microseconds);
+        cx.reply.bulk_array(&entry.words);
+        cx.reply.bulk(&entry.address);
+        cx.reply.bulk(&entry.client_name);
+    }
+    Ok(())
+}
+
+fn length(cx: &mut Context, _: &mut Args) -> Outcome {
+    cx.reply.integer(cx.slowlog.newest_first.len());
+    Ok(())
+}
+
+fn reset(cx: &mut Context, _: &mut Args) -> Outcome {
+    cx.slowlog.newest_first.clear();
+    cx.reply.ok();
+    Ok(())
+}
+
+fn monitor(cx: &mut Context, _: &mut Args) -> Outcome {
+    if !cx.may_block() {
+        return Err(CommandError::err("MONITOR isn't allowed for DENY BLOCKING client"));
+    }
+    if cx.monitors.insert(cx.caller()) {
+        cx.client_mut().is_monitor = true;
+        cx.reply.ok();
+    }
+    Ok(())
+}

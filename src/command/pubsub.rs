@@ -1,0 +1,204 @@
+//! Pub/Sub and keyspace notifications.
+
+use super::prelude::*;
+use super::spec::Handler;
+use crate::client::pubsub::Topic;
+use crate::client::{ClientId, Closing};
+use crate::config::EventClasses;
+use crate::glob;
+
+const SHARD_CHANNELS: &[Keys] = &[Keys::all_from(1, &[NotKey])];
+
+const fn row(name: &'static str, arity: i32, handler: Handler) -> Command {
+    Command::new(name, arity, handler).flags(&[PubSub, Loading, Stale])
+}
+
+const fn joining(name: &'static str, handler: Handler) -> Command {
+    row(name, -2, handler).flags(&[DenyOom, NoScript, WhileSubscribed])
+}
+
+const fn leaving(name: &'static str, handler: Handler) -> Command {
+    row(name, -1, handler).flags(&[NoScript, WhileSubscribed])
+}
+
+pub const COMMANDS: &[Command] = &[
+    joining("subscribe", |cx, args| subscribe(cx, args, Topic::Channel))
+        .doc("channel [channel ...]", "Starts to receive these channels' messages."),
+    joining("psubscribe", |cx, args| subscribe(cx, args, Topic::Pattern))
+        .doc("pattern [pattern ...]", "Starts to receive every matching channel's messages."),
+    joining("ssubscribe", |cx, args| subscribe(cx, args, Topic::Shard))
+        .keys(SHARD_CHANNELS)
+        .doc("channel [channel ...]", "Starts to receive these shard channels' messages."),
+    leaving("unsubscribe", |cx, args| unsubscribe(cx, args, Topic::Channel))
+        .doc("[channel [channel ...]]", "Leaves these channels, or all."),
+    leaving("punsubscribe", |cx, args| unsubscribe(cx, args, Topic::Pattern))
+        .doc("[pattern [pattern ...]]", "Leaves these patterns, or all."),
+    leaving("sunsubscribe", |cx, args| unsubscribe(cx, args, Topic::Shard))
+        .keys(SHARD_CHANNELS)
+        .doc("[channel [channel ...]]", "Leaves these shard channels, or all."),
+    row("publish", 3, |cx, args| publish(cx, args, Topic::Channel))
+        .flags(&[Fast])
+        .doc("channel message", "Sends a message, and counts who gets it."),
+    row("spublish", 3, |cx, args| publish(cx, args, Topic::Shard))
+        .flags(&[Fast])
+        .keys(&[Keys::at(1, &[NotKey])])
+        .doc("channel message", "Sends a message on a shard channel, and counts who gets it."),
+    Command::container("pubsub", "Reports on subscriptions."),
+    row("pubsub|channels", -2, |cx, args| list_channels(cx, args, Topic::Channel))
+        .doc("[pattern]", "Lists the channels that have subscribers."),
+    row("pubsub|shardchannels", -2, |cx, args| list_channels(cx, args, Topic::Shard))
+        .doc("[pattern]", "Lists the shard channels that have subscribers."),
+    row("pubsub|numsub", -2, |cx, args| count_subscribers(cx, args, Topic::Channel))
+        .doc("[channel [channel ...]]", "Counts each channel's subscribers."),
+    row("pubsub|shardnumsub", -2, |cx, args| count_subscribers(cx, args, Topic::Shard))
+        .doc("[channel [channel ...]]", "Counts each shard channel's subscribers."),
+    row("pubsub|numpat", 2, count_patterns).doc("", "Counts the patterns that have subscribers."),
+    Command::help("pubsub|help"),
+];
+
+fn confirm(cx: &mut Context, args: &Args, topic: Topic, name: Option<&[u8]>) {
+    let own = &cx.client().subscriptions;
+    let count = match topic {
+        Topic::Shard => own.of(Topic::Shard).len(),
+        _ => own.of(Topic::Channel).len() + own.of(Topic::Pattern).len(),
+    };
+    cx.reply.push(3);
+    cx.reply.bulk(args.command().name);
+    cx.reply.bulk_or_null(name);
+    cx.reply.integer(count);
+}
+
+fn subscribe(cx: &mut Context, args: &mut Args, topic: Topic) -> Outcome {
+    if topic == Topic::Shard && cx.in_transaction {
+        return Err(CommandError::err("SSUBSCRIBE isn't allowed for a DENY BLOCKING client"));
+    }
+    let caller = cx.caller();
+    for name in args.rest() {
+        cx.subscribers.add(caller, &mut cx.clients[caller].subscriptions, topic, name);
+        confirm(cx, args, topic, Some(name));
+    }
+    Ok(())
+}
+
+fn unsubscribe(cx: &mut Context, args: &mut Args, topic: Topic) -> Outcome {
+    let names: Vec<Vec<u8>> = match args.rest() {
+        [] => cx.client().subscriptions.of(topic).iter().cloned().collect(),
+        names => names.iter().map(|name| name.to_vec()).collect(),
+    };
+    if names.is_empty() {
+        confirm(cx, args, topic, None);
+    }
+    let caller = cx.caller();
+    for name in &names {
+        cx.subscribers.remove(caller, &mut cx.clients[caller].subscriptions, topic, name);
+        confirm(cx, args, topic, Some(name));
+    }
+    Ok(())
+}
+
+fn publish(cx: &mut Context, args: &mut Args, topic: Topic) -> Outcome {
+    let recipients = send(cx, topic, args.bytes()?, args.bytes()?);
+    cx.reply.integer(recipients);
+    Ok(())
+}
+
+fn send(cx: &mut Context, topic: Topic, channel: &[u8], message: &[u8]) -> usize {
+    let mut recipients = 0;
+    let mut send = |clients: &std::collections::BTreeSet<ClientId>, parts: &[&[u8]]| {
+        recipients += cx.outbox.send(clients.iter().copied(), |out| out.bulk_array(parts));
+    };
+    if let Some(clients) = cx.subscribers.of(topic).get(channel) {
+        let label = if topic == Topic::Shard { "smessage" } else { "message" };
+        send(clients, &[label.as_bytes(), channel, message]);
+    }
+    if topic == Topic::Channel {
+        for (pattern, clients) in cx.subscribers.of(Topic::Pattern) {
+            if glob::matches(pattern, channel) {
+                send(clients, &[b"pmessage", pattern, channel, message]);
+            }
+        }
+    }
+    recipients
+}
+
+pub(super) fn notify(cx: &mut Context, database: usize, key: &[u8], event: &str) {
+    let classes = cx.config.notify_keyspace_events;
+    let forms = [
+        (EventClasses::KEYSPACE, "keyspace", key, event.as_bytes()),
+        (EventClasses::KEYEVENT, "keyevent", event.as_bytes(), key),
+    ];
+    for (class, form, subject, message) in forms {
+        if classes.contains(class) {
+            let channel = [format!("__{form}@{database}__:").as_bytes(), subject].concat();
+            send(cx, Topic::Channel, &channel, message);
+        }
+    }
+}
+
+/// Moves the outbox into its recipients' output.
+pub(super) fn deliver(cx: &mut Context) {
+    let outbox = std::mem::take(&mut cx.outbox);
+    let (caller, awaited) = (cx.caller(), cx.db.commit.awaited());
+    for (id, message) in outbox.deliveries {
+        let client = &mut cx.clients[id];
+        if client.closing != Closing::No {
+            continue;
+        }
+        let reply = if id == caller { &mut cx.reply } else { &mut client.output.reply };
+        let start = reply.bytes.len();
+        reply.raw(&outbox.encoded.bytes[message]);
+        if reply.is_resp3() && reply.bytes[start] == b'*' {
+            reply.bytes[start] = b'>';
+        }
+        let written = start..reply.bytes.len();
+        if awaited.is_some_and(|sequence| client.output.hold(sequence, written, false)) {
+            cx.held.push(id);
+        }
+        cx.clients.wake(id);
+        enforce_output_limit(cx, id);
+    }
+}
+
+/// Drops a client that has let too much output pile up.
+pub fn enforce_output_limit(cx: &mut Context, id: ClientId) {
+    let (unsent, now) = (cx.unsent_bytes(id), cx.clock.monotonic());
+    let client = &mut cx.clients[id];
+    let limits = &cx.config.client_output_buffer_limit;
+    // Backpressure cannot slow what a monitor is sent, any more than a subscriber's messages.
+    let is_listener = client.is_monitor || !client.subscriptions.is_empty();
+    let limit = if is_listener { &limits.pubsub } else { &limits.normal };
+    let passes = |limit: usize| limit != 0 && unsent >= limit;
+    let since = &mut client.output.over_soft_limit_since;
+    *since = passes(limit.soft).then(|| since.unwrap_or(now));
+    let lingers = since.is_some_and(|since| now.saturating_sub(since) / 1000 > limit.soft_seconds);
+    if (passes(limit.hard) || lingers) && client.closing != Closing::Now {
+        let address = &client.peer.address;
+        tracing::warn!("Closed the connection from {address}: it left {unsent} bytes unread");
+        cx.stats.totals.output_limit_disconnections += 1;
+        cx.close(id, Closing::Now);
+    }
+}
+
+fn list_channels(cx: &mut Context, args: &mut Args, topic: Topic) -> Outcome {
+    if args.len() > 1 {
+        return Err(args.subcommand_syntax_error());
+    }
+    let pattern = args.next().unwrap_or(b"*");
+    cx.reply
+        .bulk_array(cx.subscribers.of(topic).keys().filter(|name| glob::matches(pattern, name)));
+    Ok(())
+}
+
+fn count_subscribers(cx: &mut Context, args: &mut Args, topic: Topic) -> Outcome {
+    cx.reply.array(args.len() * 2);
+    for channel in args {
+        cx.reply.bulk(channel);
+        cx.reply.integer(cx.subscribers.of(topic).get(channel).map_or(0, |clients| clients.len()));
+    }
+    Ok(())
+}
+
+fn count_patterns(cx: &mut Context, _: &mut Args) -> Outcome {
+    cx.reply.integer(cx.subscribers.of(Topic::Pattern).len());
+    Ok(())
+}

@@ -1,0 +1,5 @@
+//! Scripts and functions.
+
+use super::prelude::*;
+
+pub const COMMANDS: &[Command] = &[];

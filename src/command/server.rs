@@ -1,0 +1,74 @@
+//! Small commands about the server itself.
+
+use super::Shutdown;
+use super::prelude::*;
+
+pub const COMMANDS: &[Command] = &[
+    Command::new("time", 1, time)
+        .flags(&[Loading, Stale, Fast])
+        .doc("", "Gives the server's time, in seconds and microseconds."),
+    Command::new("role", 1, role)
+        .flags(&[NoScript, Loading, Stale, Fast])
+        .categories(&[Category::Admin, Category::Dangerous])
+        .doc("", "Says that this is a primary with no replicas."),
+    Command::new("shutdown", -1, shutdown)
+        .flags(&[Admin, NoScript, Loading, Stale, NoMulti, AllowBusy])
+        .doc("[NOSAVE | SAVE] [NOW] [FORCE] [ABORT]", "Syncs the log and stops the server."),
+    Command::container("memory", "Reports on memory."),
+    Command::new("memory|usage", -3, memory_usage)
+        .flags(&[ReadOnly])
+        .keys(&[Keys::at(2, &[Ro])])
+        .doc("key [SAMPLES count]", "Estimates the bytes that a key takes."),
+    Command::help("memory|help"),
+];
+
+fn time(cx: &mut Context, _: &mut Args) -> Outcome {
+    let micros = cx.clock.unix_micros();
+    cx.reply.array(2);
+    cx.reply.bulk_integer(micros / 1_000_000);
+    cx.reply.bulk_integer(micros % 1_000_000);
+    Ok(())
+}
+
+fn role(cx: &mut Context, _: &mut Args) -> Outcome {
+    cx.reply.array(3);
+    cx.reply.bulk("master");
+    cx.reply.integer(0);
+    cx.reply.array(0);
+    Ok(())
+}
+
+fn shutdown(cx: &mut Context, args: &mut Args) -> Outcome {
+    let words: Vec<_> = args.map(keyword).collect();
+    let has = |word: &str| words.iter().any(|given| **given == *word.as_bytes());
+    let known = ["NOSAVE", "SAVE", "NOW", "FORCE", "ABORT"].map(str::as_bytes);
+    if words.iter().any(|word| !known.contains(&&**word))
+        || (has("SAVE") && has("NOSAVE"))
+        || (has("ABORT") && words.len() > 1)
+    {
+        return Err(CommandError::SYNTAX);
+    }
+    if has("ABORT") {
+        return Err(CommandError::err("No shutdown in progress."));
+    }
+    if let Some(busy) = cx.busy.as_ref().filter(|_| !has("NOSAVE")) {
+        return Err(busy.clone());
+    }
+    cx.shutdown = Some(Shutdown);
+    Ok(())
+}
+
+fn memory_usage(cx: &mut Context, args: &mut Args) -> Outcome {
+    let key = args.bytes()?;
+    while args.accept("SAMPLES") {
+        if args.integer()? < 0 {
+            return Err(CommandError::SYNTAX);
+        }
+    }
+    args.finish()?;
+    let slot = cx.db.peek(key);
+    cx.reply.integer_or_null(
+        slot.map(|slot| size_of_val(slot) + key.len() + slot.value.memory_usage()),
+    );
+    Ok(())
+}

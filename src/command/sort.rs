@@ -1,0 +1,5 @@
+//! `SORT`.
+
+use super::prelude::*;
+
+pub const COMMANDS: &[Command] = &[];

@@ -1,0 +1,5 @@
+//! The sorted-set commands.
+
+use super::prelude::*;
+
+pub const COMMANDS: &[Command] = &[];

@@ -1,0 +1,102 @@
+//! The stream commands: Redis's, and xrill's own for policies and retention.
+
+mod ack;
+mod add;
+mod alarm;
+mod claim;
+mod delete;
+mod group;
+mod info;
+mod parse;
+mod pending;
+mod range;
+mod read;
+mod read_request;
+mod rows;
+mod write;
+
+pub use alarm::ring_alarm;
+pub use rows::COMMANDS;
+
+use super::prelude::*;
+use crate::config::Config;
+use crate::keyspace::{Edit, Keyspace};
+use crate::stream::{BlockLimits, Group, GroupEditor, Reader, Stream, Window};
+
+#[inline]
+fn block_limits(config: &Config) -> BlockLimits {
+    BlockLimits {
+        entries: config.stream_node_max_entries as u64,
+        bytes: config.stream_node_max_bytes as u64,
+    }
+}
+
+/// Creates a stream, as the configuration wants it, at a key that holds nothing.
+fn create<'a>(
+    db: &'a mut Keyspace,
+    config: &Config,
+    key: &'a [u8],
+) -> Result<Edit<'a, Stream>, CommandError> {
+    let mut stream = db.edit_or_create::<Stream>(key)?;
+    stream.set_window(Window {
+        seconds: config.stream_idmp_duration as u32,
+        size: config.stream_idmp_maxsize as u32,
+    });
+    Ok(stream)
+}
+
+/// A client's word as an error quotes it.
+fn quoted(word: &[u8]) -> &[u8] {
+    super::error::excerpt(word, usize::MAX)
+}
+
+fn no_key_or_group(key: &[u8], group: &[u8], suffix: &str) -> CommandError {
+    let (key, group) = (quoted(key), quoted(group));
+    CommandError::from_parts(&[
+        b"NOGROUP No such key '",
+        key,
+        b"' or consumer group '",
+        group,
+        b"'",
+        suffix.as_bytes(),
+    ])
+}
+
+fn no_group(key: &[u8], group: &[u8]) -> CommandError {
+    let (key, group) = (quoted(key), quoted(group));
+    CommandError::from_parts(&[
+        b"NOGROUP No such consumer group '",
+        group,
+        b"' for key name '",
+        key,
+        b"'",
+    ])
+}
+
+/// Reads a group that has to exist.
+fn find_group<'a>(
+    db: &'a Keyspace,
+    key: &[u8],
+    name: &[u8],
+) -> Result<(&'a Stream, &'a Group), CommandError> {
+    let found = db.get::<Stream>(key)?.and_then(|stream| Some((stream, stream.group(name)?)));
+    found.ok_or_else(|| no_key_or_group(key, name, ""))
+}
+
+/// Changes a group that has to exist, as one of its consumers, who is created if need be.
+#[inline]
+fn as_consumer<R>(
+    db: &mut Keyspace,
+    [key, group, consumer]: [&[u8]; 3],
+    work: impl FnOnce(&mut GroupEditor, Reader) -> R,
+) -> Result<R, CommandError> {
+    let (now, missing) = (db.now(), || no_key_or_group(key, group, ""));
+    let mut stream = db.edit::<Stream>(key)?.ok_or_else(missing)?;
+    let mut group = stream.edit_group(group).ok_or_else(missing)?;
+    let reader = group.reader(consumer, now);
+    let result = work(&mut group, reader);
+    if reader.is_new {
+        stream.announce("xgroup-createconsumer");
+    }
+    Ok(result)
+}

@@ -1,0 +1,5 @@
+//! The string commands.
+
+use super::prelude::*;
+
+pub const COMMANDS: &[Command] = &[];

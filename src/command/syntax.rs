@@ -1,0 +1,169 @@
+//! Turns a row's syntax line into the tree of arguments that `COMMAND DOCS` gives.
+
+use std::iter::Peekable;
+
+use crate::resp::Reply;
+
+#[derive(Debug, Clone, PartialEq)]
+enum Piece<'a> {
+    Word(&'a str),
+    Group {
+        optional: bool,
+        choices: Vec<Vec<Piece<'a>>>,
+    },
+    /// `a b [a b ...]`.
+    Repeated(Vec<Piece<'a>>),
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Argument<'a> {
+    name: &'a str,
+    kind: &'static str,
+    token: Option<&'a str>,
+    flags: Vec<&'static str>,
+    children: Vec<Argument<'a>>,
+}
+
+pub fn parse(syntax: &str) -> Vec<Argument<'_>> {
+    const PUNCTUATION: [char; 5] = ['[', ']', '<', '>', '|'];
+    let tokens = syntax.split_whitespace().flat_map(|word| word.split_inclusive(PUNCTUATION));
+    let tokens = tokens.flat_map(|piece| {
+        let (word, mark) = piece.split_at(piece.trim_end_matches(PUNCTUATION).len());
+        [word, mark]
+    });
+    arguments(&sequence(&mut tokens.filter(|token| !token.is_empty()).peekable()))
+}
+
+fn sequence<'a>(tokens: &mut Peekable<impl Iterator<Item = &'a str>>) -> Vec<Piece<'a>> {
+    let mut pieces = Vec::new();
+    while let Some(token) = tokens.next_if(|token| !matches!(*token, "]" | ">" | "|")) {
+        if !matches!(token, "[" | "<") {
+            pieces.push(Piece::Word(token));
+            continue;
+        }
+        let mut choices = vec![sequence(tokens)];
+        while tokens.next() == Some("|") {
+            choices.push(sequence(tokens));
+        }
+        let optional = token == "[";
+        if let [choice] = &choices[..]
+            && let Some(unit) = choice.strip_suffix(&[Piece::Word("...")])
+        {
+            let repeated = Piece::Repeated(unit.to_vec());
+            if pieces.ends_with(unit) {
+                pieces.truncate(pieces.len() - unit.len());
+                pieces.push(repeated);
+            } else {
+                pieces.push(Piece::Group { optional, choices: vec![vec![repeated]] });
+            }
+        } else {
+            pieces.push(Piece::Group { optional, choices });
+        }
+    }
+    pieces
+}
+
+fn is_literal(word: &str) -> bool {
+    !word.bytes().any(|byte| byte.is_ascii_lowercase())
+}
+
+fn arguments<'a>(pieces: &[Piece<'a>]) -> Vec<Argument<'a>> {
+    let mut arguments: Vec<Argument> = Vec::new();
+    for piece in pieces {
+        let mut argument = argument(piece);
+        // A keyword and the required value after it are one argument.
+        let is_value = argument.token.is_none() && !argument.flags.contains(&"optional");
+        let is_keyword = |last: &mut Argument| last.kind == "pure-token" && last.flags.is_empty();
+        if let Some(keyword) = arguments.pop_if(|last| is_value && is_keyword(last)) {
+            argument.token = keyword.token;
+        }
+        arguments.push(argument);
+    }
+    arguments
+}
+
+fn argument<'a>(piece: &Piece<'a>) -> Argument<'a> {
+    match piece {
+        &Piece::Word(name) if is_literal(name) => {
+            Argument { name, kind: "pure-token", token: Some(name), ..Argument::default() }
+        }
+        &Piece::Word(name) => Argument {
+            name,
+            kind: if name == "key" { "key" } else { "string" },
+            ..Argument::default()
+        },
+        Piece::Repeated(unit) => {
+            let mut argument = combine("block", arguments(unit));
+            argument.flags.push("multiple");
+            argument.flags.extend(argument.token.map(|_| "multiple_token"));
+            argument
+        }
+        Piece::Group { optional, choices } => {
+            let choices = choices.iter().map(|choice| combine("block", arguments(choice)));
+            let mut argument = combine("oneof", choices.collect());
+            if *optional && !argument.flags.contains(&"optional") {
+                argument.flags.insert(0, "optional");
+            }
+            argument
+        }
+    }
+}
+
+fn combine<'a>(kind: &'static str, mut children: Vec<Argument<'a>>) -> Argument<'a> {
+    if children.len() == 1 {
+        return children.remove(0);
+    }
+    let name = children.first().map_or("", |first| first.name);
+    Argument { name, kind, children, ..Argument::default() }
+}
+
+pub fn reply_arguments(reply: &mut Reply, arguments: &[Argument]) {
+    reply.array(arguments.len());
+    for argument in arguments {
+        let (has_flags, is_leaf) = (!argument.flags.is_empty(), argument.children.is_empty());
+        reply.map(3 + usize::from(argument.token.is_some()) + usize::from(has_flags));
+        reply.field("name").bulk(argument.name.to_ascii_lowercase());
+        reply.field("type").bulk(argument.kind);
+        if is_leaf {
+            reply.field("display_text").bulk(argument.name.to_ascii_lowercase());
+        }
+        if let Some(token) = argument.token {
+            reply.field("token").bulk(token);
+        }
+        if has_flags {
+            reply.field("flags").set(argument.flags.len());
+            argument.flags.iter().for_each(|flag| reply.simple(flag));
+        }
+        if !is_leaf {
+            reply_arguments(reply.field("arguments"), &argument.children);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn outline(arguments: &[Argument]) -> String {
+        let parts = arguments.iter().map(|argument| {
+            let inner = outline(&argument.children);
+            let token = argument.token.unwrap_or("-");
+            format!("{}:{token}:{}({inner})", argument.kind, argument.flags.join("+"))
+        });
+        parts.collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn keywords_choices_and_repeats_are_recognised() {
+        assert_eq!(
+            outline(&parse("key [COUNT n] <* | id> field value [field value ...]")),
+            "key:-:() string:COUNT:optional() oneof:-:(pure-token:*:() string:-:()) \
+             block:-:multiple(string:-:() string:-:())"
+        );
+        assert_eq!(outline(&parse("STREAMS key [key ...]")), "key:STREAMS:multiple()");
+        assert_eq!(
+            outline(&parse("[GET pattern [GET pattern ...]]")),
+            "string:GET:optional+multiple+multiple_token()"
+        );
+    }
+}

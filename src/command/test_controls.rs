@@ -1,0 +1,185 @@
+//! `XRILL.CLOCK` and `XRILL.FAULT`: time and failure under a test's control.
+
+use std::collections::VecDeque;
+
+use super::dispatch::{self, Verdict};
+use super::prelude::*;
+use super::spec::Handler;
+use super::{blocking, table, timers};
+use crate::client::Closing;
+use crate::number::parse_integer;
+
+/// The start of the year 10000. Later times would overflow in microseconds.
+const LATEST_TIME_MS: u64 = 253_402_300_800_000;
+const MAX_FAULTS: usize = 1024;
+
+const fn row(name: &'static str, arity: i32, handler: Handler) -> Command {
+    Command::new(name, arity, handler).flags(&[Admin, NoScript])
+}
+
+pub const COMMANDS: &[Command] = &[
+    Command::container("xrill.clock", "Stops and moves the server's clock, for tests."),
+    row("xrill.clock|freeze", -2, freeze).doc("[unix-ms]", "Stops the clock, now or at a time."),
+    row("xrill.clock|advance", 3, advance)
+        .doc("ms", "Moves the clock on, and does all that falls due."),
+    row("xrill.clock|resume", 2, resume).doc("", "Lets the clock run on from where it stands."),
+    Command::help("xrill.clock|help"),
+    Command::container("xrill.fault", "Makes commands fail, for tests."),
+    row("xrill.fault|add", -5, add_fault).doc(
+        "command <ERROR text | DELAY ms | DROP <BEFORE | AFTER>> [TIMES n]",
+        "Spoils a command's next calls.",
+    ),
+    row("xrill.fault|clear", 2, clear_faults).doc("", "Removes the faults still to come."),
+    Command::help("xrill.fault|help"),
+];
+
+#[derive(Debug, Clone)]
+enum Action {
+    Error(CommandError),
+    Delay(u64),
+    DropBefore,
+    DropAfter,
+}
+
+#[derive(Debug)]
+pub struct Fault {
+    command: &'static str,
+    action: Action,
+    times: u64,
+}
+
+pub type Faults = VecDeque<Fault>;
+
+fn check_enabled(cx: &Context) -> Outcome {
+    cx.config.test_controls.then_some(()).ok_or(CommandError::fixed(
+        "ERR test controls are off: start the server with --test-controls yes",
+    ))
+}
+
+fn number_in(
+    name: &str,
+    text: &[u8],
+    range: std::ops::RangeInclusive<u64>,
+) -> Result<u64, CommandError> {
+    let number = parse_integer(text).and_then(|number| u64::try_from(number).ok());
+    number.filter(|number| range.contains(number)).ok_or_else(|| {
+        let (least, most) = range.into_inner();
+        CommandError::err(format_args!("{name} must be an integer from {least} to {most}"))
+    })
+}
+
+fn unexpected(word: &[u8]) -> CommandError {
+    CommandError::from_parts(&[
+        b"ERR unexpected argument '",
+        super::error::excerpt(word, 128),
+        b"'",
+    ])
+}
+
+fn finish(args: &mut Args) -> Outcome {
+    args.next().map_or(Ok(()), |word| Err(unexpected(word)))
+}
+
+fn freeze(cx: &mut Context, args: &mut Args) -> Outcome {
+    check_enabled(cx)?;
+    let time =
+        args.next().map(|time| number_in("unix-ms", time, 0..=LATEST_TIME_MS)).transpose()?;
+    finish(args)?;
+    travel_to(cx, time.map_or(cx.clock.unix_micros(), |time| time * 1000));
+    cx.reply.ok();
+    Ok(())
+}
+
+fn advance(cx: &mut Context, args: &mut Args) -> Outcome {
+    check_enabled(cx)?;
+    let step = number_in("ms", args.bytes()?, 0..=LATEST_TIME_MS.saturating_sub(cx.db.now()))?;
+    let was_frozen = cx.clock.is_frozen();
+    travel_to(cx, cx.clock.unix_micros() + step * 1000);
+    if !was_frozen {
+        cx.clock.resume();
+    }
+    cx.reply.ok();
+    Ok(())
+}
+
+/// Leaves the clock frozen at `unix_micros`, with all that is due by then done.
+fn travel_to(cx: &mut Context, unix_micros: u64) {
+    cx.clock.freeze_at(unix_micros);
+    cx.db.set_now(cx.clock.unix_ms());
+    while timers::handle_first_due(cx) {}
+    cx.clock_has_jumped = true;
+}
+
+fn resume(cx: &mut Context, _: &mut Args) -> Outcome {
+    check_enabled(cx)?;
+    cx.clock.resume();
+    cx.reply.ok();
+    Ok(())
+}
+
+fn add_fault(cx: &mut Context, args: &mut Args) -> Outcome {
+    check_enabled(cx)?;
+    let (name, kind, detail) = (args.bytes()?, args.bytes()?, args.bytes()?);
+    let command = table::by_name(name)
+        .ok_or_else(|| CommandError::from_parts(&[b"ERR unknown command '", name, b"'"]))?;
+    let action = match (&*keyword(kind), &*keyword(detail)) {
+        (b"ERROR", _) => Action::Error(CommandError::from_parts(&[detail])),
+        (b"DELAY", _) => Action::Delay(number_in("DELAY", detail, 0..=LATEST_TIME_MS)?),
+        (b"DROP", b"BEFORE") => Action::DropBefore,
+        (b"DROP", b"AFTER") => Action::DropAfter,
+        (b"DROP", _) => return Err(unexpected(detail)),
+        _ => return Err(unexpected(kind)),
+    };
+    let times = args.accept("TIMES").then(|| args.next().unwrap_or_default());
+    let times = times.map_or(Ok(1), |times| number_in("TIMES", times, 1..=i64::MAX as u64))?;
+    finish(args)?;
+    if cx.faults.len() >= MAX_FAULTS {
+        return Err(CommandError::err(format_args!("{MAX_FAULTS} faults are already waiting")));
+    }
+    cx.faults.push_back(Fault { command: command.name, action, times });
+    cx.reply.ok();
+    Ok(())
+}
+
+fn clear_faults(cx: &mut Context, _: &mut Args) -> Outcome {
+    check_enabled(cx)?;
+    cx.faults.clear();
+    cx.reply.ok();
+    Ok(())
+}
+
+/// A fault on a command such as `XGROUP` applies to each of its subcommands.
+fn take_fault(faults: &mut Faults, command: &Command) -> Option<Action> {
+    let parent = command.name.split('|').next();
+    let applies = |fault: &Fault| fault.command == command.name || Some(fault.command) == parent;
+    let index = faults.iter().position(applies)?;
+    faults[index].times -= 1;
+    match faults[index].times {
+        0 => faults.remove(index).map(|fault| fault.action),
+        _ => Some(faults[index].action.clone()),
+    }
+}
+
+#[cold]
+pub(super) fn run_with_faults(
+    cx: &mut Context,
+    command: &'static Command,
+    argv: &[&[u8]],
+) -> Verdict {
+    let was_delayed = std::mem::take(&mut cx.client_mut().was_delayed);
+    match (!was_delayed).then(|| take_fault(&mut cx.faults, command)).flatten() {
+        None => dispatch::run_or_queue(cx, command, argv),
+        Some(Action::Error(error)) => dispatch::refuse(cx, Some(command), &error),
+        Some(Action::Delay(milliseconds)) => {
+            cx.client_mut().was_delayed = true;
+            blocking::pause(cx, milliseconds);
+            return Verdict::Later;
+        }
+        Some(Action::DropBefore) => cx.close(cx.caller(), Closing::AfterReplies),
+        Some(Action::DropAfter) => {
+            cx.client_mut().reply_mode = crate::client::ReplyMode::HangUp;
+            dispatch::run_or_queue(cx, command, argv);
+        }
+    }
+    Verdict::Taken
+}

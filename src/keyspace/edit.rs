@@ -1,0 +1,135 @@
+//! Write access to one key's value.
+
+use std::ops::{Deref, DerefMut};
+
+use super::database::Schedule;
+use super::effects::{KeyAt, KeyspaceEffect};
+use super::{Keyspace, Signals, Slot, Typed, WrongType};
+use crate::config::EventClasses;
+use crate::effect::{Editor, Recorder};
+use crate::table::{Name, Place};
+use crate::time::UnixMs;
+
+/// When dropped, it sets the value's alarm, and marks an emptied key to go after the command.
+pub struct Edit<'a, T: Typed> {
+    editor: Editor<'a, T>,
+    at: KeyAt<'a>,
+    alarm: &'a mut UnixMs,
+    alarms: &'a mut Schedule,
+    next_due: &'a mut UnixMs,
+    vacated: &'a mut Vec<Name>,
+    signals: &'a mut Signals,
+}
+
+impl Keyspace {
+    #[inline]
+    pub fn edit<'a, T: Typed>(
+        &'a mut self,
+        key: &'a [u8],
+    ) -> Result<Option<Edit<'a, T>>, WrongType> {
+        self.find_live(key).ok().map(|place| self.edit_at(key, place, false)).transpose()
+    }
+
+    /// Check the arguments first: the key is created, and recorded, at once.
+    #[inline]
+    pub fn edit_or_create<'a, T: Typed>(
+        &'a mut self,
+        key: &'a [u8],
+    ) -> Result<Edit<'a, T>, WrongType> {
+        match self.find_live(key) {
+            Ok(place) => self.edit_at(key, place, false),
+            Err(place) => {
+                let at = KeyAt { database: self.selected, key };
+                self.journal.record(&KeyspaceEffect::Create { at, kind: T::KIND });
+                self.announce(key, EventClasses::NEW, "new");
+                let slot = Slot::new(T::KIND.empty_value(), self.now);
+                let place = self.databases[self.selected].keys.insert_at(place, key, slot);
+                self.edit_at(key, place, true)
+            }
+        }
+    }
+
+    #[inline]
+    fn find_live(&mut self, key: &[u8]) -> Result<Place, Place> {
+        let place = self.database().keys.find(key)?;
+        if self.is_live(self.database().keys.at(place)) {
+            return Ok(place);
+        }
+        self.expire_if_due(key);
+        self.database().keys.find(key)
+    }
+
+    #[inline]
+    fn edit_at<'a, T: Typed>(
+        &'a mut self,
+        key: &'a [u8],
+        place: Place,
+        just_created: bool,
+    ) -> Result<Edit<'a, T>, WrongType> {
+        let database = &mut self.databases[self.selected];
+        let slot = database.keys.at_mut(place);
+        slot.touch(self.now);
+        let recorder = if just_created {
+            Recorder::continuing(&mut self.journal)
+        } else {
+            Recorder::new(&mut self.journal, self.selected, key)
+        };
+        Ok(Edit {
+            editor: Editor::new(T::of_mut(&mut slot.value).ok_or(WrongType)?, recorder),
+            at: KeyAt { database: self.selected, key },
+            alarm: &mut slot.alarm,
+            alarms: &mut database.alarms,
+            next_due: &mut self.next_due,
+            vacated: &mut self.vacated,
+            signals: &mut self.signals,
+        })
+    }
+}
+
+impl<T: Typed> Edit<'_, T> {
+    /// Reports a change to `WATCH`, blocked clients and notifications.
+    #[inline]
+    pub fn changed(&mut self, event: &'static str) {
+        self.signals.changed(self.at.database, self.at.key, T::EVENTS, event);
+    }
+
+    /// Sends a keyspace notification, and nothing else.
+    #[inline]
+    pub fn announce(&mut self, event: &'static str) {
+        self.signals.announce(self.at.database, self.at.key, T::EVENTS, event);
+    }
+
+    /// Has the clients that are blocked on the key try again, and nothing else.
+    #[inline]
+    pub fn wake(&mut self) {
+        self.signals.wake(self.at.database, self.at.key);
+    }
+}
+
+impl<'a, T: Typed> Deref for Edit<'a, T> {
+    type Target = Editor<'a, T>;
+
+    #[inline]
+    fn deref(&self) -> &Self::Target {
+        &self.editor
+    }
+}
+
+impl<T: Typed> DerefMut for Edit<'_, T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.editor
+    }
+}
+
+impl<T: Typed> Drop for Edit<'_, T> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.editor.is_vacant() {
+            self.vacated.push(Name::from_slice(self.at.key));
+        } else if let Some(alarm) = self.editor.next_alarm().filter(|alarm| alarm < self.alarm) {
+            self.alarms.shift(self.at.key, self.alarm, alarm);
+            *self.next_due = alarm.min(*self.next_due);
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! The keyspace at one instant, for another thread to write out.
+
+use std::io;
+
+use triomphe::Arc;
+
+use super::effects::{KeyAt, KeyspaceEffect};
+use super::{Keyspace, Libraries, Slot};
+use crate::effect::{CHANGE_TAG, Effect};
+use crate::table::Table;
+
+const PAYLOAD_BYTES: usize = 256 * 1024;
+
+/// It includes keys that have expired and are not yet removed, because the log will remove them.
+pub struct Frozen {
+    pub databases: Vec<Table<Slot>>,
+    pub libraries: Arc<Libraries>,
+}
+
+impl Keyspace {
+    pub fn freeze(&self) -> Frozen {
+        Frozen {
+            databases: self.databases.iter().map(|database| database.keys.clone()).collect(),
+            libraries: self.libraries.clone(),
+        }
+    }
+}
+
+impl Frozen {
+    /// Gives the payloads that [`Keyspace::replay`] turns back into this state.
+    pub fn rebuild(&self, write: &mut dyn FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
+        let mut payload = Vec::new();
+        for (name, source) in self.libraries.iter() {
+            KeyspaceEffect::Library { name, source: Some(source) }.encode(&mut payload);
+        }
+        for (database, keys) in self.databases.iter().enumerate() {
+            for (key, slot) in keys.iter() {
+                rebuild_key(KeyAt { database, key }, slot, &mut payload, write)?;
+            }
+        }
+        if payload.is_empty() { Ok(()) } else { write(&payload) }
+    }
+}
+
+fn rebuild_key(
+    at: KeyAt,
+    slot: &Slot,
+    payload: &mut Vec<u8>,
+    write: &mut dyn FnMut(&[u8]) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut outcome = Ok(());
+    KeyspaceEffect::Create { at, kind: slot.value.kind() }.encode(payload);
+    slot.value.rebuild(&mut |effect| {
+        if outcome.is_err() {
+            return;
+        }
+        if payload.len() >= PAYLOAD_BYTES {
+            outcome = write(payload);
+            payload.clear();
+            KeyspaceEffect::Select { at }.encode(payload);
+        }
+        payload.push(CHANGE_TAG);
+        effect.encode(payload);
+    });
+    if slot.expires_at().is_some() {
+        KeyspaceEffect::Expire { at, expires_at: slot.expires_at() }.encode(payload);
+    }
+    outcome
+}

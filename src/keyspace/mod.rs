@@ -1,0 +1,280 @@
+//! The databases: keys, their values and their deadlines. Every change is recorded as an effect.
+
+mod commit;
+mod database;
+mod edit;
+mod effects;
+mod frozen;
+mod signals;
+mod timers;
+mod value;
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+
+pub use commit::Commit;
+pub use database::{Database, Slot};
+pub use edit::Edit;
+pub use frozen::Frozen;
+pub use signals::{Signal, Signals};
+pub use timers::Due;
+use triomphe::Arc;
+pub use value::{Kind, Typed, Value, WrongType};
+
+use crate::config::EventClasses;
+use crate::effect::{Journal, Recorder};
+use crate::limits::INLINE_DROP_EFFORT;
+use crate::table::Name;
+use crate::time::UnixMs;
+use database::NEVER;
+use effects::{KeyAt, KeyspaceEffect};
+
+/// The source of each function library, by name.
+pub type Libraries = BTreeMap<Vec<u8>, Vec<u8>>;
+
+/// What becomes of a key's expiry when its value is replaced.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Expiry {
+    Never,
+    Keep,
+    At(UnixMs),
+}
+
+/// Something removed that is too large to free on the executor's thread.
+pub type Garbage = Box<dyn Send>;
+
+#[derive(Debug, Default)]
+pub struct KeyCounters {
+    pub hits: Cell<u64>,
+    pub misses: Cell<u64>,
+    pub expired: u64,
+}
+
+/// Methods that take a bare key work in the selected database, where an expired key is absent.
+pub struct Keyspace {
+    databases: Vec<Database>,
+    selected: usize,
+    libraries: Arc<Libraries>,
+    now: UnixMs,
+    expiry_suspended: bool,
+    /// Nothing expires or rings before this.
+    next_due: UnixMs,
+    journal: Journal,
+    /// Keys of the selected database that the running command may have emptied.
+    vacated: Vec<Name>,
+    pub commit: Commit,
+    pub signals: Signals,
+    pub garbage: Vec<Garbage>,
+    pub counters: KeyCounters,
+}
+
+impl Keyspace {
+    pub fn new(databases: usize) -> Self {
+        Self {
+            databases: std::iter::repeat_with(Database::default).take(databases).collect(),
+            selected: 0,
+            libraries: Arc::default(),
+            now: 0,
+            expiry_suspended: false,
+            next_due: NEVER,
+            journal: Journal::default(),
+            vacated: Vec::new(),
+            commit: Commit::default(),
+            signals: Signals::default(),
+            garbage: Vec::new(),
+            counters: KeyCounters::default(),
+        }
+    }
+
+    #[inline]
+    pub fn now(&self) -> UnixMs {
+        self.now
+    }
+
+    pub fn set_now(&mut self, now: UnixMs) {
+        self.now = now;
+    }
+
+    pub fn databases(&self) -> &[Database] {
+        &self.databases
+    }
+
+    #[inline]
+    pub fn selected(&self) -> usize {
+        self.selected
+    }
+
+    #[inline]
+    pub fn select(&mut self, database: usize) {
+        assert!(database < self.databases.len());
+        self.selected = database;
+    }
+
+    pub fn database(&self) -> &Database {
+        &self.databases[self.selected]
+    }
+
+    /// How many changes there have been, recorded or not.
+    pub fn changes(&self) -> u64 {
+        self.journal.changes
+    }
+
+    /// A key's slot, without counting as a use of the key.
+    #[inline]
+    pub fn peek(&self, key: &[u8]) -> Option<&Slot> {
+        self.database().keys.get(key).filter(|slot| self.is_live(slot))
+    }
+
+    /// A key's slot, counted as a hit or a miss.
+    #[inline]
+    pub fn lookup(&self, key: &[u8]) -> Option<&Slot> {
+        let slot = self.peek(key);
+        let counter = if slot.is_some() { &self.counters.hits } else { &self.counters.misses };
+        counter.set(counter.get() + 1);
+        if slot.is_none() {
+            self.signals.miss(self.selected, key);
+        }
+        slot
+    }
+
+    /// Reads a value, which counts as a hit or a miss and resets the key's idle time.
+    #[inline]
+    pub fn get<T: Typed>(&self, key: &[u8]) -> Result<Option<&T>, WrongType> {
+        let slot = self.lookup(key).inspect(|slot| slot.touch(self.now));
+        slot.map(|slot| T::of(&slot.value).ok_or(WrongType)).transpose()
+    }
+
+    /// Reads a value on the way to a write, or for the server's own use: no hit or miss is counted.
+    #[inline]
+    pub fn inspect<T: Typed>(&self, key: &[u8]) -> Result<Option<&T>, WrongType> {
+        self.peek(key).map(|slot| T::of(&slot.value).ok_or(WrongType)).transpose()
+    }
+
+    pub fn contains(&self, key: &[u8]) -> bool {
+        self.peek(key).is_some()
+    }
+
+    /// Stores a whole value, over any that the key has. The caller reports it with `changed`.
+    pub fn put(&mut self, key: &[u8], value: impl Into<Value>, expiry: Expiry) {
+        let value = value.into();
+        let old = self.peek(key).map(|slot| (slot.value.kind(), slot.expires_at()));
+        if old.is_none() {
+            self.expire_if_due(key);
+        }
+        let expires_at = match expiry {
+            Expiry::Never => None,
+            Expiry::Keep => old.and_then(|(_, expires_at)| expires_at),
+            Expiry::At(at) => Some(at),
+        };
+        self.announce_arrival(self.selected, key, old.map(|(kind, _)| kind), value.kind());
+        let at = KeyAt { database: self.selected, key };
+        self.journal.record(&KeyspaceEffect::Create { at, kind: value.kind() });
+        let mut recorder = Recorder::continuing(&mut self.journal);
+        if recorder.is_recording() {
+            value.rebuild(&mut |effect| recorder.record(effect));
+        }
+        self.place(at, Slot::new(value, self.now));
+        if expires_at.is_some() {
+            self.set_expiry(key, expires_at);
+        }
+    }
+
+    /// Removes a key. The caller reports it with `changed`.
+    pub fn delete(&mut self, key: &[u8]) -> bool {
+        let live = self.contains(key);
+        if live {
+            self.perform(KeyspaceEffect::Delete { at: KeyAt { database: self.selected, key } });
+        }
+        live
+    }
+
+    /// The key must exist.
+    pub fn set_expiry(&mut self, key: &[u8], expires_at: Option<UnixMs>) {
+        let at = KeyAt { database: self.selected, key };
+        self.perform(KeyspaceEffect::Expire { at, expires_at });
+    }
+
+    /// Moves or copies an existing key, with its expiry, over whatever the target holds.
+    pub fn transfer(&mut self, key: &[u8], database: usize, target: &[u8], keep_source: bool) {
+        let source = std::mem::replace(&mut self.selected, database);
+        self.expire_if_due(target);
+        let old = self.peek(target).map(|slot| slot.value.kind());
+        self.selected = source;
+        if let Some(kind) = self.peek(key).map(|slot| slot.value.kind()) {
+            self.announce_arrival(database, target, old, kind);
+        }
+        let (from, to) = (KeyAt { database: source, key }, KeyAt { database, key: target });
+        self.perform(KeyspaceEffect::Transfer { from, to, keep_source });
+    }
+
+    pub fn flush(&mut self, database: usize) {
+        if !self.databases[database].keys.is_empty() {
+            self.perform(KeyspaceEffect::Flush { database });
+        }
+    }
+
+    pub fn swap(&mut self, first: usize, second: usize) {
+        self.perform(KeyspaceEffect::Swap { first, second });
+    }
+
+    /// `Arc::ptr_eq` with a kept clone tells whether they have changed since.
+    pub fn libraries(&self) -> &Arc<Libraries> {
+        &self.libraries
+    }
+
+    /// `None` removes the library.
+    pub fn set_library(&mut self, name: &[u8], source: Option<&[u8]>) {
+        self.perform(KeyspaceEffect::Library { name, source });
+    }
+
+    /// Reports a change to `WATCH`, blocked clients and notifications.
+    #[inline]
+    pub fn changed(&mut self, key: &[u8], class: EventClasses, event: &'static str) {
+        self.signals.changed(self.selected, key, class, event);
+    }
+
+    /// Sends a keyspace notification, and nothing else.
+    pub fn announce(&mut self, key: &[u8], class: EventClasses, event: &'static str) {
+        self.signals.announce(self.selected, key, class, event);
+    }
+
+    fn announce_arrival(&mut self, database: usize, key: &[u8], old: Option<Kind>, new: Kind) {
+        let Some(old) = old else {
+            return self.signals.announce(database, key, EventClasses::NEW, "new");
+        };
+        self.signals.announce(database, key, EventClasses::OVERWRITTEN, "overwritten");
+        if old != new {
+            self.signals.announce(database, key, EventClasses::TYPE_CHANGED, "type_changed");
+        }
+    }
+
+    /// Removes the keys that a command has emptied. It runs after each command.
+    #[inline]
+    pub fn settle(&mut self) {
+        if !self.vacated.is_empty() {
+            self.remove_vacated();
+        }
+    }
+
+    fn remove_vacated(&mut self) {
+        for key in std::mem::take(&mut self.vacated) {
+            if self.peek(&key).is_some_and(|slot| slot.value.is_vacant()) {
+                self.delete(&key);
+                self.changed(&key, EventClasses::GENERIC, "del");
+            }
+        }
+    }
+
+    fn place(&mut self, at: KeyAt, slot: Slot) {
+        let database = &mut self.databases[at.database];
+        let old = database.insert(at.key, slot);
+        self.next_due = self.next_due.min(database.next_due());
+        self.discard(old);
+    }
+
+    fn discard(&mut self, slot: Option<Slot>) {
+        if let Some(slot) = slot.filter(|slot| slot.value.drop_effort() > INLINE_DROP_EFFORT) {
+            self.garbage.push(Box::new(slot));
+        }
+    }
+}

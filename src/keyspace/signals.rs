@@ -1,0 +1,68 @@
+//! What happened to which key, queued for `WATCH`, blocked clients and notifications.
+
+use std::cell::RefCell;
+
+use crate::config::EventClasses;
+use crate::table::Name;
+
+#[derive(Debug)]
+pub struct Signal {
+    pub database: usize,
+    pub key: Name,
+    pub breaks_watch: bool,
+    pub wakes: bool,
+    pub event: Option<&'static str>,
+}
+
+/// Only what somebody listens for is queued.
+#[derive(Debug, Default)]
+pub struct Signals {
+    pub anyone_watching: bool,
+    pub anyone_blocked: bool,
+    pub notified_classes: EventClasses,
+    /// In a cell because a read, which only borrows the keyspace, can report a miss.
+    queue: RefCell<Vec<Signal>>,
+}
+
+impl Signals {
+    #[inline]
+    pub fn changed(&self, database: usize, key: &[u8], class: EventClasses, event: &'static str) {
+        let event = self.notified_classes.intersects(class).then_some(event);
+        self.push(database, key, self.anyone_watching, self.anyone_blocked, event);
+    }
+
+    #[inline]
+    pub fn announce(&self, database: usize, key: &[u8], class: EventClasses, event: &'static str) {
+        let event = self.notified_classes.intersects(class).then_some(event);
+        self.push(database, key, false, false, event);
+    }
+
+    #[inline]
+    pub fn wake(&self, database: usize, key: &[u8]) {
+        self.push(database, key, false, self.anyone_blocked, None);
+    }
+
+    pub(super) fn miss(&self, database: usize, key: &[u8]) {
+        self.announce(database, key, EventClasses::KEY_MISS, "keymiss");
+    }
+
+    #[inline]
+    fn push(
+        &self,
+        database: usize,
+        key: &[u8],
+        breaks_watch: bool,
+        wakes: bool,
+        event: Option<&'static str>,
+    ) {
+        if breaks_watch || wakes || event.is_some() {
+            let key = Name::from_slice(key);
+            self.queue.borrow_mut().push(Signal { database, key, breaks_watch, wakes, event });
+        }
+    }
+
+    #[inline]
+    pub fn queue(&mut self) -> &mut Vec<Signal> {
+        self.queue.get_mut()
+    }
+}

@@ -1,0 +1,81 @@
+//! Key expiry and values' alarms.
+
+use super::database::NEVER;
+use super::effects::{KeyAt, KeyspaceEffect};
+use super::{Keyspace, Kind, Slot};
+use crate::config::EventClasses;
+use crate::table::Name;
+use crate::time::UnixMs;
+
+/// A key whose expiry or alarm has come.
+pub struct Due {
+    pub database: usize,
+    pub key: Name,
+}
+
+impl Keyspace {
+    #[inline]
+    pub fn is_live(&self, slot: &Slot) -> bool {
+        slot.expires_at >= self.now || self.expiry_suspended
+    }
+
+    /// Whether a new expiry time deletes its key at once.
+    pub fn has_passed(&self, time: i64) -> bool {
+        time <= self.now as i64 && !self.expiry_suspended
+    }
+
+    /// For replaying old commands, each of which must find the keys as it did when it first ran.
+    pub fn suspend_expiry(&mut self, suspended: bool) {
+        self.expiry_suspended = suspended;
+    }
+
+    /// Timers write, so they stop while the log cannot be written.
+    #[inline]
+    pub fn next_due(&self) -> Option<UnixMs> {
+        let running = self.commit.failure.is_none() && !self.expiry_suspended;
+        (self.next_due != NEVER && running).then_some(self.next_due)
+    }
+
+    #[inline]
+    pub fn is_behind(&self) -> bool {
+        self.next_due <= self.now && self.next_due().is_some()
+    }
+
+    pub fn first_due(&mut self) -> Option<Due> {
+        if !self.is_behind() {
+            return None;
+        }
+        let indexed = self.databases.iter().enumerate();
+        let (index, database) = indexed.min_by_key(|(_, database)| database.next_due())?;
+        self.next_due = database.next_due();
+        if self.next_due > self.now {
+            return None;
+        }
+        let is_alarm = database.alarms.first_time() == self.next_due;
+        let schedule = if is_alarm { &database.alarms } else { &database.expiries };
+        Some(Due { database: index, key: schedule.first_key()? })
+    }
+
+    pub fn expire_if_due(&mut self, key: &[u8]) {
+        if self.database().keys.get(key).is_some_and(|slot| !self.is_live(slot)) {
+            self.perform(KeyspaceEffect::Delete { at: KeyAt { database: self.selected, key } });
+            self.counters.expired += 1;
+            self.changed(key, EventClasses::EXPIRED, "expired");
+        }
+    }
+
+    /// The kind of the key's value, if its alarm has come.
+    pub fn ringing(&self, key: &[u8]) -> Option<Kind> {
+        self.peek(key).filter(|slot| slot.alarm <= self.now).map(|slot| slot.value.kind())
+    }
+
+    /// Sets the key's alarm anew from its value, but no earlier than `earliest`.
+    pub fn rearm(&mut self, key: &[u8], earliest: UnixMs) {
+        let database = &mut self.databases[self.selected];
+        if let Some(slot) = database.keys.get_mut(key) {
+            let alarm = slot.value.next_alarm().map_or(NEVER, |alarm| alarm.max(earliest));
+            database.alarms.shift(key, &mut slot.alarm, alarm);
+            self.next_due = self.next_due.min(alarm);
+        }
+    }
+}

@@ -1,0 +1,24 @@
+//! Fixed limits of the protocol and the executor. Those that can be set are in `config`.
+
+/// The longest inline command, and the longest length line of a framed one.
+pub const MAX_INLINE_BYTES: usize = 64 * 1024;
+pub const MAX_ARGUMENTS: usize = i32::MAX as usize;
+
+pub const MAX_ARGUMENTS_BEFORE_AUTH: usize = 10;
+pub const MAX_BULK_BYTES_BEFORE_AUTH: usize = 16 * 1024;
+pub const MAX_QUERY_BYTES_BEFORE_AUTH: usize = 1024 * 1024;
+
+/// The commands that one connection may run before the others get a turn.
+pub const BATCH_COMMANDS: usize = 512;
+
+/// A client's commands wait while this much of its output is unsent.
+pub const BACKPRESSURE_BYTES: usize = 256 * 1024;
+
+/// The expiries and alarms handled in one go, so that a burst of them pauses nobody.
+pub const TIMERS_PER_STEP: usize = 64;
+
+/// A value with more allocations than this is freed off the executor's thread.
+pub const INLINE_DROP_EFFORT: usize = 64;
+
+/// Scripts choose their own error codes, so `INFO errorstats` tracks only this many.
+pub const MAX_ERROR_CODES: usize = 128;

@@ -1,0 +1,164 @@
+//! One connection: read, run a batch, write once.
+
+use std::future::poll_fn;
+use std::io;
+use std::pin::{Pin, pin};
+use std::rc::Rc;
+use std::task::{Context, Poll, ready};
+
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
+
+use super::{Shared, machine, script_thread};
+use crate::client::{ClientId, Closing, Peer};
+use crate::engine::Progress;
+use crate::limits::BACKPRESSURE_BYTES;
+use crate::resp::Input;
+
+const READ_BYTES: usize = 64 * 1024;
+
+/// A remainder up to this size is copied out, so that the big buffer can serve others.
+const SMALL_REMAINDER_BYTES: usize = 4096;
+
+pub async fn serve(socket: impl AsyncRead + AsyncWrite + Unpin, peer: Peer, shared: Rc<Shared>) {
+    let client = shared.engine().connect(peer, machine::now());
+    let mut connection = Connection {
+        socket,
+        client,
+        shared,
+        input: Input::default(),
+        progress: Progress::Drained,
+        has_hung_up: false,
+    };
+    let waker = poll_fn(|task| Poll::Ready(task.waker().clone())).await;
+    connection.shared.set_waker(client, Some(waker));
+    while let Ok(Next::RunScripts) = poll_fn(|task| connection.poll(task)).await {
+        connection.progress =
+            script_thread::run(&connection.shared, client, &mut connection.input).await;
+        connection.shared.react();
+    }
+}
+
+enum Next {
+    RunScripts,
+    Close,
+}
+
+struct Connection<Socket> {
+    socket: Socket,
+    client: ClientId,
+    shared: Rc<Shared>,
+    input: Input,
+    /// How the last batch ended.
+    progress: Progress,
+    /// The peer will send no more, though it may still read.
+    has_hung_up: bool,
+}
+
+impl<Socket: AsyncRead + AsyncWrite + Unpin> Connection<Socket> {
+    /// One turn. If there is more to do, the task goes to the back of the queue.
+    fn poll(&mut self, task: &mut Context) -> Poll<io::Result<Next>> {
+        // What is already read runs first, so a fast sender cannot fill the query buffer.
+        let may_read_on = self.progress == Progress::Yielded || self.read(task)?;
+        if self.progress != Progress::Drained && self.input.unread() > 0 {
+            self.progress = self.shared.engine().run(self.client, &mut self.input, machine::now());
+            self.shared.react();
+        } else {
+            self.progress = Progress::Drained;
+        }
+        if self.progress == Progress::NeedsScriptThread {
+            return Poll::Ready(Ok(Next::RunScripts));
+        }
+        self.return_buffer();
+        if self.has_hung_up {
+            self.close_when_idle();
+        }
+
+        let is_flushed = self.write(task)?.is_ready();
+        let engine = self.shared.engine();
+        let is_killed = engine.cx.clients[self.client].closing == Closing::Now;
+        if is_killed || (is_flushed && engine.should_close(self.client)) {
+            return Poll::Ready(Ok(Next::Close));
+        }
+        let is_relieved = self.progress == Progress::Backpressure
+            && engine.cx.unsent_bytes(self.client) < BACKPRESSURE_BYTES;
+        if may_read_on || is_relieved || self.progress == Progress::Yielded {
+            task.waker().wake_by_ref();
+        }
+        Poll::Pending
+    }
+
+    /// Gives whether the socket may have more. If not, it will wake the task.
+    fn read(&mut self, task: &mut Context) -> io::Result<bool> {
+        if self.has_hung_up {
+            return Ok(false);
+        }
+        self.borrow_buffer();
+        // After a short read the second costs no system call, unless the peer has hung up.
+        for _ in 0..2 {
+            if self.input.bytes.len() == self.input.bytes.capacity() {
+                return Ok(true);
+            }
+            let read = pin!(self.socket.read_buf(&mut self.input.bytes)).poll(task)?;
+            let Poll::Ready(length) = read else { return Ok(false) };
+            if length == 0 {
+                self.has_hung_up = true;
+                return Ok(false);
+            }
+            self.shared.engine().count_read(self.client, length);
+            self.progress = Progress::Yielded;
+        }
+        Ok(true)
+    }
+
+    fn borrow_buffer(&mut self) {
+        self.input.compact();
+        let bytes = &mut self.input.bytes;
+        if bytes.capacity() < READ_BYTES {
+            let remainder = std::mem::replace(bytes, self.shared.read_buffer.take());
+            bytes.reserve(READ_BYTES);
+            bytes.extend_from_slice(&remainder);
+        } else if bytes.capacity() - bytes.len() < READ_BYTES / 2 {
+            bytes.reserve(READ_BYTES);
+        }
+    }
+
+    fn return_buffer(&mut self) {
+        let input = &mut self.input;
+        if input.unread() > SMALL_REMAINDER_BYTES || input.bytes.capacity() < READ_BYTES {
+            return;
+        }
+        let remainder = input.bytes[std::mem::take(&mut input.start)..].to_vec();
+        let mut buffer = std::mem::replace(&mut input.bytes, remainder);
+        if buffer.capacity() <= 2 * READ_BYTES {
+            buffer.clear();
+            self.shared.read_buffer.set(buffer);
+        }
+    }
+
+    /// What the peer sent before hanging up still runs and is answered, but nothing waits for it.
+    fn close_when_idle(&mut self) {
+        let mut engine = self.shared.engine();
+        let is_open = engine.cx.clients[self.client].closing == Closing::No;
+        if is_open && matches!(self.progress, Progress::Drained | Progress::Stalled) {
+            engine.cx.close(self.client, Closing::AfterReplies);
+        }
+    }
+
+    fn write(&mut self, task: &mut Context) -> Poll<io::Result<()>> {
+        let mut engine = self.shared.engine();
+        while let bytes @ [_, ..] = engine.sendable(self.client) {
+            match ready!(Pin::new(&mut self.socket).poll_write(task, bytes))? {
+                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
+                length => engine.mark_sent(self.client, length),
+            }
+        }
+        Pin::new(&mut self.socket).poll_flush(task)
+    }
+}
+
+impl<Socket> Drop for Connection<Socket> {
+    fn drop(&mut self) {
+        self.shared.set_waker(self.client, None);
+        self.shared.engine().disconnect(self.client);
+    }
+}

@@ -1,0 +1,100 @@
+//! The I/O around the engine: sockets, clocks, signals and threads.
+
+mod connection;
+mod listen;
+mod machine;
+mod memory;
+mod persist;
+mod script_thread;
+mod shared;
+
+use std::net::SocketAddr;
+use std::rc::Rc;
+
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::oneshot;
+
+use crate::config::Config;
+use crate::engine::Engine;
+use listen::Listeners;
+pub use memory::measure_memory_with;
+use shared::Shared;
+
+/// Why the server could not start, or could not stop cleanly, in words for its operator.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ServerError(pub String);
+
+impl ServerError {
+    fn from_io(doing: impl std::fmt::Display) -> impl FnOnce(std::io::Error) -> Self {
+        move |error| Self(format!("cannot {doing}: {error}"))
+    }
+}
+
+/// What stops the server, beside `SHUTDOWN`.
+pub enum Stop {
+    /// SIGTERM or SIGINT.
+    OnSignal,
+    /// The sender's use or drop.
+    OnHandle(oneshot::Receiver<()>),
+}
+
+/// Serves on this thread until stopped. `on_ready` gets the first plain TCP address, if any.
+pub fn run(
+    config: Config,
+    stop: Stop,
+    on_ready: impl FnOnce(Option<SocketAddr>),
+) -> Result<(), ServerError> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build_local(Default::default())
+        .map_err(ServerError::from_io("start the runtime"))?;
+    runtime.block_on(serve(config, stop, on_ready))
+}
+
+async fn serve(
+    config: Config,
+    stop: Stop,
+    on_ready: impl FnOnce(Option<SocketAddr>),
+) -> Result<(), ServerError> {
+    let listeners = Listeners::bind(&config)?;
+    let engine = Engine::new(config, machine::host(), machine::now()).map_err(ServerError)?;
+    let shared = Rc::new(Shared::new(engine));
+    persist::open(&shared)?;
+
+    // Until here a signal's default action ends a long load, which has changed nothing.
+    let stopped = stop_requested(stop)?;
+    let address = listeners.tcp_address();
+    shared.engine().cx.stats.tcp_port = address.map_or(0, |address| address.port());
+    tokio::task::spawn_local(Rc::clone(&shared).run_timers());
+    tokio::task::spawn_local(persist::run(Rc::clone(&shared)));
+    listeners.start(&shared);
+    on_ready(address);
+
+    tokio::select! {
+        () = stopped => {}
+        () = shared.shutdown.notified() => {}
+    }
+    tracing::info!("Shutting down");
+    let closed = persist::close(&shared);
+    // One more turn, so that replies already committed reach their sockets.
+    shared.engine().cx.shutdown = Some(crate::command::Shutdown);
+    shared.react();
+    tokio::task::yield_now().await;
+    closed
+}
+
+fn stop_requested(stop: Stop) -> Result<std::pin::Pin<Box<dyn Future<Output = ()>>>, ServerError> {
+    if let Stop::OnHandle(handle) = stop {
+        return Ok(Box::pin(async { drop(handle.await) }));
+    }
+    let listen = |kind| signal(kind).map_err(ServerError::from_io("handle signals"));
+    let (mut terminate, mut interrupt) =
+        (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
+    Ok(Box::pin(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    }))
+}

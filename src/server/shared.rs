@@ -1,0 +1,93 @@
+//! The engine as the runtime's tasks share it, and what must follow each call into it.
+
+use std::cell::{Cell, RefCell, RefMut};
+use std::rc::Rc;
+use std::task::Waker;
+
+use tokio::sync::Notify;
+
+use super::machine;
+use crate::client::ClientId;
+use crate::engine::Engine;
+use crate::time::MonotonicMs;
+
+pub struct Shared {
+    engine: RefCell<Engine>,
+    /// Each connection's task, by its client's ID.
+    wakers: RefCell<Vec<Option<Waker>>>,
+    /// Lent to whichever connection reads next, so that idle ones hold no buffer.
+    pub read_buffer: Cell<Vec<u8>>,
+    timer_set_for: Cell<MonotonicMs>,
+    timer: Notify,
+    /// There are records for the log. Its task runs after the connections that are now ready.
+    pub records: Notify,
+    pub shutdown: Notify,
+}
+
+impl Shared {
+    pub fn new(engine: Engine) -> Self {
+        Self {
+            engine: RefCell::new(engine),
+            wakers: RefCell::default(),
+            read_buffer: Cell::default(),
+            timer_set_for: Cell::new(0),
+            timer: Notify::new(),
+            records: Notify::new(),
+            shutdown: Notify::new(),
+        }
+    }
+
+    /// Never hold it over an `await`, and call [`Self::react`] after changing anything.
+    #[inline]
+    pub fn engine(&self) -> RefMut<'_, Engine> {
+        self.engine.borrow_mut()
+    }
+
+    pub fn set_waker(&self, id: ClientId, waker: Option<Waker>) {
+        let mut wakers = self.wakers.borrow_mut();
+        if wakers.len() <= id.0 {
+            wakers.resize(id.0 + 1, None);
+        }
+        wakers[id.0] = waker;
+    }
+
+    /// Wakes whichever tasks the engine now has work for.
+    pub fn react(&self) {
+        let mut engine = self.engine();
+        if engine.cx.db.commit.has_records() {
+            self.records.notify_one();
+        }
+        let wakers = self.wakers.borrow();
+        engine.cx.clients.take_woken(|id| {
+            wakers.get(id.0).into_iter().flatten().for_each(Waker::wake_by_ref);
+        });
+        let deadline = engine.next_deadline();
+        if deadline < self.timer_set_for.get() {
+            self.timer_set_for.set(deadline);
+            self.timer.notify_one();
+        }
+        if !engine.cx.db.garbage.is_empty() {
+            let garbage = std::mem::take(&mut engine.cx.db.garbage);
+            tokio::task::spawn_blocking(move || drop(garbage));
+        }
+        if engine.cx.shutdown.is_some() {
+            self.shutdown.notify_one();
+        }
+    }
+
+    pub async fn run_timers(self: Rc<Self>) {
+        loop {
+            let now = machine::now();
+            self.engine().tick(now);
+            let deadline = self.engine().next_deadline();
+            self.timer_set_for.set(deadline);
+            self.react();
+            if deadline <= now.monotonic {
+                tokio::task::yield_now().await;
+            } else {
+                let _ = tokio::time::timeout_at(machine::instant(deadline), self.timer.notified())
+                    .await;
+            }
+        }
+    }
+}
