@@ -1,0 +1,8 @@
+//! Tests against a running Redis 8.8: `REDIS_BIN=DIR VALKEY_BIN=DIR cargo test --test live`.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod differential;
+mod streams;
+mod transcripts;

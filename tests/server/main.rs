@@ -1,0 +1,6 @@
+//! Tests of the server from outside. They need no other program.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod transcripts;
