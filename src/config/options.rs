@@ -1,0 +1,217 @@
+//! The options that have an effect. Each row is a field, a flag, a file key and a `CONFIG` name.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use super::kinds::*;
+use super::table::{Change, Setting};
+use super::values::*;
+use super::{EventClasses, InertValues, MAX_DATABASES, PolicyRule, RetentionRule, UserLine};
+
+const INT: i128 = i32::MAX as i128;
+const LONG: i128 = i64::MAX as i128;
+const MEGABYTE: i128 = 1024 * 1024;
+
+/// A row reads `field: Type = "default", Kind, Change;` under its one-line description.
+macro_rules! options {
+    ($($section:literal { $(
+        #[doc = $about:literal]
+        $field:ident: $type:ty = $default:literal, $kind:expr, $change:ident;
+    )* })*) => {
+        #[derive(Clone)]
+        pub struct Config {
+            $($(#[doc = $about] pub $field: $type,)*)*
+            /// The file that the server was started with.
+            pub file: Option<PathBuf>,
+            pub users: Vec<UserLine>,
+            pub policy_rules: Vec<PolicyRule>,
+            pub retention_rules: Vec<RetentionRule>,
+            /// Whoever owns the process's log sets this, to follow `CONFIG SET loglevel`.
+            pub on_loglevel: fn(LogLevel),
+            pub(super) given: BTreeSet<&'static str>,
+            pub(super) inert: InertValues,
+        }
+
+        impl Default for Config {
+            fn default() -> Self {
+                Self {
+                    $($($field: $kind.parse($default.as_bytes()).expect("defaults are valid"),)*)*
+                    file: None,
+                    users: Vec::new(),
+                    policy_rules: Vec::new(),
+                    retention_rules: Vec::new(),
+                    on_loglevel: |_| {},
+                    given: BTreeSet::new(),
+                    inert: InertValues::new(),
+                }
+            }
+        }
+
+        pub(super) fn settings() -> Vec<Setting> {
+            vec![$($(Setting {
+                name: stringify!($field).replace('_', "-").leak(),
+                section: $section,
+                about: $about.trim(),
+                default: $default,
+                change: Change::$change,
+                takes_list: Kind::<$type>::takes_list(&$kind),
+                read: |_, config| $kind.show(&config.$field),
+                write: |_, config, text| $kind.update(&mut config.$field, text),
+            },)*)*]
+        }
+    };
+}
+
+options! {
+    "Network" {
+        /// Addresses to listen on. `*` and `::*` mean all; a leading `-` makes one optional.
+        bind: Vec<String> = "127.0.0.1 -::1", List, Start;
+        /// The TCP port. `auto` takes a free one and `0` none.
+        port: Port = "6379", PortNumber, Start;
+        /// A Unix socket to listen on as well.
+        unixsocket: Option<PathBuf> = "", File, Start;
+        /// The socket's mode, in octal. `0` leaves it to the umask.
+        unixsocketperm: u32 = "0", Mode, Start;
+        /// While the default user has no password, accept only local connections.
+        protected_mode: bool = "yes", YesNo, Live;
+        /// The most connections at one time.
+        maxclients: usize = "10000", Integer(1, u32::MAX as i128), Live;
+        /// Close a connection after this many idle seconds. `0` means never.
+        timeout: u64 = "0", Integer(0, INT), Live;
+        /// Seconds of silence before TCP keepalive probes. `0` means none.
+        tcp_keepalive: u64 = "300", Integer(0, INT), Live;
+        /// The queue of connections not yet accepted.
+        tcp_backlog: u32 = "511", Integer(0, INT), Start;
+    }
+    "Process" {
+        /// Go into the background once listening.
+        daemonize: bool = "no", YesNo, Start;
+        /// `systemd` or `auto` tells systemd when the server is ready.
+        supervised: Supervisor = "no", Choice, Start;
+        /// A file that holds the process ID while the server runs.
+        pidfile: Option<PathBuf> = "", File, Start;
+        /// A file to append the log to, in place of standard output.
+        logfile: Option<PathBuf> = "", File, Start;
+        /// `debug`, `verbose`, `notice`, `warning` or `nothing`.
+        loglevel: LogLevel = "notice", Choice, Live;
+        /// `text`, or `json` for one object a line.
+        log_format: LogFormat = "text", Choice, Start;
+        /// The number of databases.
+        databases: usize = "16", Integer(1, MAX_DATABASES as i128), Start;
+        /// The classes of keyspace events to publish, in Redis's letters.
+        notify_keyspace_events: EventClasses = "", Events, Live;
+        /// Allow `XRILL.CLOCK` and `XRILL.FAULT`.
+        test_controls: bool = "no", YesNo, Start;
+    }
+    "Persistence" {
+        /// The data folder. Giving it turns persistence on, unless `save` is empty.
+        dir: PathBuf = ".", Folder, Protected;
+        /// `yes` turns persistence on, whatever `dir` and `save` say.
+        appendonly: bool = "no", YesNo, Live;
+        /// When the log is synced to disk: `always`, `everysec` or `no`.
+        appendfsync: Fsync = "everysec", Choice, Live;
+        /// Giving any save points turns persistence on; `""` means memory only.
+        save: Vec<(u64, u64)> = "3600 1 300 100 60 10000", SavePoints, Live;
+        /// Take a snapshot once the log has grown by this share of the last. `0` means never.
+        auto_aof_rewrite_percentage: u64 = "100", Integer(0, INT), Live;
+        /// The smallest log that is worth a snapshot.
+        auto_aof_rewrite_min_size: u64 = "64mb", Size(0, LONG), Live;
+        /// The RDB file in `dir` that is imported at start and written by `SAVE`.
+        dbfilename: String = "dump.rdb", FileName, Protected;
+        /// Compress long strings in RDB files.
+        rdbcompression: bool = "yes", YesNo, Live;
+        /// The folder in `dir` that holds a Redis AOF to import.
+        appenddirname: String = "appendonlydir", FileName, Start;
+        /// The base name of that AOF's files.
+        appendfilename: String = "appendonly.aof", FileName, Start;
+        /// Import a Redis AOF even if its last command is cut short.
+        aof_load_truncated: bool = "yes", YesNo, Live;
+        /// On import, skip keys of types that xrill lacks instead of stopping.
+        import_skip_unsupported: bool = "no", YesNo, Start;
+    }
+    "Streams" {
+        /// The most entries in a block, the unit of `~` trimming. `0` means no limit.
+        stream_node_max_entries: u64 = "100", Integer(0, LONG), Live;
+        /// The most bytes in a block. `0` means no limit.
+        stream_node_max_bytes: u64 = "4096", Size(0, LONG), Live;
+        /// The seconds for which a new stream remembers an idempotent ID.
+        stream_idmp_duration: u64 = "100", Integer(1, 86_400), Live;
+        /// The idempotent IDs that a new stream remembers for each producer.
+        stream_idmp_maxsize: u64 = "100", Integer(1, 10_000), Live;
+    }
+    "Limits" {
+        /// Refuse commands that add data above this much memory. `0` means no cap.
+        maxmemory: usize = "0", Size(0, u64::MAX as i128), Live;
+        /// The longest argument.
+        proto_max_bulk_len: usize = "512mb", Size(MEGABYTE, LONG), Live;
+        /// Close a connection with this much input waiting.
+        client_query_buffer_limit: usize = "1gb", Size(MEGABYTE, LONG), Live;
+        /// For each class: unread bytes that close a connection at once, or after some seconds.
+        client_output_buffer_limit: OutputLimits =
+            "normal 0 0 0 replica 256mb 64mb 60 pubsub 32mb 8mb 60", BufferLimits, Live;
+        /// The milliseconds that a script runs before other clients get `BUSY`.
+        busy_reply_threshold: u64 = "5000", Integer(0, LONG), Live;
+        /// The memory that Lua may use.
+        script_memory_limit: usize = "1gb", Size(MEGABYTE, LONG), Live;
+    }
+    "Access" {
+        /// The default user's password.
+        requirepass: Vec<u8> = "", Bytes, Live;
+        /// A file of `user` lines, read at start and by `ACL LOAD` and written by `ACL SAVE`.
+        aclfile: Option<PathBuf> = "", File, Start;
+        /// A new user's channels: `resetchannels` or `allchannels`.
+        acl_pubsub_default: ChannelDefault = "resetchannels", Choice, Live;
+        /// The entries that `ACL LOG` keeps.
+        acllog_max_len: usize = "128", Integer(0, LONG), Live;
+    }
+    "TLS" {
+        /// The TLS port. `auto` takes a free one and `0` none.
+        tls_port: Port = "0", PortNumber, Start;
+        /// The server's certificate chain, in PEM.
+        tls_cert_file: Option<PathBuf> = "", File, Start;
+        /// Its private key, in PEM and not encrypted.
+        tls_key_file: Option<PathBuf> = "", File, Start;
+        /// The authorities that sign clients' certificates, in PEM.
+        tls_ca_cert_file: Option<PathBuf> = "", File, Start;
+        /// Whether clients need a certificate: `yes`, `no` or `optional`.
+        tls_auth_clients: ClientCertificates = "yes", Choice, Start;
+        /// `TLSv1.2`, `TLSv1.3` or both. Empty means both.
+        tls_protocols: Vec<String> = "", List, Start;
+        /// The milliseconds that a client has to finish its handshake.
+        tls_handshake_timeout: u64 = "10000", Integer(1, INT), Start;
+    }
+    "Monitoring" {
+        /// The port for the dashboard, `/metrics` and `/healthz`. `auto` takes a free one.
+        http_port: Port = "0", PortNumber, Start;
+        /// Host names, beside localhost and IP addresses, to serve while no password is set.
+        http_hosts: Vec<String> = "", List, Start;
+        /// The most series for streams and groups in `/metrics`.
+        metrics_max_series: usize = "10000", Integer(0, LONG), Live;
+        /// The microseconds from which a command enters `SLOWLOG`. `-1` means never.
+        slowlog_log_slower_than: i64 = "10000", Integer(-1, LONG), Live;
+        /// The entries that `SLOWLOG` keeps.
+        slowlog_max_len: usize = "128", Integer(0, LONG), Live;
+        /// The words of a command that `SLOWLOG` keeps.
+        slowlog_entry_max_argc: usize = "32", Integer(2, INT), Live;
+        /// The bytes of a word that `SLOWLOG` keeps.
+        slowlog_entry_max_string_len: usize = "128", Integer(1, LONG), Live;
+    }
+    "Encodings" {
+        /// The most fields of a hash that `OBJECT ENCODING` calls a listpack.
+        hash_max_listpack_entries: usize = "512", Integer(0, LONG), Live;
+        /// The longest field or value of such a hash.
+        hash_max_listpack_value: usize = "64", Size(0, LONG), Live;
+        /// The most items of a listpack list, or -1 to -5 for 4 to 64 KB.
+        list_max_listpack_size: i64 = "-2", Integer(-INT - 1, INT), Live;
+        /// The most members of an intset.
+        set_max_intset_entries: usize = "512", Integer(0, LONG), Live;
+        /// The most members of a listpack set.
+        set_max_listpack_entries: usize = "128", Integer(0, LONG), Live;
+        /// The longest member of such a set.
+        set_max_listpack_value: usize = "64", Integer(0, LONG), Live;
+        /// The most members of a listpack sorted set.
+        zset_max_listpack_entries: usize = "128", Integer(0, LONG), Live;
+        /// The longest member of such a sorted set.
+        zset_max_listpack_value: usize = "64", Size(0, LONG), Live;
+    }
+}

@@ -1,0 +1,85 @@
+//! Reads a TOML file: options under their usual names, then rules.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use toml::{Spanned, Value};
+
+use super::load::{ConfigError, Loader};
+use super::{PolicyRule, RetentionRule};
+
+#[derive(Deserialize)]
+struct Rules {
+    #[serde(default)]
+    policy: Vec<Spanned<PolicyRule>>,
+    #[serde(default)]
+    retention: Vec<Spanned<RetentionRule>>,
+}
+
+impl Loader {
+    pub(super) fn read_toml(&mut self, file: &str, text: &[u8]) -> Result<(), ConfigError> {
+        let place = |offset: usize| {
+            let line = text.iter().take(offset).filter(|byte| **byte == b'\n').count() + 1;
+            format!("{file}, line {line}")
+        };
+        let text = str::from_utf8(text)
+            .map_err(|error| ConfigError::at(&place(error.valid_up_to()), "TOML must be UTF-8"))?;
+        // The error's own display quotes the line, which may hold a password.
+        let located = |error: toml::de::Error| {
+            ConfigError::at(&place(error.span().map_or(0, |span| span.start)), error.message())
+        };
+        let options: BTreeMap<Spanned<String>, Value> = toml::from_str(text).map_err(located)?;
+        let rules: Rules = toml::from_str(text).map_err(located)?;
+
+        // A file's own rules come before those that it includes, since the first match wins.
+        for rule in rules.policy {
+            let invalid =
+                |why| ConfigError::at(&place(rule.span().start), format!("policy: {why}"));
+            rule.get_ref().validate().map_err(invalid)?;
+            self.config.policy_rules.push(rule.into_inner());
+        }
+        for rule in rules.retention {
+            let invalid =
+                |why| ConfigError::at(&place(rule.span().start), format!("retention: {why}"));
+            rule.get_ref().validate().map_err(invalid)?;
+            self.config.retention_rules.push(rule.into_inner());
+        }
+        let mut options: Vec<_> = options.into_iter().collect();
+        options.retain(|(name, _)| !matches!(&**name.get_ref(), "policy" | "retention"));
+        options.sort_by_key(|(name, _)| name.span().start);
+        options.iter().try_for_each(|(name, value)| {
+            self.apply_value(&place(name.span().start), name.get_ref(), value)
+        })
+    }
+
+    fn apply_value(&mut self, place: &str, name: &str, value: &Value) -> Result<(), ConfigError> {
+        let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+        let words = values.iter().map(|value| word(name, value)).collect::<Result<Vec<_>, _>>();
+        let words = words.map_err(|why| ConfigError::at(place, format!("{name}: {why}")))?;
+        // These are lines that a redis.conf repeats.
+        if name.eq_ignore_ascii_case("include") || name.eq_ignore_ascii_case("user") {
+            return words
+                .into_iter()
+                .try_for_each(|word| self.apply(place, name.as_bytes(), vec![word]));
+        }
+        let words = if words.is_empty() { vec![Vec::new()] } else { words };
+        self.apply(place, name.as_bytes(), words)
+    }
+}
+
+fn word(name: &str, value: &Value) -> Result<Vec<u8>, &'static str> {
+    // As a number, `0o770` and `504` would be one value, and `007` would lose its zeros.
+    let needs_text =
+        ["unixsocketperm", "requirepass"].iter().any(|it| name.eq_ignore_ascii_case(it));
+    match value {
+        Value::String(text) => Ok(text.clone().into_bytes()),
+        _ if needs_text => Err("write the value in quotes"),
+        Value::Integer(number) => Ok(number.to_string().into_bytes()),
+        Value::Boolean(true) => Ok(b"yes".to_vec()),
+        Value::Boolean(false) => Ok(b"no".to_vec()),
+        Value::Table(_) => {
+            Err("options go at the top; the only tables are [[policy]] and [[retention]]")
+        }
+        _ => Err("expected text, a whole number, true, false or a list of those"),
+    }
+}

@@ -1,0 +1,61 @@
+//! The types of options that are more than a number or a name.
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Port {
+    Off,
+    /// Whichever is free.
+    Auto,
+    Fixed(u16),
+}
+
+/// In unsent bytes. Zero means no limit.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct OutputLimit {
+    pub hard: usize,
+    pub soft: usize,
+    pub soft_seconds: u64,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct OutputLimits {
+    pub normal: OutputLimit,
+    pub replica: OutputLimit,
+    pub pubsub: OutputLimit,
+}
+
+pub trait Named: Copy + 'static {
+    const ALL: &[Self];
+
+    fn name(self) -> &'static str;
+}
+
+macro_rules! choices {
+    ($(#[$about:meta] $name:ident { $($variant:ident = $text:literal),* })*) => {$(
+        #[$about]
+        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        pub enum $name { $($variant),* }
+
+        impl Named for $name {
+            const ALL: &[Self] = &[$(Self::$variant),*];
+
+            fn name(self) -> &'static str {
+                match self { $(Self::$variant => $text),* }
+            }
+        }
+    )*};
+}
+
+choices! {
+    /// When the log is synced.
+    Fsync { EverySec = "everysec", Always = "always", No = "no" }
+    /// The least weighty messages that are logged.
+    LogLevel { Debug = "debug", Verbose = "verbose", Notice = "notice", Warning = "warning", Nothing = "nothing" }
+    /// The form of a log line.
+    LogFormat { Text = "text", Json = "json" }
+    /// Who is told that the server is ready.
+    Supervisor { Systemd = "systemd", Auto = "auto", No = "no" }
+    /// The channels that a new user may use.
+    ChannelDefault { All = "allchannels", None = "resetchannels" }
+    /// Whether a TLS client must show a certificate.
+    ClientCertificates { No = "no", Yes = "yes", Optional = "optional" }
+}
