@@ -1,0 +1,14 @@
+#!/usr/bin/env bash
+# The programs in examples/, which check their own results.
+source .ci/lib.sh
+cd examples
+
+run_examples() {
+    node stock-ticker/ticker.js
+    node stock-ticker/price-changes.js --expect reordered
+    node orders.js
+    node chat.js
+    python crash_recovery.py
+    python sensor_range.py
+}
+on_both_servers run_examples
