@@ -1,5 +1,7 @@
 //! The gauges of the process, handed to the engine so that it reads none by itself.
 
+use std::io;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -26,9 +28,12 @@ pub struct Host {
     pub stopwatch: fn() -> u64,
     pub usage: fn() -> Usage,
     pub memory: Arc<dyn MemoryGauge>,
+    /// These two are for the ACL file, which is small.
+    pub read_file: fn(&Path) -> io::Result<Vec<u8>>,
+    pub replace_file: fn(&Path, &[u8]) -> io::Result<()>,
 }
 
-/// A host whose gauges all read zero.
+/// A host whose gauges all read zero, and which has no files.
 impl Default for Host {
     fn default() -> Self {
         struct NoGauge;
@@ -40,6 +45,13 @@ impl Default for Host {
                 0
             }
         }
-        Self { seed: 0, stopwatch: || 0, usage: Usage::default, memory: Arc::new(NoGauge) }
+        Self {
+            seed: 0,
+            stopwatch: || 0,
+            usage: Usage::default,
+            memory: Arc::new(NoGauge),
+            read_file: |_| Err(io::ErrorKind::Unsupported.into()),
+            replace_file: |_, _| Err(io::ErrorKind::Unsupported.into()),
+        }
     }
 }

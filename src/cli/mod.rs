@@ -1,18 +1,56 @@
 //! The `xrill` program.
 
+mod daemon;
+mod help;
+mod logging;
+mod ping;
+mod serve;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
-use crate::config::Config;
-use crate::server::{self, Stop};
+use clap::{Arg, ArgAction, Command, value_parser};
+
+use crate::server;
+use crate::version::{REDIS_VERSION, XRILL_VERSION};
 
 /// The binary's entry. It is not part of the API.
 pub fn run(allocated_bytes: fn() -> usize) -> ExitCode {
-    tracing_subscriber::fmt().init();
     server::measure_memory_with(allocated_bytes);
-    let config = Config::from_args(std::env::args_os().skip(1)).map_err(|error| error.to_string());
-    let outcome = config
-        .and_then(|config| server::run(config, Stop::OnSignal, |_| ()).map_err(|error| error.0));
-    outcome
-        .inspect_err(|error| eprintln!("xrill: {error}"))
-        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    let matches = command().get_matches();
+    let outcome = match matches.subcommand() {
+        Some(("ping", matches)) => ping::run(matches).map(print),
+        _ => serve::run(matches.get_many("args").into_iter().flatten().cloned().collect()),
+    };
+    let Err(problem) = outcome else { return ExitCode::SUCCESS };
+    let _ = writeln!(io::stderr(), "xrill: {problem}");
+    ExitCode::FAILURE
+}
+
+/// A reader that has gone away is no failure of ours.
+fn print(report: String) {
+    let _ = writeln!(io::stdout(), "{}", report.trim_end());
+}
+
+fn command() -> Command {
+    // The options have Redis's grammar, any number of words each, so `config` reads them.
+    let options = Arg::new("args")
+        .num_args(0..)
+        .allow_hyphen_values(true)
+        .trailing_var_arg(true)
+        .value_parser(value_parser!(OsString))
+        .hide(true);
+    let version = Arg::new("version").long("version").short('v').short_alias('V');
+    Command::new("xrill")
+        .about(env!("CARGO_PKG_DESCRIPTION"))
+        // Launchers of redis-server choose their flags by the first number here.
+        .version(format!("server v={REDIS_VERSION} xrill_version={XRILL_VERSION}"))
+        .disable_version_flag(true)
+        .arg(version.action(ArgAction::Version).help("Print version"))
+        .override_usage("xrill [FILE] [--OPTION VALUE]... [-]\n       xrill <COMMAND>")
+        .after_help(help::text())
+        .args_conflicts_with_subcommands(true)
+        .arg(options)
+        .subcommand(ping::command())
 }

@@ -1,5 +1,107 @@
 //! `CONFIG`.
 
-use super::prelude::*;
+use std::collections::BTreeMap;
 
-pub const COMMANDS: &[Command] = &[];
+use super::prelude::*;
+use super::spec::Handler;
+use crate::config::{Change, Setting};
+use crate::glob;
+
+const fn row(name: &'static str, arity: i32, handler: Handler) -> Command {
+    Command::new(name, arity, handler).flags(&[Admin, NoScript, Loading, Stale])
+}
+
+pub const COMMANDS: &[Command] = &[
+    Command::container("config", "Reads and changes options."),
+    row("config|get", -3, get)
+        .doc("parameter [parameter ...]", "Gives the options that match these glob patterns."),
+    row("config|set", -4, set).doc(
+        "parameter value [parameter value ...]",
+        "Changes options until the server stops: all of them, or none.",
+    ),
+    row("config|resetstat", 2, reset_stats).doc("", "Sets the counters of INFO back to zero."),
+    row("config|rewrite", 2, rewrite)
+        .doc("", "Is refused: the configuration file is never written."),
+    Command::help("config|help"),
+];
+
+fn get(cx: &mut Context, args: &mut Args) -> Outcome {
+    // An exact name comes back in the caller's own letter case.
+    let mut found = BTreeMap::new();
+    for pattern in args {
+        if Setting::find(pattern).is_some() {
+            found.entry(pattern.to_ascii_lowercase()).or_insert(pattern);
+            continue;
+        }
+        let pattern = pattern.to_ascii_lowercase();
+        for name in Setting::names().map(str::as_bytes).filter(|name| glob::matches(&pattern, name))
+        {
+            found.entry(name.to_vec()).or_insert(name);
+        }
+    }
+    cx.reply.map(found.len());
+    for name in found.into_values() {
+        cx.reply.bulk(name);
+        cx.reply.bulk_or_null(Setting::find(name).map(|setting| setting.get(&cx.config)));
+    }
+    Ok(())
+}
+
+fn set(cx: &mut Context, args: &mut Args) -> Outcome {
+    let (pairs, []) = args.rest().as_chunks() else { return Err(CommandError::SYNTAX) };
+    let settings = (0..pairs.len()).map(|index| changeable(pairs[index][0], &pairs[..index]));
+    let settings = settings.collect::<Result<Vec<_>, _>>()?;
+    let mut changed = cx.config.clone();
+    for (setting, [name, value]) in settings.iter().zip(pairs) {
+        setting.set(&mut changed, value).map_err(|why| failure(name, &why))?;
+    }
+    cx.config = changed;
+    for setting in settings {
+        apply(cx, setting);
+    }
+    cx.reply.ok();
+    Ok(())
+}
+
+fn changeable(name: &[u8], earlier: &[[&[u8]; 2]]) -> Result<&'static Setting, CommandError> {
+    let setting = Setting::find(name).ok_or_else(|| {
+        let start = b"ERR Unknown option or number of arguments for CONFIG SET - '";
+        CommandError::from_parts(&[start, name, b"'"])
+    })?;
+    match setting.change {
+        Change::Start => Err(failure(name, "can't set immutable config")),
+        Change::Protected => Err(failure(name, "can't set protected config")),
+        Change::Live if earlier.iter().any(|[other, _]| other.eq_ignore_ascii_case(name)) => {
+            Err(failure(name, "duplicate parameter"))
+        }
+        Change::Live => Ok(setting),
+    }
+}
+
+fn failure(name: &[u8], why: &str) -> CommandError {
+    let start = b"ERR CONFIG SET failed (possibly related to argument '";
+    CommandError::from_parts(&[start, name, b"') - ", why.as_bytes()])
+}
+
+/// Most options are read where they are used. These few have to be passed on.
+fn apply(cx: &mut Context, setting: &Setting) {
+    match setting.name {
+        "requirepass" => cx.acl.require_password(&cx.config.requirepass),
+        "loglevel" => (cx.config.on_loglevel)(cx.config.loglevel),
+        name if setting.section.is_empty() => tracing::debug!("The option {name} has no effect"),
+        _ => {}
+    }
+}
+
+fn reset_stats(cx: &mut Context, _: &mut Args) -> Outcome {
+    cx.reset_stats();
+    cx.reply.ok();
+    Ok(())
+}
+
+fn rewrite(cx: &mut Context, _: &mut Args) -> Outcome {
+    Err(CommandError::err(match cx.config.file {
+        None => "The server is running without a config file",
+        Some(_) => "Rewriting config file: xrill never writes it; edit the file instead",
+    }))
+}

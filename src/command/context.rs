@@ -67,7 +67,7 @@ impl Context {
             reply: Reply::default(),
             caller: ClientId::INTERNAL,
             clients: Clients::default(),
-            acl: Acl::new(&config)?,
+            acl: super::acl::initial_users(&config, &host)?,
             config,
             host,
             clock: Clock::default(),

@@ -1,6 +1,6 @@
 //! The commands: one table, one dispatcher, and a file for each family.
 
-mod acl;
+pub mod acl;
 mod args;
 pub mod blocking;
 mod client;

@@ -6,9 +6,6 @@ use std::fmt::Write as _;
 use super::prelude::*;
 use super::spec::Handler;
 
-const SLOWLOG_WORDS: usize = 32;
-const SLOWLOG_WORD_BYTES: usize = 128;
-
 const fn row(name: &'static str, arity: i32, handler: Handler) -> Command {
     Command::new(name, arity, handler).flags(&[Admin, Loading, Stale])
 }
@@ -46,9 +43,15 @@ fn is_secret(command: &Command, argv: &[&[u8]], index: usize) -> bool {
         "auth" => index > 0,
         "hello" => follows(1, b"auth") || follows(2, b"auth"),
         "acl|setuser" => index > 1,
-        "config|set" => [&b"requirepass"[..], b"masterauth", b"masteruser", b"tls-key-file-pass"]
-            .iter()
-            .any(|option| follows(1, option)),
+        "config|set" => [
+            &b"requirepass"[..],
+            b"masterauth",
+            b"masteruser",
+            b"tls-key-file-pass",
+            b"tls-client-key-file-pass",
+        ]
+        .iter()
+        .any(|option| follows(1, option)),
         _ => false,
     }
 }
@@ -84,8 +87,10 @@ fn log_slow(cx: &mut Context, command: &Command, argv: &[&[u8]], microseconds: u
     if cx.wait.is_some() {
         return;
     }
-    let kept = if argv.len() > SLOWLOG_WORDS { SLOWLOG_WORDS - 1 } else { argv.len() };
-    let shorten = |word: &[u8]| match word.split_at_checked(SLOWLOG_WORD_BYTES) {
+    let most_words = cx.config.slowlog_entry_max_argc;
+    let kept = if argv.len() > most_words { most_words - 1 } else { argv.len() };
+    let shorten = |word: &[u8]| match word.split_at_checked(cx.config.slowlog_entry_max_string_len)
+    {
         Some((start, rest @ [_, ..])) => {
             [start, format!("... ({} more bytes)", rest.len()).as_bytes()].concat()
         }

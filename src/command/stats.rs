@@ -28,6 +28,8 @@ pub struct Totals {
     pub expired_fields: u64,
     pub query_limit_disconnections: u64,
     pub output_limit_disconnections: u64,
+    /// By `acl::Reason`.
+    pub access_denied: [u64; 4],
     pub peak_memory: usize,
     /// Commands, bytes in and bytes out, each for one second.
     pub rates: [u64; 3],

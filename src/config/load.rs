@@ -59,13 +59,6 @@ impl Config {
         loader.read_flags(flags)?;
         Ok(loader.finish())
     }
-
-    /// Whether a command line asks for standard input to be read.
-    pub fn reads_input(args: &[OsString]) -> bool {
-        let args: Vec<_> = args.iter().map(|arg| arg.as_bytes().to_vec()).collect();
-        let has_file = args.first().is_some_and(|first| !first.starts_with(b"-"));
-        without_dash(&args[usize::from(has_file)..]).is_some()
-    }
 }
 
 fn without_dash(flags: &[Vec<u8>]) -> Option<&[Vec<u8>]> {

@@ -17,7 +17,7 @@ mod values;
 use std::collections::BTreeMap;
 
 pub use events::EventClasses;
-pub use load::{ConfigError, directive_lines};
+pub use load::directive_lines;
 pub use options::Config;
 pub use rules::{PolicyRule, RetentionRule, RuleReferences};
 pub use table::{Change, Setting};

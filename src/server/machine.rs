@@ -1,5 +1,8 @@
 //! The machine's clocks and the process's gauges.
 
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::Path;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -26,5 +29,21 @@ pub fn host() -> Host {
         stopwatch: || START.elapsed().as_nanos() as u64,
         usage: Usage::default,
         memory: Arc::new(Gauge),
+        read_file: |path| std::fs::read(path),
+        replace_file,
     }
+}
+
+/// After a crash the file is the old one or the new, and it keeps its permissions.
+fn replace_file(path: &Path, content: &[u8]) -> io::Result<()> {
+    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+    let folder = path.parent().ok_or(io::ErrorKind::IsADirectory)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    if let Ok(old) = path.metadata() {
+        file.as_file().set_permissions(old.permissions())?;
+    }
+    file.write_all(content)?;
+    file.as_file().sync_all()?;
+    file.persist(&path)?;
+    File::open(folder)?.sync_all()
 }

@@ -1,0 +1,74 @@
+//! Going into the background, and telling whoever started us that we are ready.
+//!
+//! A daemon is this program run again. Its parent waits on its standard error, so a failed start
+//! still gives a message and a status, and a successful one returns only once it listens.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::unix::net::UnixDatagram;
+use std::process::{Command, Stdio};
+
+use crate::config::{Config, Supervisor};
+
+/// Set in the daemon's environment.
+const DAEMON_MARK: &str = "XRILL_IS_DAEMON";
+
+/// The daemon's last words to its parent.
+const READY: &str = "ready\n";
+
+pub fn is_daemon() -> bool {
+    std::env::var_os(DAEMON_MARK).is_some()
+}
+
+pub fn spawn(args: &[OsString], input: &[u8]) -> Result<(), String> {
+    let said = start(args, input).map_err(|error| format!("cannot daemonize: {error}"))?;
+    match said.trim_start_matches("xrill: ").trim_end() {
+        _ if said.ends_with(READY) => Ok(()),
+        "" => Err("the daemon ended before it was ready".to_owned()),
+        problem => Err(problem.to_owned()),
+    }
+}
+
+/// Gives what the daemon said before it closed its standard error.
+fn start(args: &[OsString], input: &[u8]) -> io::Result<String> {
+    let (mut said, to_parent) = io::pipe()?;
+    let mut daemon = Command::new(std::env::current_exe()?)
+        .args(args)
+        .env(DAEMON_MARK, "1")
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(to_parent)
+        .spawn()?;
+    daemon.stdin.take().map_or(Ok(()), |mut pipe| pipe.write_all(input))?;
+    let mut text = String::new();
+    said.read_to_string(&mut text).map(|_| text)
+}
+
+pub fn announce_ready(config: &Config) {
+    if let Err(error) = notify_systemd(config.supervised) {
+        tracing::warn!("Cannot tell systemd that the server is ready: {error}");
+    }
+    if config.daemonize
+        && let Err(error) = leave_parent(config)
+    {
+        tracing::warn!("Cannot leave the parent process: {error}");
+    }
+}
+
+fn notify_systemd(supervisor: Supervisor) -> io::Result<()> {
+    match (supervisor, std::env::var_os("NOTIFY_SOCKET")) {
+        (Supervisor::No, _) | (Supervisor::Auto, None) => Ok(()),
+        (Supervisor::Systemd, None) => Err(io::Error::other("NOTIFY_SOCKET is not set")),
+        (_, Some(socket)) => UnixDatagram::unbound()?.send_to(b"READY=1\n", socket).map(drop),
+    }
+}
+
+fn leave_parent(config: &Config) -> io::Result<()> {
+    let session = rustix::process::setsid();
+    let _ = io::stderr().write_all(READY.as_bytes());
+    // A panic's message then reaches the log file.
+    let target = config.logfile.clone().unwrap_or_else(|| "/dev/null".into());
+    rustix::stdio::dup2_stderr(File::options().append(true).open(target)?)?;
+    Ok(session.map(drop)?)
+}

@@ -1,0 +1,41 @@
+//! The names that a command rule may use.
+
+use crate::client::acl::Covered;
+use crate::command::spec::{Category, Command};
+use crate::command::table;
+
+/// Redis's commands that xrill lacks. A rule may name them, so that an ACL file carries over.
+const ABSENT: &str = "\
+    arcount ardel ardelrange arget argetrange argrep arinfo arinsert arlastitems arlen armget \
+    armset arnext arop arring arscan arseek arset asking bgrewriteaof bgsave bitcount bitfield \
+    bitfield_ro bitop bitpos client|caching client|getredir client|no-evict client|no-touch \
+    client|pause client|tracking client|trackinginfo client|unpause cluster debug dump \
+    expiretime failover function geoadd geodist geohash geopos georadius georadius_ro \
+    georadiusbymember georadiusbymember_ro geosearch geosearchstore getbit hotkeys lastsave \
+    latency lolwut memory|doctor memory|malloc-stats memory|purge memory|stats migrate module \
+    object pexpiretime pfadd pfcount pfdebug pfmerge pfselftest psync pttl readonly readwrite \
+    replconf replicaof restore restore-asking save script setbit slaveof sync trimslots ttl vadd \
+    vcard vdim vemb vgetattr vinfo vismember vlinks vrandmember vrange vrem vsetattr vsim wait \
+    waitaof";
+
+pub fn category(name: &[u8]) -> Option<impl Iterator<Item = &'static Command> + use<>> {
+    let category =
+        *Category::ALL.iter().find(|it| name.eq_ignore_ascii_case(it.name().as_bytes()))?;
+    Some(table::all().iter().filter(move |command| command.is_in(category)))
+}
+
+pub fn look_up(name: &[u8]) -> Option<Covered> {
+    if let Some(name) = name.strip_prefix(b"@") {
+        let rows = category(name)?.map(|command| command.index).collect();
+        return Some(Covered { rows, has_subcommands: false });
+    }
+    let Some(command) = table::by_name(name) else {
+        let is_named = |absent: &str| {
+            matches!(name.strip_prefix(absent.as_bytes()), Some([] | [b'|', b'a'..=b'z', ..]))
+        };
+        let is_absent = name.iter().all(u8::is_ascii_graphic) && ABSENT.split(' ').any(is_named);
+        return is_absent.then_some(Covered { rows: Vec::new(), has_subcommands: false });
+    };
+    let rows = table::subcommands_of(command.name).chain([command]).map(|row| row.index).collect();
+    Some(Covered { rows, has_subcommands: command.has_subcommands })
+}
