@@ -43,6 +43,7 @@ pub struct Context {
     pub outbox: Outbox,
     pub slowlog: SlowLog,
     pub faults: Faults,
+    pub log: crate::storage::Status,
     /// The clients with replies that wait for the log.
     pub held: Vec<ClientId>,
     /// The running command is inside `EXEC`.
@@ -80,6 +81,7 @@ impl Context {
             outbox: Outbox::default(),
             slowlog: SlowLog::default(),
             faults: Faults::default(),
+            log: Default::default(),
             held: Vec::new(),
             in_transaction: false,
             in_script: false,

@@ -18,7 +18,7 @@ mod keys;
 mod list;
 mod object;
 mod observe;
-mod persistence;
+pub mod persistence;
 mod pubsub;
 mod save;
 mod scan;

@@ -1,4 +1,7 @@
 //! Cuts the journal into numbered records, and tracks how many of them are safe to answer for.
+//!
+//! A record is all the whole commands since the log last took one, so a pipeline or a turn of many
+//! connections costs one checksum and one write.
 
 use super::Keyspace;
 
@@ -7,13 +10,20 @@ const KEPT_JOURNAL_BYTES: usize = 1024 * 1024;
 
 #[derive(Debug, Default)]
 pub struct Commit {
-    /// Where each record that the log has not yet taken ends in the journal.
-    ends: Vec<usize>,
+    /// How much of the journal belongs to finished commands.
+    sealed_bytes: usize,
     sealed: u64,
+    taken: u64,
     /// Replies leave once this reaches the record that they wait for.
     pub watermark: u64,
+    /// The last record known to be on disk.
+    pub synced: u64,
+    /// Until `synced` reaches this, the watermark follows syncs, whatever `appendfsync` says.
+    pub sync_demanded: u64,
     /// Why the log cannot be written. While set, writes and timers stop and reads do not wait.
     pub failure: Option<String>,
+    /// There is something new for whoever drives the log, who clears this.
+    pub needs_attention: bool,
 }
 
 impl Commit {
@@ -22,9 +32,9 @@ impl Commit {
         self.sealed
     }
 
-    /// Whether there are records that the log has not yet taken.
-    pub fn has_records(&self) -> bool {
-        !self.ends.is_empty()
+    /// Whether there is a record that the log has not yet taken.
+    pub fn has_record(&self) -> bool {
+        self.sealed > self.taken
     }
 
     /// The record that a reply made now must wait for.
@@ -32,42 +42,61 @@ impl Commit {
     pub fn awaited(&self) -> Option<u64> {
         (self.sealed > self.watermark && self.failure.is_none()).then_some(self.sealed)
     }
+
+    /// Makes the running command's reply wait until everything so far is on disk.
+    pub fn demand_sync(&mut self) {
+        self.open_record();
+        self.sync_demanded = self.sealed;
+    }
+
+    #[inline]
+    fn open_record(&mut self) {
+        self.sealed = self.taken + 1;
+        self.needs_attention = true;
+    }
 }
 
 impl Keyspace {
-    /// Records effects from now on. The next record is number `last_sequence + 1`.
-    pub fn start_recording(&mut self, last_sequence: u64) {
-        self.journal.bytes = Some(Vec::new());
-        self.commit =
-            Commit { sealed: last_sequence, watermark: last_sequence, ..Commit::default() };
+    pub fn is_recording(&self) -> bool {
+        self.journal.bytes.is_some()
     }
 
-    /// Drops any records not yet taken, and lets every reply go.
+    /// Records effects from now on. The next record is number `last + 1`.
+    pub fn start_recording(&mut self, last: u64) {
+        self.journal.bytes = Some(Vec::new());
+        self.commit = Commit {
+            sealed: last,
+            taken: last,
+            watermark: last,
+            synced: last,
+            ..Commit::default()
+        };
+    }
+
+    /// Drops any record not yet taken, and any failure.
     pub fn stop_recording(&mut self) {
         self.start_recording(self.commit.sealed);
         self.journal.bytes = None;
     }
 
-    /// Ends a record, if anything has changed since the last.
+    /// Ends a command, whose effects then go whole into the next record.
     #[inline]
     pub fn seal(&mut self) {
         let Some(bytes) = &self.journal.bytes else { return };
-        if bytes.len() > self.commit.ends.last().copied().unwrap_or(0) {
-            self.commit.ends.push(bytes.len());
-            self.commit.sealed += 1;
+        if bytes.len() > self.commit.sealed_bytes {
+            self.commit.sealed_bytes = bytes.len();
+            self.commit.open_record();
         }
     }
 
-    /// Hands over each sealed record with its sequence number, once.
-    pub fn take_records(&mut self, mut take: impl FnMut(u64, &[u8])) {
-        let Some(bytes) = &mut self.journal.bytes else { return };
-        let first = self.commit.sealed + 1 - self.commit.ends.len() as u64;
-        let mut start = 0;
-        for (sequence, end) in (first..).zip(self.commit.ends.drain(..)) {
-            take(sequence, &bytes[start..end]);
-            start = end;
-        }
-        bytes.drain(..start);
+    /// Hands over the next record, if there is one, with its sequence number.
+    pub fn take_record<R>(&mut self, take: impl FnOnce(u64, &[u8]) -> R) -> Option<R> {
+        let bytes = self.journal.bytes.as_mut().filter(|_| self.commit.has_record())?;
+        let length = std::mem::take(&mut self.commit.sealed_bytes);
+        self.commit.taken = self.commit.sealed;
+        let result = take(self.commit.taken, &bytes[..length]);
+        bytes.drain(..length);
         bytes.shrink_to(KEPT_JOURNAL_BYTES);
+        Some(result)
     }
 }

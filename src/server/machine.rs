@@ -15,7 +15,11 @@ static START: LazyLock<Instant> = LazyLock::new(Instant::now);
 #[inline]
 pub fn now() -> Moment {
     let unix = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    Moment { unix_micros: unix.as_micros() as u64, monotonic: START.elapsed().as_millis() as u64 }
+    Moment { unix_micros: unix.as_micros() as u64, monotonic: monotonic() }
+}
+
+pub fn monotonic() -> MonotonicMs {
+    START.elapsed().as_millis() as u64
 }
 
 pub fn instant(time: MonotonicMs) -> tokio::time::Instant {

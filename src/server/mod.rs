@@ -60,14 +60,14 @@ async fn serve(
     let listeners = Listeners::bind(&config)?;
     let engine = Engine::new(config, machine::host(), machine::now()).map_err(ServerError)?;
     let shared = Rc::new(Shared::new(engine));
-    persist::open(&shared)?;
+    let storage = persist::open(&shared)?;
 
     // Until here a signal's default action ends a long load, which has changed nothing.
     let stopped = stop_requested(stop)?;
     let address = listeners.tcp_address();
     shared.engine().cx.stats.tcp_port = address.map_or(0, |address| address.port());
     tokio::task::spawn_local(Rc::clone(&shared).run_timers());
-    tokio::task::spawn_local(persist::run(Rc::clone(&shared)));
+    let persisting = tokio::task::spawn_local(persist::run(Rc::clone(&shared), storage));
     listeners.start(&shared);
     on_ready(address);
 
@@ -76,9 +76,10 @@ async fn serve(
         () = shared.shutdown.notified() => {}
     }
     tracing::info!("Shutting down");
-    let closed = persist::close(&shared);
-    // One more turn, so that replies already committed reach their sockets.
     shared.engine().cx.shutdown = Some(crate::command::Shutdown);
+    shared.records.notify_one();
+    let closed = persisting.await.map_err(|error| ServerError(error.to_string()))?;
+    // One more turn, so that replies already committed reach their sockets.
     shared.react();
     tokio::task::yield_now().await;
     closed

@@ -19,7 +19,7 @@ pub struct Shared {
     pub read_buffer: Cell<Vec<u8>>,
     timer_set_for: Cell<MonotonicMs>,
     timer: Notify,
-    /// There are records for the log. Its task runs after the connections that are now ready.
+    /// There is work for the log. Its task runs after the connections that are now ready.
     pub records: Notify,
     pub shutdown: Notify,
 }
@@ -54,7 +54,7 @@ impl Shared {
     /// Wakes whichever tasks the engine now has work for.
     pub fn react(&self) {
         let mut engine = self.engine();
-        if engine.cx.db.commit.has_records() {
+        if engine.cx.db.commit.needs_attention {
             self.records.notify_one();
         }
         let wakers = self.wakers.borrow();

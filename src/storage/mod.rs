@@ -1,1 +1,31 @@
-//! The effect log, snapshots and recovery.
+//! The data folder: a manifest, the snapshot that it names and the logs that follow the snapshot.
+//! docs/format.md specifies the bytes.
+
+mod check;
+mod disk;
+mod error;
+mod folder;
+mod format;
+#[cfg(any(test, fuzzing))]
+mod fuzz;
+mod log;
+mod manifest;
+#[cfg(any(test, fuzzing))]
+pub mod memory;
+mod reader;
+mod recovery;
+mod snapshot;
+mod status;
+#[cfg(test)]
+mod tests;
+
+pub use check::check;
+pub use disk::{Disk, RealDisk};
+pub use error::StorageError;
+pub use folder::{Folder, NewLog, SnapshotError};
+#[cfg(fuzzing)]
+pub use fuzz::read_untrusted;
+pub use log::{Log, Position};
+pub use manifest::holds_data;
+pub use recovery::recover;
+pub use status::Status;

@@ -1,0 +1,163 @@
+//! `xrill check`: verifies a folder, and with `--repair` keeps what comes before the damage.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::disk::{Access, Disk, RealDisk};
+use super::folder::Folder;
+use super::format::{FileId, FileKind};
+use super::log::Position;
+use super::manifest::{Manifest, data_files};
+use super::reader::Reader;
+use super::recovery::Replay;
+use super::{StorageError, snapshot};
+use crate::codec::Damaged;
+use crate::keyspace::Keyspace;
+
+const COPY_BYTES: u64 = 1024 * 1024;
+
+/// Gives a report for the operator if the folder is sound, or has been made so.
+pub fn check(dir: &Path, repair: bool) -> Result<String, StorageError> {
+    check_disk(Arc::new(RealDisk::new(dir)), repair)
+}
+
+pub(super) fn check_disk(disk: Arc<dyn Disk>, repair: bool) -> Result<String, StorageError> {
+    // Locking would make a folder that is not there.
+    data_files(&*disk)?;
+    disk.lock().map_err(StorageError::on_folder("lock", &*disk))?;
+    match verify(&*disk) {
+        Err(fault) if repair => mend(disk, &fault.loss().ok_or(fault)?),
+        verdict => verdict,
+    }
+}
+
+fn verify(disk: &dyn Disk) -> Result<String, StorageError> {
+    let manifest = Manifest::read(disk)?;
+    let manifest = manifest.ok_or_else(|| StorageError::NoData(disk.path().to_owned()))?;
+    let (mut replay, mut keyspace) = (Replay::new(disk, &manifest), Keyspace::new(1));
+    replay.check_headers()?;
+    replay.run(&mut |payload| keyspace.replay(payload))?;
+    let contents = describe(&keyspace, replay.position);
+    let mut report = format!("{} is sound: {contents}.", disk.path().display());
+    if let Some(tail) = replay.torn_tail {
+        report += &format!("\nThe next start will cut off a torn tail: {tail}.");
+    }
+    Ok(report)
+}
+
+fn describe(keyspace: &Keyspace, position: Position) -> String {
+    let keys: usize = keyspace.databases().iter().map(|database| database.keys().len()).sum();
+    format!("{keys} keys, as of record {}", position.sequence)
+}
+
+fn mend(disk: Arc<dyn Disk>, fault: &str) -> Result<String, StorageError> {
+    let manifest = match Manifest::read(&*disk) {
+        Ok(Some(manifest)) => manifest,
+        Err(error) if error.loss().is_none() => return Err(error),
+        _ => infer_manifest(&*disk)?,
+    };
+    for file in manifest.files() {
+        if let Err(newer @ StorageError::Newer { .. }) =
+            Reader::open(&*disk, file).and_then(|mut reader| reader.salt())
+        {
+            return Err(newer);
+        }
+    }
+    let (keyspace, position, dropped) = salvage(&*disk, &manifest)?;
+    let prefix = keep_originals(&*disk)?;
+    let position = Position { epoch: position.epoch.saturating_add(1), ..position };
+    let mut folder = Folder::claimed(Arc::clone(&disk), manifest)?;
+    folder.start_over(keyspace.freeze(), position).map_err(|error| error.cause)?;
+    Ok(format!(
+        "{fault}.\nKept {}.\nDropped {dropped}.\nThe original files are kept as {}*.",
+        describe(&keyspace, position),
+        disk.path().join(prefix).display(),
+    ))
+}
+
+/// The newest snapshot that is whole, or else the oldest file, and every log from there on.
+fn infer_manifest(disk: &dyn Disk) -> Result<Manifest, StorageError> {
+    let files = data_files(disk)?;
+    let salt = files.iter().rev().find_map(|&file| Reader::open(disk, file).ok()?.salt().ok());
+    let salt = salt.unwrap_or_default();
+    let is_whole = |&&file: &&FileId| {
+        let read = |mut reader| snapshot::read(&mut reader, salt, &mut |_| Ok(()));
+        file.kind == FileKind::Snapshot && Reader::open(disk, file).and_then(read).is_ok()
+    };
+    let first = files.iter().rfind(is_whole).or(files.first()).map_or(1, |file| file.number);
+    let later = files.iter().filter(|file| file.kind == FileKind::Log && file.number > first);
+    Ok(Manifest {
+        salt,
+        logs: std::iter::once(first).chain(later.map(|file| file.number)).collect(),
+    })
+}
+
+/// Gives the state before the first fault, and words for what is left out.
+fn salvage(
+    disk: &dyn Disk,
+    manifest: &Manifest,
+) -> Result<(Keyspace, Position, String), StorageError> {
+    // A record that fails half way leaves part of itself behind, so a first pass only counts.
+    let (mut trial, mut sound_records) = (Keyspace::new(1), 0_u64);
+    let mut replay = Replay::new(disk, manifest);
+    let outcome = replay.run(&mut |payload| trial.replay(payload).map(|()| sound_records += 1));
+    let dropped = match (outcome, &replay.torn_tail) {
+        (Ok(()), None) => "nothing".to_owned(),
+        (Ok(()), Some(tail)) => format!("a torn tail: {tail}"),
+        (Err(StorageError::Damaged { path, offset, .. }), _) => {
+            describe_rest(disk, manifest, &path, offset)
+        }
+        (Err(StorageError::Missing(path)), _) => describe_rest(disk, manifest, &path, 0),
+        (Err(error), _) => return Err(error),
+    };
+    drop(trial);
+    let mut keyspace = Keyspace::new(1);
+    let outcome = Replay::new(disk, manifest).run(&mut |payload| {
+        sound_records = sound_records.checked_sub(1).ok_or(Damaged("the first pass ended here"))?;
+        keyspace.replay(payload)
+    });
+    match outcome {
+        Err(error) if error.loss().is_none() => Err(error),
+        _ => Ok((keyspace, replay.position, dropped)),
+    }
+}
+
+/// Lists the bytes from `offset` of the file at `path` to the end of the last log.
+fn describe_rest(disk: &dyn Disk, manifest: &Manifest, path: &Path, mut offset: u64) -> String {
+    let rest = manifest.files().skip_while(|file| !path.ends_with(file.name()));
+    let parts = rest.map(|file| {
+        let (name, from) = (file.name(), std::mem::take(&mut offset));
+        let Ok(reader) = Reader::open(disk, file) else { return format!("all that {name} held") };
+        let bytes = reader.size.saturating_sub(from);
+        let is_cut_snapshot = file.kind == FileKind::Snapshot;
+        let warning = if is_cut_snapshot { " (the last key kept may be incomplete)" } else { "" };
+        format!("{bytes} bytes of {name} from offset {from}{warning}")
+    });
+    parts.collect::<Vec<_>>().join(", ")
+}
+
+/// Copies every file to a name that the server leaves alone, and gives those names' prefix.
+fn keep_originals(disk: &dyn Disk) -> Result<String, StorageError> {
+    let names = disk.list().map_err(StorageError::on_folder("list", disk))?;
+    let mut prefixes = (1..).map(|repair| format!("before-repair-{repair}."));
+    let is_unused = |prefix: &String| !names.iter().any(|name| name.starts_with(prefix));
+    let prefix = prefixes.find(is_unused).expect("a folder holds finitely many names");
+    let is_ours =
+        |name: &&String| FileId::of_data_file(name).is_some() || **name == FileId::MANIFEST.name();
+    for name in names.iter().filter(is_ours) {
+        let copied = copy(disk, name, &format!("{prefix}{name}"));
+        copied.map_err(StorageError::on_file("keep a copy of", disk, name))?;
+    }
+    Ok(prefix)
+}
+
+fn copy(disk: &dyn Disk, from: &str, to: &str) -> std::io::Result<()> {
+    let (source, target) = (disk.open(from, Access::Read)?, disk.open(to, Access::Create)?);
+    let (size, mut buffer) = (source.size()?, Vec::new());
+    for offset in (0..size).step_by(COPY_BYTES as usize) {
+        buffer.resize((size - offset).min(COPY_BYTES) as usize, 0);
+        source.read_exact_at(&mut buffer, offset)?;
+        target.append_all([&buffer])?;
+    }
+    target.sync()
+}

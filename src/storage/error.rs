@@ -1,0 +1,65 @@
+//! Why a folder cannot be used, and what its operator should do.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::disk::Disk;
+use super::format::VERSION;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StorageError {
+    #[error("cannot {doing} {}: {cause}", path.display())]
+    Io { doing: &'static str, path: PathBuf, cause: io::Error },
+    #[error("{} is locked by another xrill process. Stop that one, or give this one another dir", .0.display())]
+    Locked(PathBuf),
+    #[error("{} holds no xrill data", .0.display())]
+    NoData(PathBuf),
+    #[error("{} already holds xrill data, which this server has not loaded", .0.display())]
+    Occupied(PathBuf),
+    #[error("{} is missing. {}", .0.display(), advice(.0))]
+    Missing(PathBuf),
+    #[error("{} is damaged at offset {offset}: {what}. {}", path.display(), advice(path))]
+    Damaged { path: PathBuf, offset: u64, what: &'static str },
+    #[error(
+        "{} has format version {version}, and this xrill reads version {VERSION}. Use a newer xrill",
+        path.display()
+    )]
+    Newer { path: PathBuf, version: u32 },
+}
+
+fn advice(file: &Path) -> String {
+    let folder = file.parent().unwrap_or(file).display();
+    format!("Restore a backup, or run `xrill check {folder} --repair` to keep what can be read")
+}
+
+impl StorageError {
+    /// For `map_err`, on an operation on one file.
+    pub(super) fn on_file(
+        doing: &'static str,
+        disk: &dyn Disk,
+        name: &str,
+    ) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::Io { doing, path: disk.path().join(name), cause }
+    }
+
+    pub(super) fn on_folder(
+        doing: &'static str,
+        disk: &dyn Disk,
+    ) -> impl FnOnce(io::Error) -> Self {
+        move |cause| match cause.kind() {
+            io::ErrorKind::WouldBlock => Self::Locked(disk.path().to_owned()),
+            _ => Self::Io { doing, path: disk.path().to_owned(), cause },
+        }
+    }
+
+    /// What was lost, without the advice, if it is a fault that a repair deals with.
+    pub(super) fn loss(&self) -> Option<String> {
+        match self {
+            Self::Missing(path) => Some(format!("{} is missing", path.display())),
+            Self::Damaged { path, offset, what } => {
+                Some(format!("{} is damaged at offset {offset}: {what}", path.display()))
+            }
+            _ => None,
+        }
+    }
+}

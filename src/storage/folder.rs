@@ -1,0 +1,152 @@
+//! The slow changes to a folder: adding a log, and replacing old files with a snapshot. A crash
+//! at any step leaves a folder that loads.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use super::disk::{Access, Disk, File};
+use super::format::FileId;
+use super::log::Position;
+use super::manifest::{Manifest, data_files, holds_data};
+use super::{StorageError, snapshot};
+use crate::keyspace::Frozen;
+
+pub struct Folder {
+    disk: Arc<dyn Disk>,
+    /// The last manifest known to be on disk. Its files are never removed.
+    manifest: Manifest,
+    /// Whether this process has locked the folder and owns what is in it.
+    is_claimed: bool,
+    /// No number is used twice, because a manifest whose commit failed may still name it.
+    last_number: u64,
+}
+
+/// An empty log, on disk.
+pub struct NewLog {
+    pub(super) file: Arc<dyn File>,
+    pub(super) salt: u32,
+}
+
+#[derive(Debug)]
+pub struct SnapshotError {
+    pub cause: StorageError,
+    /// The new manifest may have replaced the old.
+    pub may_have_committed: bool,
+}
+
+impl From<StorageError> for SnapshotError {
+    fn from(cause: StorageError) -> Self {
+        Self { cause, may_have_committed: false }
+    }
+}
+
+impl Folder {
+    /// A folder that is not touched until [`Self::start_over`]. `salt` should be random.
+    pub fn unclaimed(disk: Arc<dyn Disk>, salt: u32) -> Self {
+        let manifest = Manifest { salt, logs: Vec::new() };
+        Self { disk, manifest, is_claimed: false, last_number: 0 }
+    }
+
+    /// A locked folder whose manifest has been read.
+    pub(super) fn claimed(disk: Arc<dyn Disk>, manifest: Manifest) -> Result<Self, StorageError> {
+        let present = data_files(&*disk)?.into_iter().map(|file| file.number);
+        let last_number = present.max().unwrap_or(0);
+        Ok(Self { disk, manifest, is_claimed: true, last_number })
+    }
+
+    /// Adds an empty log after the others. Records may still go to the one before it.
+    pub fn add_log(&mut self) -> Result<NewLog, StorageError> {
+        self.last_number += 1;
+        let mut manifest = self.manifest.clone();
+        manifest.logs.push(self.last_number);
+        let drafted = self.create_log().and_then(|log| manifest.draft(&*self.disk).map(|()| log));
+        let log = drafted.inspect_err(|_| self.remove(FileId::log(self.last_number)))?;
+        Manifest::commit_draft(&*self.disk)?;
+        self.manifest = manifest;
+        Ok(log)
+    }
+
+    /// Replaces all that precedes the log last added with `state`, which must be the state at that
+    /// log's start. Gives the snapshot's size.
+    pub fn compact(
+        &mut self,
+        state: Frozen,
+        position: Position,
+        cancelled: &AtomicBool,
+    ) -> Result<u64, SnapshotError> {
+        let (disk, salt) = (&*self.disk, self.manifest.salt);
+        let id = FileId::snapshot(self.last_number);
+        let manifest = Manifest { salt, logs: vec![id.number] };
+        let written = snapshot::write(disk, (id, salt), &state, position, cancelled);
+        drop(state);
+        let size = written
+            .map_err(StorageError::on_file("write", disk, &id.name()))
+            .and_then(|size| manifest.draft(disk).map(|()| size))
+            .inspect_err(|_| self.remove(id))?;
+        Manifest::commit_draft(disk)
+            .map_err(|cause| SnapshotError { cause, may_have_committed: true })?;
+        self.manifest = manifest;
+        self.remove_unlisted();
+        Ok(size)
+    }
+
+    /// Replaces everything with `state` and an empty log, without relying on any log before it.
+    /// Gives that log and the snapshot's size.
+    pub fn start_over(
+        &mut self,
+        state: Frozen,
+        position: Position,
+    ) -> Result<(NewLog, u64), SnapshotError> {
+        self.claim()?;
+        self.last_number += 1;
+        let outcome = self
+            .create_log()
+            .map_err(SnapshotError::from)
+            .and_then(|log| Ok((log, self.compact(state, position, &AtomicBool::new(false))?)));
+        if outcome.as_ref().is_err_and(|error| !error.may_have_committed) {
+            self.remove(FileId::log(self.last_number));
+        }
+        outcome
+    }
+
+    /// An empty manifest goes first, so that data files without one always mean that it was lost.
+    fn claim(&mut self) -> Result<(), StorageError> {
+        if self.is_claimed {
+            return Ok(());
+        }
+        let disk = &*self.disk;
+        disk.lock().map_err(StorageError::on_folder("lock", disk))?;
+        if holds_data(disk)? {
+            return Err(StorageError::Occupied(disk.path().to_owned()));
+        }
+        self.manifest.draft(disk)?;
+        Manifest::commit_draft(disk)?;
+        self.is_claimed = true;
+        self.remove_unlisted();
+        Ok(())
+    }
+
+    fn create_log(&self) -> Result<NewLog, StorageError> {
+        let (id, salt) = (FileId::log(self.last_number), self.manifest.salt);
+        let created = self.disk.open(&id.name(), Access::Create).and_then(|file| {
+            file.append_all([&id.header(salt)])?;
+            file.sync()?;
+            Ok(NewLog { file, salt })
+        });
+        created.map_err(StorageError::on_file("write", &*self.disk, &id.name()))
+    }
+
+    /// The manifest must be synced.
+    pub(super) fn remove_unlisted(&self) {
+        let files = data_files(&*self.disk).unwrap_or_default().into_iter();
+        let is_listed = |file: &FileId| self.manifest.files().any(|listed| listed == *file);
+        files.filter(|file| !is_listed(file)).for_each(|file| self.remove(file));
+    }
+
+    /// A file that stays does no harm, and the next snapshot or start tries again.
+    fn remove(&self, file: FileId) {
+        if let Err(error) = self.disk.remove(&file.name()) {
+            tracing::debug!("Cannot remove {}: {error}", file.name());
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! The entry point for fuzzing the readers.
+
+use std::sync::Arc;
+
+use super::format::{FileId, RecordHeader, Stamp};
+use super::memory::MemoryDisk;
+use crate::keyspace::Keyspace;
+
+const SALT: u32 = 0;
+
+/// Recovers from `bytes` as the records of a snapshot, then as those of a log, then as the payload
+/// of a record whose checksums hold. Whatever loads must make a snapshot that loads.
+pub fn read_untrusted(bytes: &[u8]) {
+    let (empty_snapshot, framed) = (record(&[]), record(bytes));
+    for (snapshot, log) in [(bytes, &[][..]), (&empty_snapshot, bytes), (&empty_snapshot, &framed)]
+    {
+        let manifest = record(&[1]);
+        let files = [
+            (FileId::MANIFEST, &*manifest),
+            (FileId::snapshot(1), snapshot),
+            (FileId::log(1), log),
+        ];
+        let files = files.map(|(id, records)| (id.name(), [&id.header(SALT), records].concat()));
+        let mut keyspace = Keyspace::new(1);
+        if super::recover(Arc::new(MemoryDisk::holding(files.into())), &mut keyspace).is_ok() {
+            let mut copy = Keyspace::new(1);
+            let mut replay = |payload: &[u8]| copy.replay(payload).map_err(std::io::Error::other);
+            keyspace.freeze().rebuild(&mut replay).expect("a snapshot of what has loaded loads");
+        }
+    }
+}
+
+fn record(payload: &[u8]) -> Vec<u8> {
+    let stamp = Stamp { sequence: 1, synced: 0, epoch: 1 };
+    [&RecordHeader::encode(stamp, payload, SALT), payload].concat()
+}

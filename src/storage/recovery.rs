@@ -1,0 +1,196 @@
+//! Loads a folder, and tells a torn tail from damage.
+
+use std::io;
+use std::sync::Arc;
+
+use super::disk::{Access, Disk, File};
+use super::folder::{Folder, NewLog};
+use super::format::{FILE_HEADER_BYTES, FileId};
+use super::log::{Log, Position};
+use super::manifest::Manifest;
+use super::reader::{Next, Reader};
+use super::{StorageError, snapshot};
+use crate::codec::Damaged;
+use crate::keyspace::Keyspace;
+
+pub struct Recovered {
+    pub folder: Folder,
+    pub log: Log,
+    pub snapshot_bytes: u64,
+}
+
+/// Locks the folder and replays it into `keyspace`. `None` if it holds no data. It needs no free
+/// space, and changes nothing in a folder that it refuses.
+pub fn recover(
+    disk: Arc<dyn Disk>,
+    keyspace: &mut Keyspace,
+) -> Result<Option<Recovered>, StorageError> {
+    disk.lock().map_err(StorageError::on_folder("lock", &*disk))?;
+    let Some(manifest) = Manifest::read(&*disk)? else { return Ok(None) };
+    let mut replay = Replay::new(&*disk, &manifest);
+    replay.check_headers()?;
+    replay.run(&mut |payload| keyspace.replay(payload))?;
+    if let Some(tail) = &replay.torn_tail {
+        tracing::warn!("Cutting off a torn tail: {tail}");
+    }
+    let (file, bytes) = replay.settle()?;
+    let Replay { position, vouched, snapshot_bytes, .. } = replay;
+    let position = Position { epoch: position.epoch.saturating_add(1), ..position };
+    let log = Log::new(NewLog { file, salt: manifest.salt }, position).resumed(bytes, vouched);
+    let folder = Folder::claimed(disk, manifest)?;
+    folder.remove_unlisted();
+    Ok(Some(Recovered { folder, log, snapshot_bytes }))
+}
+
+/// The end of the logs that was being written when the process or the machine stopped.
+#[derive(Debug)]
+pub struct TornTail {
+    pub log: u64,
+    pub offset: u64,
+    what: &'static str,
+    bytes: u64,
+    /// Those past the break, which had not been synced either.
+    whole_records: u64,
+}
+
+impl std::fmt::Display for TornTail {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let Self { offset, what, bytes, whole_records, .. } = self;
+        write!(
+            out,
+            "{bytes} bytes from offset {offset} of {}, where {what}",
+            FileId::log(self.log).name()
+        )?;
+        if *whole_records > 0 {
+            write!(out, "; {whole_records} whole records follow, none known to have been synced")?;
+        }
+        Ok(())
+    }
+}
+
+/// One pass over a manifest's files. After an error, its fields say how far it came.
+pub struct Replay<'a> {
+    disk: &'a dyn Disk,
+    manifest: &'a Manifest,
+    pub position: Position,
+    vouched: u64,
+    pub snapshot_bytes: u64,
+    pub torn_tail: Option<TornTail>,
+}
+
+type Apply<'a> = &'a mut dyn FnMut(&[u8]) -> Result<(), Damaged>;
+
+impl<'a> Replay<'a> {
+    /// The manifest must name some files.
+    pub fn new(disk: &'a dyn Disk, manifest: &'a Manifest) -> Self {
+        let position = Position::default();
+        Self { disk, manifest, position, vouched: 0, snapshot_bytes: 0, torn_tail: None }
+    }
+
+    /// Finds a missing, foreign or newer file before any time is spent on loading.
+    pub fn check_headers(&self) -> Result<(), StorageError> {
+        let check = |file| Reader::open(self.disk, file)?.expect_salt(self.manifest.salt);
+        self.manifest.files().try_for_each(check)
+    }
+
+    pub fn run(&mut self, apply: Apply) -> Result<(), StorageError> {
+        let logs = &self.manifest.logs;
+        let mut reader = Reader::open(self.disk, FileId::snapshot(logs[0]))?;
+        self.position = snapshot::read(&mut reader, self.manifest.salt, apply)?;
+        (self.snapshot_bytes, self.vouched) = (reader.size, self.position.sequence);
+        for (index, &number) in logs.iter().enumerate() {
+            let mut reader = Reader::open(self.disk, FileId::log(number))?;
+            if let Some(what) = self.replay_log(&mut reader, apply)? {
+                self.torn_tail = Some(self.judge_break(reader, what, &logs[index..])?);
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives why it stopped short of the file's end, if it did.
+    fn replay_log(
+        &mut self,
+        reader: &mut Reader,
+        apply: Apply,
+    ) -> Result<Option<&'static str>, StorageError> {
+        loop {
+            let (stamp, payload) = match reader.next(self.manifest.salt)? {
+                Next::Record(stamp, payload) => (stamp, payload),
+                Next::Broken(what) => return Ok(Some(what)),
+                Next::End => return Ok(None),
+            };
+            let only_vouches = payload.is_empty() && stamp.sequence == self.position.sequence;
+            let follows = only_vouches || stamp.sequence == self.position.sequence + 1;
+            if !follows || stamp.epoch < self.position.epoch {
+                // A power cut can take the end of one log and spare the start of the next.
+                const GAP: &str = "a record is out of sequence";
+                let is_first = reader.offset == FILE_HEADER_BYTES as u64;
+                let is_torn = is_first && !follows && stamp.synced <= self.position.sequence;
+                return if is_torn { Ok(Some(GAP)) } else { Err(reader.damage(GAP)) };
+            }
+            apply(payload).map_err(|Damaged(what)| reader.damage(what))?;
+            self.position = Position { sequence: stamp.sequence, epoch: stamp.epoch };
+            self.vouched = stamp.synced;
+        }
+    }
+
+    /// A break is damage if any later record says that what belongs there had been synced.
+    /// `logs` starts with the one that `reader` has stopped in.
+    fn judge_break(
+        &self,
+        reader: Reader,
+        what: &'static str,
+        logs: &[u64],
+    ) -> Result<TornTail, StorageError> {
+        let damage = reader.damage(what);
+        let mut tail =
+            TornTail { log: logs[0], offset: reader.offset, what, bytes: 0, whole_records: 0 };
+        let later = logs[1..].iter().map(|&number| Reader::open(self.disk, FileId::log(number)));
+        for reader in std::iter::once(Ok(reader)).chain(later) {
+            let mut reader = reader?;
+            tail.bytes += reader.size.saturating_sub(reader.offset.max(FILE_HEADER_BYTES as u64));
+            loop {
+                match reader.next(self.manifest.salt)? {
+                    Next::Record(stamp, _) if stamp.synced > self.position.sequence => {
+                        return Err(damage);
+                    }
+                    Next::Record(_, payload) => {
+                        tail.whole_records += u64::from(!payload.is_empty())
+                    }
+                    Next::Broken(_) => {}
+                    Next::End => break,
+                }
+            }
+        }
+        Ok(tail)
+    }
+
+    /// Cuts off any torn tail and syncs the rest, which a killed process may have left in the page
+    /// cache. Gives the last log and the size of them all.
+    fn settle(&self) -> Result<(Arc<dyn File>, u64), StorageError> {
+        self.disk.sync().map_err(StorageError::on_folder("sync", self.disk))?;
+        let (mut last, mut bytes) = (None, 0);
+        // Newest first, so that a crash on the way still leaves a torn tail.
+        for &number in self.manifest.logs.iter().rev() {
+            let name = FileId::log(number).name();
+            let settled = self.settle_log(number, &name);
+            let (file, size) = settled.map_err(StorageError::on_file("write", self.disk, &name))?;
+            last.get_or_insert(file);
+            bytes += size;
+        }
+        Ok((last.expect("a manifest that was replayed names a log"), bytes))
+    }
+
+    fn settle_log(&self, number: u64, name: &str) -> io::Result<(Arc<dyn File>, u64)> {
+        let file = self.disk.open(name, Access::Append)?;
+        match &self.torn_tail {
+            Some(tail) if number == tail.log => file.truncate(tail.offset)?,
+            Some(tail) if number > tail.log => file.truncate(FILE_HEADER_BYTES as u64)?,
+            _ => {}
+        }
+        file.sync()?;
+        let size = file.size()?;
+        Ok((file, size))
+    }
+}

@@ -1,0 +1,69 @@
+//! A snapshot: records numbered from 1 that rebuild the keyspace, then an empty one.
+
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::StorageError;
+use super::disk::{Access, Disk};
+use super::format::{FileId, RecordHeader, Stamp};
+use super::log::Position;
+use super::reader::{Next, Reader};
+use crate::codec::Damaged;
+use crate::keyspace::Frozen;
+
+/// Syncing as it goes keeps the log's own syncs from queueing behind the whole snapshot.
+const SYNC_BYTES: usize = 8 * 1024 * 1024;
+
+/// Writes and syncs the state as of `position`, and gives the file's size.
+pub fn write(
+    disk: &dyn Disk,
+    (id, salt): (FileId, u32),
+    state: &Frozen,
+    position: Position,
+    cancelled: &AtomicBool,
+) -> io::Result<u64> {
+    let file = disk.open(&id.name(), Access::Create)?;
+    file.append_all([&id.header(salt)])?;
+    let mut stamp = Stamp { sequence: 0, synced: position.sequence, epoch: position.epoch };
+    let mut unsynced = 0;
+    let mut write_record = |payload: &[u8]| {
+        if cancelled.load(Ordering::Relaxed) {
+            return Err(io::Error::other("the server is stopping"));
+        }
+        stamp.sequence += 1;
+        file.append_all([&RecordHeader::encode(stamp, payload, salt), payload])?;
+        unsynced += payload.len();
+        if unsynced >= SYNC_BYTES || payload.is_empty() {
+            unsynced = 0;
+            file.sync()?;
+        }
+        Ok(())
+    };
+    state.rebuild(&mut write_record)?;
+    write_record(&[])?;
+    file.size()
+}
+
+/// Applies each record, and gives the position that the logs go on from.
+pub fn read(
+    reader: &mut Reader,
+    salt: u32,
+    apply: &mut dyn FnMut(&[u8]) -> Result<(), Damaged>,
+) -> Result<Position, StorageError> {
+    let mut expected = 0;
+    loop {
+        expected += 1;
+        let applied = match reader.next(salt)? {
+            Next::Record(stamp, _) if stamp.sequence != expected => {
+                Err(Damaged("a record is out of sequence"))
+            }
+            Next::Record(stamp, []) => {
+                return Ok(Position { sequence: stamp.synced, epoch: stamp.epoch });
+            }
+            Next::Record(_, payload) => apply(payload),
+            Next::Broken(what) => Err(Damaged(what)),
+            Next::End => Err(Damaged("the snapshot ends early")),
+        };
+        applied.map_err(|Damaged(what)| reader.damage(what))?;
+    }
+}

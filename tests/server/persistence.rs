@@ -1,0 +1,288 @@
+//! What survives a restart, a kill and a failing disk.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use rustix::process::{Pid, Resource, Rlimit, prlimit};
+use tempfile::{TempDir, tempdir};
+
+use crate::support::{Client, Process, wait_until};
+
+fn text(dir: &TempDir) -> &str {
+    dir.path().to_str().unwrap()
+}
+
+fn start(dir: &TempDir, flags: &[&str]) -> Process {
+    Process::xrill(&[&["--dir", text(dir)], flags].concat())
+}
+
+/// Whether the program succeeded, and all that it said. It must end by itself.
+fn run(arguments: &[&str]) -> (bool, String) {
+    let mut command = Command::new(Process::XRILL);
+    let mut child = command.args(arguments).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let deadline = std::time::Instant::now() + std::time::Duration::from_secs(20);
+    while child.try_wait().unwrap().is_none() && std::time::Instant::now() < deadline {
+        std::thread::sleep(std::time::Duration::from_millis(5));
+    }
+    child.kill().unwrap();
+    let output = child.wait_with_output().unwrap();
+    assert!(output.status.code().is_some(), "{arguments:?} did not end");
+    (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+}
+
+#[track_caller]
+fn refusal(dir: &TempDir, flags: &[&str]) -> String {
+    let (succeeded, said) = run(&[&["--port", "auto", "--dir", text(dir)], flags].concat());
+    assert!(!succeeded, "{said}");
+    said
+}
+
+fn files(dir: &Path, extension: &str) -> Vec<PathBuf> {
+    let paths = std::fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
+    paths.filter(|path| path.to_str().unwrap().ends_with(extension)).collect()
+}
+
+fn edit_log(dir: &TempDir, edit: impl FnOnce(&mut Vec<u8>)) {
+    let [log] = &files(dir.path(), ".log")[..] else { panic!("there should be one log") };
+    let mut bytes = std::fs::read(log).unwrap();
+    edit(&mut bytes);
+    std::fs::write(log, bytes).unwrap();
+}
+
+fn snapshot(client: &mut Client) {
+    assert_eq!(client.call("BGREWRITEAOF"), "Background append only file rewriting started");
+    wait_until("the snapshot ends", || client.info("aof_rewrite_in_progress") == "0");
+    assert_eq!(client.info("aof_last_bgrewrite_status"), "ok");
+}
+
+#[test]
+fn a_kill_loses_nothing_in_any_mode() {
+    for mode in ["always", "everysec", "no"] {
+        let dir = tempdir().unwrap();
+        let server = start(&dir, &["--appendfsync", mode]);
+        let mut client = server.client();
+        client.run(
+            "SELECT 3\nXADD s 1 f a\nXADD s 2 f b\nXADD s 3 f c\nXDEL s 3\nXGROUP CREATE s g 0
+             XREADGROUP GROUP g ann STREAMS s >\nXCLAIM s g bo 0 2\nEXPIRE s 1000",
+        );
+        let state = |client: &mut Client| ["XINFO STREAM s FULL", "PEXPIRETIME s"].map(|query| client.call(query));
+        let before = state(&mut client);
+        drop(server);
+        let server = start(&dir, &[]);
+        let mut client = server.client();
+        client.run("SELECT 3");
+        assert_eq!(state(&mut client), before, "{mode}");
+    }
+}
+
+/// Adds pairs of entries in transactions until the server dies, and gives those confirmed.
+fn add_until_killed(mut client: Client, writer: String) -> Vec<String> {
+    let mut confirmed = Vec::new();
+    loop {
+        let value = format!("{writer}-{}", confirmed.len());
+        let request = format!("MULTI\r\nXADD a * v {value}\r\nXADD b * v {value}\r\nEXEC\r\n");
+        let sent = std::io::Write::write_all(&mut client.socket(), request.as_bytes());
+        match (0..4).try_fold(None, |_, _| client.try_read().map(Some)) {
+            Ok(Some(reply)) if sent.is_ok() => assert_eq!(reply.items().len(), 2, "{reply}"),
+            _ => return confirmed,
+        }
+        confirmed.push(value);
+    }
+}
+
+#[test]
+fn kills_under_load_during_snapshots_lose_nothing_and_split_no_transaction() {
+    let (dir, mut confirmed) = (tempdir().unwrap(), BTreeSet::new());
+    let eager = ["--auto-aof-rewrite-min-size", "1", "--auto-aof-rewrite-percentage", "1"];
+    for (round, mode) in ["always", "everysec", "no"].repeat(2).into_iter().enumerate() {
+        let server = start(&dir, &[&eager[..], &["--appendfsync", mode]].concat());
+        let mut client = server.client();
+        let writers = [0, 1, 2, 3].map(|writer| {
+            let client = server.client();
+            std::thread::spawn(move || add_until_killed(client, format!("{round}-{writer}")))
+        });
+        wait_until("snapshots have run", || client.info_number("aof_rewrites") > 2);
+        drop(server);
+        confirmed.extend(writers.into_iter().flat_map(|writer| writer.join().unwrap()));
+    }
+    let server = start(&dir, &[]);
+    let [a, b] = ["a", "b"].map(|key| {
+        let entries = server.client().call(&format!("XRANGE {key} - +"));
+        entries.items().iter().map(|entry| entry.items()[1].items()[1].text()).collect::<BTreeSet<_>>()
+    });
+    assert!(!confirmed.is_empty() && a.is_superset(&confirmed));
+    assert_eq!(a, b);
+}
+
+#[test]
+fn a_snapshot_replaces_the_old_files() {
+    let dir = tempdir().unwrap();
+    let server = start(&dir, &[]);
+    let mut client = server.client();
+    (0..200).for_each(|_| client.run("XADD s MAXLEN 5 * f v"));
+    let before = client.info_number("aof_current_size");
+    snapshot(&mut client);
+    let sizes = [".log", ".snapshot"].map(|kind| files(dir.path(), kind)).concat();
+    let sizes: Vec<_> = sizes.iter().map(|file| file.metadata().unwrap().len()).collect();
+    assert!(sizes.len() == 2 && sizes.iter().sum::<u64>() < before / 10, "{sizes:?}");
+    assert!(server.stop().success());
+    assert_eq!(start(&dir, &[]).client().call("XLEN s"), "5");
+}
+
+#[test]
+fn ids_keep_rising_when_the_clock_is_behind_the_stream() {
+    let dir = tempdir().unwrap();
+    start(&dir, &[]).client().run("XADD s 99999999999999-7 f v\nXTRIM s MAXLEN 0");
+    assert_eq!(start(&dir, &[]).client().call("XADD s * f v"), "\"99999999999999-8\"");
+}
+
+#[test]
+fn a_server_that_is_not_asked_to_persist_writes_no_file() {
+    for flags in [&[][..], &["--dir", ".", "--save", ""]] {
+        let mut server = Process::xrill(flags);
+        let mut client = server.client();
+        client.run("XADD s * f v");
+        assert!(client.call("BGREWRITEAOF").is_error() && client.call("WAITAOF 1 0 0").is_error());
+        client.send("SHUTDOWN");
+        assert!(server.wait().success() && server.log().contains("memory only"));
+        assert_eq!(files(server.folder(), ""), [] as [PathBuf; 0]);
+    }
+}
+
+#[test]
+fn a_folder_in_use_or_about_to_be_ignored_is_refused() {
+    let dir = tempdir().unwrap();
+    let server = start(&dir, &[]);
+    server.client().run("SELECT 9\nXADD s * f v");
+    assert!(refusal(&dir, &[]).contains("is locked by another xrill"));
+    drop(server);
+    assert!(refusal(&dir, &["--save", ""]).contains("holds xrill data"));
+    assert!(refusal(&dir, &["--databases", "4"]).contains("set databases to 10 or more"));
+    std::fs::remove_file(&files(dir.path(), ".log")[0]).unwrap();
+    assert!(refusal(&dir, &[]).contains("xrill-00000001.log is missing"));
+}
+
+#[test]
+fn a_torn_tail_is_cut_off_with_a_log_line() {
+    let dir = tempdir().unwrap();
+    start(&dir, &[]).client().run("XADD s 1 f v");
+    edit_log(&dir, |bytes| bytes.extend([0; 5000]));
+    let server = start(&dir, &[]);
+    assert!(server.log().contains("torn tail: 5000 bytes"), "{}", server.log());
+    server.client().run("XADD s 2 f v");
+    drop(server);
+    assert_eq!(start(&dir, &[]).client().call("XLEN s"), "2");
+}
+
+#[test]
+fn damage_stops_the_start_until_it_is_repaired() {
+    let dir = tempdir().unwrap();
+    start(&dir, &["--appendfsync", "always"]).client().run("XADD s 1 f v\nXADD s 2 f target");
+    assert!(run(&["check", text(&dir)]).0);
+    edit_log(&dir, |bytes| {
+        let at = bytes.windows(6).position(|word| word == b"target").unwrap();
+        bytes[at] ^= 1;
+    });
+    let said = refusal(&dir, &[]);
+    assert!(said.contains("xrill-00000001.log is damaged at offset") && said.contains("--repair"));
+    assert!(!run(&["check", text(&dir)]).0);
+    let (succeeded, said) = run(&["check", text(&dir), "--repair"]);
+    assert!(succeeded && said.contains("Dropped") && said.contains("before-repair-1."), "{said}");
+    assert_eq!(start(&dir, &[]).client().call("XLEN s"), "1");
+    assert!(dir.path().join("before-repair-1.xrill-00000001.log").exists());
+}
+
+/// Gives how many entries were confirmed before the first refusal.
+fn fill_the_log(client: &mut Client, add: &str) -> i64 {
+    let add = format!("{add} f {}", "v".repeat(3000));
+    let confirmed = (0..200).take_while(|_| !client.call(&add).is_error()).count();
+    let refused = client.call(&add).to_string();
+    assert!(refused.starts_with("-MISCONF") && refused.contains("File too large"), "{refused}");
+    assert_eq!(client.info("aof_last_write_status"), "err");
+    confirmed as i64
+}
+
+#[test]
+fn the_file_size_limit_refuses_writes_until_it_is_raised() {
+    for mode in ["always", "everysec"] {
+        let dir = tempdir().unwrap();
+        let flags = ["--dir", text(&dir), "--appendfsync", mode];
+        let server = Process::xrill_limited("-S -f 200", &flags);
+        let confirmed = fill_the_log(&mut server.client(), "XADD s *");
+        assert!(server.client().call("XLEN s").integer() >= confirmed);
+        drop(server);
+
+        let server = Process::xrill_limited("-S -f 200", &flags);
+        let mut client = server.client();
+        assert_eq!(client.call("XLEN s").integer(), confirmed);
+        fill_the_log(&mut client, "XADD s *");
+        let unlimited = Rlimit { current: None, maximum: None };
+        prlimit(Pid::from_raw(server.id() as i32), Resource::Fsize, unlimited).unwrap();
+        wait_until("writes are accepted", || !client.call("XADD s * f v").is_error());
+        let length = client.call("XLEN s");
+        drop(server);
+        assert_eq!(start(&dir, &[]).client().call("XLEN s"), length);
+    }
+}
+
+#[test]
+fn a_snapshot_frees_a_log_that_cannot_grow() {
+    let dir = tempdir().unwrap();
+    let server = Process::xrill_limited("-f 200", &["--dir", text(&dir)]);
+    let mut client = server.client();
+    fill_the_log(&mut client, "XADD s MAXLEN 2 *");
+    snapshot(&mut client);
+    client.run("XADD s * f v");
+    drop(server);
+    assert_eq!(start(&dir, &[]).client().call("XLEN s"), "3");
+}
+
+#[test]
+fn config_set_starts_and_stops_persisting() {
+    let dir = tempdir().unwrap();
+    let server = start(&dir, &["--save", ""]);
+    server.client().run("XADD s 1 f v\nCONFIG SET appendonly yes");
+    drop(server);
+
+    let server = start(&dir, &["--save", "", "--appendonly", "yes"]);
+    let mut client = server.client();
+    client.run("XADD s 2 f v\nCONFIG SET appendonly no\nXADD s 3 f v");
+    assert_eq!(client.info("aof_enabled"), "0");
+    client.run("CONFIG SET appendonly yes\nXADD s 4 f v\nCONFIG SET appendonly no\nXADD s 5 f v");
+    drop(server);
+    assert_eq!(start(&dir, &[]).client().call("XLEN s"), "4");
+}
+
+#[test]
+fn config_set_does_not_overwrite_another_servers_data() {
+    let dir = tempdir().unwrap();
+    let late = start(&dir, &["--save", ""]);
+    start(&dir, &[]).client().run("XADD s 1 f v");
+    let mut client = late.client();
+    assert!(client.call("CONFIG SET appendonly yes").to_string().contains("already holds xrill data"));
+    client.run("CONFIG SET appendonly no");
+    wait_until("writes are accepted", || !client.call("XADD t * f v").is_error());
+    drop(late);
+    assert_eq!(start(&dir, &[]).client().call("KEYS *"), "[\"s\"]");
+}
+
+#[test]
+fn wait_and_waitaof_answer_as_a_server_without_replicas() {
+    let dir = tempdir().unwrap();
+    let server = start(&dir, &["--appendfsync", "no"]);
+    let mut client = server.client();
+    client.run("XADD s * f v\nXADD s * f v");
+    for (command, reply) in [
+        ("WAITAOF 1 0 0", "[1, 0]"),
+        ("WAITAOF 0 0 0", "[1, 0]"),
+        ("WAITAOF 1 1 5", "[1, 0]"),
+        ("WAIT 0 0", "0"),
+        ("WAIT 1 5", "0"),
+        ("WAIT 1 -1", "-ERR timeout is negative"),
+        ("WAIT 1 9223372036854775807", "-ERR timeout is out of range"),
+        ("WAITAOF 2 0 0", "-ERR value is out of range, value must between 0 and 1"),
+    ] {
+        assert_eq!(client.call(command), reply, "{command}");
+    }
+}
