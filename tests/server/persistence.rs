@@ -20,7 +20,8 @@ fn start(dir: &TempDir, flags: &[&str]) -> Process {
 /// Whether the program succeeded, and all that it said. It must end by itself.
 fn run(arguments: &[&str]) -> (bool, String) {
     let mut command = Command::new(Process::XRILL);
-    let mut child = command.args(arguments).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut child =
+        command.args(arguments).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     let deadline = std::time::Instant::now() + std::time::Duration::from_secs(20);
     while child.try_wait().unwrap().is_none() && std::time::Instant::now() < deadline {
         std::thread::sleep(std::time::Duration::from_millis(5));
@@ -66,7 +67,9 @@ fn a_kill_loses_nothing_in_any_mode() {
             "SELECT 3\nXADD s 1 f a\nXADD s 2 f b\nXADD s 3 f c\nXDEL s 3\nXGROUP CREATE s g 0
              XREADGROUP GROUP g ann STREAMS s >\nXCLAIM s g bo 0 2\nEXPIRE s 1000",
         );
-        let state = |client: &mut Client| ["XINFO STREAM s FULL", "PEXPIRETIME s"].map(|query| client.call(query));
+        let state = |client: &mut Client| {
+            ["XINFO STREAM s FULL", "PEXPIRETIME s"].map(|query| client.call(query))
+        };
         let before = state(&mut client);
         drop(server);
         let server = start(&dir, &[]);
@@ -109,7 +112,11 @@ fn kills_under_load_during_snapshots_lose_nothing_and_split_no_transaction() {
     let server = start(&dir, &[]);
     let [a, b] = ["a", "b"].map(|key| {
         let entries = server.client().call(&format!("XRANGE {key} - +"));
-        entries.items().iter().map(|entry| entry.items()[1].items()[1].text()).collect::<BTreeSet<_>>()
+        entries
+            .items()
+            .iter()
+            .map(|entry| entry.items()[1].items()[1].text())
+            .collect::<BTreeSet<_>>()
     });
     assert!(!confirmed.is_empty() && a.is_superset(&confirmed));
     assert_eq!(a, b);
@@ -260,7 +267,9 @@ fn config_set_does_not_overwrite_another_servers_data() {
     let late = start(&dir, &["--save", ""]);
     start(&dir, &[]).client().run("XADD s 1 f v");
     let mut client = late.client();
-    assert!(client.call("CONFIG SET appendonly yes").to_string().contains("already holds xrill data"));
+    assert!(
+        client.call("CONFIG SET appendonly yes").to_string().contains("already holds xrill data")
+    );
     client.run("CONFIG SET appendonly no");
     wait_until("writes are accepted", || !client.call("XADD t * f v").is_error());
     drop(late);
