@@ -4,4 +4,7 @@
 mod support;
 
 mod persistence;
+mod layers;
+mod protocol;
+mod streams;
 mod transcripts;
