@@ -1,13 +1,11 @@
 use std::process::ExitCode;
 
-use tikv_jemalloc_ctl::{epoch, stats};
+use cap::Cap;
+use tikv_jemallocator::Jemalloc;
 
+/// `Cap` only counts: `maxmemory` refuses commands, never allocations.
 #[global_allocator]
-static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
-
-fn allocated_bytes() -> usize {
-    epoch::advance().and_then(|_| stats::allocated::read()).expect("jemalloc keeps statistics")
-}
+static ALLOCATOR: Cap<Jemalloc> = Cap::new(Jemalloc, usize::MAX);
 
 fn main() -> ExitCode {
     // After a panic the state may be half changed, and must not be served or snapshotted.
@@ -16,5 +14,5 @@ fn main() -> ExitCode {
         report(panic);
         std::process::abort();
     }));
-    xrill::run_program(allocated_bytes)
+    xrill::run_program(|| ALLOCATOR.allocated())
 }

@@ -201,6 +201,6 @@ impl Context {
 
     #[inline]
     pub fn is_out_of_memory(&self) -> bool {
-        self.config.maxmemory != 0 && self.host.memory.counted() > self.config.maxmemory
+        self.config.maxmemory != 0 && (self.host.allocated_bytes)() > self.config.maxmemory
     }
 }

@@ -28,6 +28,10 @@ pub fn process(cx: &mut Context, argv: &[&[u8]], lua_may_run: bool) -> Verdict {
             if !lua_may_run && runs_lua(cx, command) {
                 return Verdict::NeedsLua;
             }
+            if cx.is_out_of_memory() && waits_for_memory(cx, command) {
+                blocking::pause(cx, 0);
+                return Verdict::Later;
+            }
             cx.client_mut().last_command = Some(command.name);
             if let Err(error) = admit(cx, command, argv) {
                 refuse(cx, Some(command), &error);
@@ -60,6 +64,15 @@ fn runs_lua(cx: &Context, command: &Command) -> bool {
         Some(transaction) => transaction.runs_lua && command.name == "exec",
     };
     runs && cx.busy.is_none()
+}
+
+/// What is queued for freeing does not count toward `maxmemory`. Its size is not known until it is
+/// freed, so a command that would be refused waits for that.
+#[cold]
+fn waits_for_memory(cx: &Context, command: &Command) -> bool {
+    let may_add =
+        command.has(Flag::DenyOom) || command.has(Flag::RunsLua) || command.name == "exec";
+    may_add && cx.db.garbage.pending() > 0
 }
 
 /// The checks on a connection's request, in the order that Redis makes them.

@@ -120,7 +120,7 @@ fn memory(cx: &mut Context, out: &mut Fields) {
     out.add("maxmemory_policy", "noeviction");
     out.add("mem_fragmentation_ratio", format_args!("{:.2}", ratio(resident, used)));
     out.add("mem_fragmentation_bytes", resident as i64 - used as i64);
-    out.add("mem_not_counted_for_evict", used.saturating_sub(cx.host.memory.counted()));
+    out.add("lazyfree_pending_objects", cx.db.garbage.pending());
 }
 
 fn persistence(cx: &mut Context, out: &mut Fields) {

@@ -94,7 +94,7 @@ impl super::Context {
 
     /// The bytes now allocated, which also brings the peak up to date.
     pub fn measure_memory(&mut self) -> usize {
-        let used = self.host.memory.used();
+        let used = (self.host.allocated_bytes)();
         self.stats.totals.peak_memory = self.stats.totals.peak_memory.max(used);
         used
     }

@@ -5,6 +5,7 @@ mod database;
 mod edit;
 mod effects;
 mod frozen;
+mod garbage;
 mod signals;
 mod timers;
 mod value;
@@ -16,6 +17,7 @@ pub use commit::Commit;
 pub use database::{Database, Slot};
 pub use edit::Edit;
 pub use frozen::Frozen;
+pub use garbage::Garbage;
 pub use signals::{Signal, Signals};
 pub use timers::Due;
 use triomphe::Arc;
@@ -40,9 +42,6 @@ pub enum Expiry {
     At(UnixMs),
 }
 
-/// Something removed that is too large to free on the executor's thread.
-pub type Garbage = Box<dyn Send>;
-
 #[derive(Debug, Default)]
 pub struct KeyCounters {
     pub hits: Cell<u64>,
@@ -64,7 +63,7 @@ pub struct Keyspace {
     vacated: Vec<Name>,
     pub commit: Commit,
     pub signals: Signals,
-    pub garbage: Vec<Garbage>,
+    pub garbage: Garbage,
     pub counters: KeyCounters,
 }
 
@@ -81,7 +80,7 @@ impl Keyspace {
             vacated: Vec::new(),
             commit: Commit::default(),
             signals: Signals::default(),
-            garbage: Vec::new(),
+            garbage: Garbage::default(),
             counters: KeyCounters::default(),
         }
     }

@@ -3,14 +3,17 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
-use std::sync::{Arc, LazyLock};
+use std::sync::{LazyLock, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 
-use super::memory::Gauge;
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::{TimeVal, TimeValLike};
+
 use crate::host::{Host, Usage};
 use crate::time::{Moment, MonotonicMs};
 
 static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+static ALLOCATED_BYTES: OnceLock<fn() -> usize> = OnceLock::new();
 
 #[inline]
 pub fn now() -> Moment {
@@ -27,14 +30,31 @@ pub fn instant(time: MonotonicMs) -> tokio::time::Instant {
     (*START + Duration::from_millis(time.min(CENTURY_MS))).into()
 }
 
+/// Only the binary chooses the allocator, so only it can count. An embedded server goes by the
+/// process's resident memory.
+pub fn measure_memory_with(allocated_bytes: fn() -> usize) {
+    ALLOCATED_BYTES.get_or_init(|| allocated_bytes);
+}
+
+fn resident_bytes() -> usize {
+    memory_stats::memory_stats().map_or(0, |stats| stats.physical_mem)
+}
+
+fn usage() -> Usage {
+    let used = getrusage(UsageWho::RUSAGE_SELF).expect("a process may ask about itself");
+    let duration = |time: TimeVal| Duration::from_micros(time.num_microseconds().unsigned_abs());
+    let (user, system) = (duration(used.user_time()), duration(used.system_time()));
+    Usage { user, system, resident_bytes: resident_bytes() }
+}
+
 pub fn host() -> Host {
     Host {
         seed: fastrand::u64(..),
         stopwatch: || START.elapsed().as_nanos() as u64,
-        usage: Usage::default,
-        memory: Arc::new(Gauge),
         read_file: |path| std::fs::read(path),
         replace_file,
+        usage,
+        allocated_bytes: ALLOCATED_BYTES.get().copied().unwrap_or(resident_bytes),
     }
 }
 

@@ -1,9 +1,9 @@
 //! The I/O around the engine: sockets, clocks, signals and threads.
 
 mod connection;
+mod descriptors;
 mod listen;
 mod machine;
-mod memory;
 mod persist;
 mod script_thread;
 mod shared;
@@ -17,7 +17,7 @@ use tokio::sync::oneshot;
 use crate::config::Config;
 use crate::engine::Engine;
 use listen::Listeners;
-pub use memory::measure_memory_with;
+pub use machine::measure_memory_with;
 use shared::Shared;
 
 /// Why the server could not start, or could not stop cleanly, in words for its operator.
@@ -53,10 +53,14 @@ pub fn run(
 }
 
 async fn serve(
-    config: Config,
+    mut config: Config,
     stop: Stop,
     on_ready: impl FnOnce(Option<SocketAddr>),
 ) -> Result<(), ServerError> {
+    // An embedded server leaves its host's limits alone.
+    if matches!(stop, Stop::OnSignal) {
+        descriptors::make_room(&mut config.maxclients)?;
+    }
     let listeners = Listeners::bind(&config)?;
     let engine = Engine::new(config, machine::host(), machine::now()).map_err(ServerError)?;
     let shared = Rc::new(Shared::new(engine));

@@ -66,8 +66,7 @@ impl Shared {
             self.timer_set_for.set(deadline);
             self.timer.notify_one();
         }
-        if !engine.cx.db.garbage.is_empty() {
-            let garbage = std::mem::take(&mut engine.cx.db.garbage);
+        if let Some(garbage) = engine.cx.db.garbage.take() {
             tokio::task::spawn_blocking(move || drop(garbage));
         }
         if engine.cx.shutdown.is_some() {

@@ -3,7 +3,10 @@
 use std::path::{Path, PathBuf};
 
 const LAYERS: &[&[&str]] = &[
-    &["codec", "config", "effect", "glob", "host", "limits", "number", "table", "time", "tree", "version", "words"],
+    &[
+        "codec", "config", "effect", "glob", "host", "limits", "number", "table", "time", "tree",
+        "version", "words",
+    ],
     &["resp", "stream", "types"],
     &["keyspace"],
     &["client", "rdb", "script", "storage"],
@@ -41,16 +44,23 @@ fn sources() -> Vec<(String, String, String)> {
 fn no_module_imports_from_a_later_layer() {
     for (module, file, code) in sources() {
         let paths = code.split("crate::").skip(1);
-        for used in paths.filter_map(|path| path.split(|next: char| !next.is_ascii_lowercase()).next()) {
+        for used in
+            paths.filter_map(|path| path.split(|next: char| !next.is_ascii_lowercase()).next())
+        {
             assert!(layer_of(used) <= layer_of(&module), "{file} uses {used}");
-            assert!(!matches!((&*module, used), ("stream", "resp") | ("resp", "stream")), "{file} uses {used}");
+            assert!(
+                !matches!((&*module, used), ("stream", "resp") | ("resp", "stream")),
+                "{file} uses {used}"
+            );
         }
     }
 }
 
 #[test]
 fn only_the_server_uses_tokio_sockets_or_a_clock() {
-    for (_, file, code) in sources().iter().filter(|(module, ..)| layer_of(module) < layer_of("server")) {
+    for (_, file, code) in
+        sources().iter().filter(|(module, ..)| layer_of(module) < layer_of("server"))
+    {
         for forbidden in ["tokio::", "TcpStream", "Instant::now", "SystemTime::now"] {
             assert!(!code.contains(forbidden), "{file} uses {forbidden}");
         }

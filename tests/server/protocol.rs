@@ -22,7 +22,10 @@ fn a_protocol_error_follows_the_good_replies_and_closes_that_connection_alone() 
     ] {
         let mut client = Client::connect(server.address());
         client.send_raw(&[b"PING\r\n", &request[..]].concat());
-        assert_eq!(client.read_until_closed(), format!("+PONG\r\n-ERR Protocol error: {message}\r\n"));
+        assert_eq!(
+            client.read_until_closed(),
+            format!("+PONG\r\n-ERR Protocol error: {message}\r\n")
+        );
     }
     assert_eq!(bystander.call("PING"), "PONG");
 }
@@ -52,7 +55,10 @@ fn requests_are_small_until_the_password_is_given() {
     for (request, kind) in [("*11\r\n", "multibulk"), ("*1\r\n$16385\r\n", "bulk")] {
         let mut client = Client::connect(server.address());
         client.send_raw(request.as_bytes());
-        assert_eq!(client.read_until_closed(), format!("-ERR Protocol error: unauthenticated {kind} length\r\n"));
+        assert_eq!(
+            client.read_until_closed(),
+            format!("-ERR Protocol error: unauthenticated {kind} length\r\n")
+        );
     }
     let mut client = Client::connect(server.address());
     assert_eq!(client.call("XLEN s"), "-NOAUTH Authentication required.");
@@ -65,7 +71,8 @@ fn requests_are_small_until_the_password_is_given() {
 fn a_declared_length_allocates_nothing() {
     let server = Process::xrill_limited("-v 8000000", &[]);
     let mut observer = server.client();
-    let (memory, received) = (observer.info_number("used_memory"), observer.info_number("total_net_input_bytes"));
+    let (memory, received) =
+        (observer.info_number("used_memory"), observer.info_number("total_net_input_bytes"));
     let mut clients: Vec<_> = (0..100).map(|_| server.client()).collect();
     let request = b"*2000000000\r\n$500000000\r\nabc";
     clients.iter_mut().for_each(|client| client.send_raw(request));

@@ -74,13 +74,21 @@ fn a_scan_finds_every_key_of_a_kind() {
 #[test]
 fn info_counts_calls_failures_and_errors() {
     let (_server, mut client) = start();
-    for command in ["XADD s 1-0 n 1", "XADD s 1-0 n 1", "XADD s", "XGROUP CREATE s g $", "XPENDING s h"] {
+    for command in
+        ["XADD s 1-0 n 1", "XADD s 1-0 n 1", "XADD s", "XGROUP CREATE s g $", "XPENDING s h"]
+    {
         client.call(command);
     }
     let added = client.info("cmdstat_xadd");
-    assert!(added.starts_with("calls=2,") && added.contains("rejected_calls=1,failed_calls=1"), "{added}");
+    assert!(
+        added.starts_with("calls=2,") && added.contains("rejected_calls=1,failed_calls=1"),
+        "{added}"
+    );
     assert!(client.info("cmdstat_xgroup|create").starts_with("calls=1,"));
-    assert_eq!([client.info("errorstat_ERR"), client.info("errorstat_NOGROUP")], ["count=2", "count=1"]);
+    assert_eq!(
+        [client.info("errorstat_ERR"), client.info("errorstat_NOGROUP")],
+        ["count=2", "count=1"]
+    );
     assert!(client.info("db0").starts_with("keys=1,expires=0"));
     assert_eq!(client.info("redis_version"), "8.8.0");
     assert_eq!(client.info("xrill_version"), env!("CARGO_PKG_VERSION"));
