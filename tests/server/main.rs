@@ -3,8 +3,8 @@
 #[path = "../support/mod.rs"]
 mod support;
 
-mod persistence;
 mod layers;
+mod persistence;
 mod protocol;
 mod streams;
 mod transcripts;

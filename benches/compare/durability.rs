@@ -1,0 +1,80 @@
+//! What the log costs, and how long restarts and snapshots take.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use crate::subject::{Subject, logging, longest_pause};
+use crate::support::Process;
+use crate::workload::{self, Adds};
+use crate::{cpu, report};
+
+const ENTRIES: usize = 1_000_000;
+const SYNCED_REQUESTS: usize = 50_000;
+
+fn start_in(subject: Subject, folder: &Path) -> Process {
+    subject.start(&[&logging("everysec")[..], &["--dir", folder.to_str().unwrap()]].concat())
+}
+
+/// Half of the entries are pending.
+fn populate(server: &Process, entries: usize) {
+    workload::fill(server, entries);
+    workload::read(server, entries / 2, "worker");
+}
+
+/// Takes a snapshot while a producer goes on writing, and gives the longest pause.
+fn snapshot(server: &Process) -> f64 {
+    longest_pause(server, || {
+        let mut client = server.client();
+        client.run("BGREWRITEAOF");
+        let is_running =
+            |info: String| ["in_progress:1", "scheduled:1"].iter().any(|sign| info.contains(sign));
+        while is_running(client.call("INFO persistence").text()) {
+            client.run("XADD ticks * symbol AAAA price 1.00 volume 1 trade_id 0");
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        assert_eq!(client.info("aof_last_bgrewrite_status"), "ok");
+    })
+}
+
+fn restart(subject: Subject, server: Process, folder: &Path) -> (Process, f64) {
+    assert!(server.stop().success());
+    let start = Instant::now();
+    let server = start_in(subject, folder);
+    assert_eq!(server.client().call("XPENDING ticks crew")[0].integer() as usize, ENTRIES / 2);
+    (server, start.elapsed().as_secs_f64() * 1e3)
+}
+
+pub fn run() {
+    report::comparison_header("With the log on");
+    report::compare(["XADD, pipeline 32, everysec: CPU per entry, ns"], 5, |subject| {
+        [cpu::add_pipelined(&subject.start(&logging("everysec")))[0]]
+    });
+    report::compare(["XREADGROUP, XACK, everysec: CPU per entry, ns"], 3, |subject| {
+        [cpu::read_and_acknowledge(&subject.start(&logging("everysec")))[0]]
+    });
+    report::compare(["XADD, 50 connections, always: elapsed time per entry, µs"], 5, |subject| {
+        let (server, adds) = (subject.start(&logging("always")), Adds::new("", 10_000));
+        [1e3 / cpu::measure(&server, SYNCED_REQUESTS, || {
+            adds.send(&server, SYNCED_REQUESTS, 50, 1)
+        })[1]]
+    });
+    let names = [
+        "Restart from the log, ms",
+        "Longest pause in a snapshot, ms",
+        "Restart from the snapshot, ms",
+    ];
+    report::compare(names, 3, |subject| {
+        let folder = tempfile::tempdir().unwrap();
+        let server = start_in(subject, folder.path());
+        populate(&server, ENTRIES);
+        let (server, from_log) = restart(subject, server, folder.path());
+        [from_log, snapshot(&server), restart(subject, server, folder.path()).1]
+    });
+    report::compare(["Longest pause in a snapshot of 10 million, ms"], 1, |subject| {
+        let server = subject.start(&logging("everysec"));
+        populate(&server, 10 * ENTRIES);
+        // The load's own fsync must not be taken for the snapshot's doing.
+        std::thread::sleep(Duration::from_secs(3));
+        [snapshot(&server)]
+    });
+}

@@ -1,0 +1,50 @@
+//! Runs xrill, Redis and Valkey in turn, and prints tables in Markdown.
+//!
+//! `REDIS_BIN=DIR VALKEY_BIN=DIR cargo bench [-- SECTION ...]`. `ROUNDS` sets the number of runs
+//! behind each median, and `ONLY` keeps to the rows whose names contain it.
+
+#[path = "../../tests/support/mod.rs"]
+mod support;
+
+mod chart;
+mod cpu;
+mod durability;
+mod floor;
+mod footprint;
+mod latency;
+mod policies;
+mod report;
+mod scaling;
+mod soak;
+mod subject;
+mod wire;
+mod workload;
+
+const SECTIONS: &[(&str, fn())] = &[
+    ("cpu", cpu::run),
+    ("footprint", footprint::run),
+    ("latency", latency::run),
+    ("durability", durability::run),
+    ("policies", policies::run),
+    ("scaling", scaling::run),
+];
+
+/// These run only when named: one needs strace, and one takes ten minutes.
+const EXTRAS: &[(&str, fn())] = &[("syscalls", cpu::count_system_calls), ("soak", soak::run)];
+
+fn main() {
+    let names: Vec<_> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
+    if names == [floor::ARGUMENT] {
+        return floor::serve();
+    }
+    let find = |name: &String| {
+        let section = SECTIONS.iter().chain(EXTRAS).find(|section| section.0 == name);
+        *section.unwrap_or_else(|| panic!("there is no section {name}"))
+    };
+    let chosen =
+        if names.is_empty() { SECTIONS.to_vec() } else { names.iter().map(find).collect() };
+    for (name, run) in chosen {
+        println!("\n## {name}");
+        run();
+    }
+}

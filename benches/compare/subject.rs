@@ -1,0 +1,72 @@
+//! The servers under measurement, and their gauges as the kernel gives them.
+
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use nix::time::clock_getcpuclockid;
+use nix::unistd::Pid;
+
+use crate::floor;
+use crate::support::Process;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Subject {
+    Xrill,
+    Redis,
+    Valkey,
+    Floor,
+}
+
+impl Subject {
+    pub const REAL: [Self; 3] = [Self::Xrill, Self::Redis, Self::Valkey];
+
+    pub fn start(self, flags: &[&str]) -> Process {
+        match self {
+            Self::Xrill => Process::xrill(&[&["--save", ""], flags].concat()),
+            Self::Redis => Process::redis(flags),
+            Self::Valkey => Process::valkey(flags),
+            Self::Floor => Process::start(
+                Command::new(std::env::current_exe().unwrap()).arg(floor::ARGUMENT),
+                None,
+            ),
+        }
+    }
+}
+
+/// Flags for a log that is rewritten only on request, so that no child's time goes uncounted.
+pub fn logging(fsync: &str) -> [&str; 6] {
+    ["--appendonly", "yes", "--appendfsync", fsync, "--auto-aof-rewrite-percentage", "0"]
+}
+
+/// User and system time of all its threads.
+pub fn cpu_time(server: &Process) -> Duration {
+    clock_getcpuclockid(Pid::from_raw(server.id() as i32)).unwrap().now().unwrap().into()
+}
+
+pub fn resident_bytes(server: &Process) -> f64 {
+    let pages = std::fs::read_to_string(format!("/proc/{}/statm", server.id())).unwrap();
+    pages.split(' ').nth(1).unwrap().parse::<f64>().unwrap() * rustix::param::page_size() as f64
+}
+
+/// The server's CPU for each of `units`, in nanoseconds, while `work` runs.
+pub fn cost(server: &Process, units: usize, work: impl FnOnce()) -> f64 {
+    let before = cpu_time(server);
+    work();
+    (cpu_time(server) - before).as_nanos() as f64 / units as f64
+}
+
+/// The longest wait for a `PING`, in milliseconds, while `work` runs.
+pub fn longest_pause(server: &Process, work: impl FnOnce() + Send) -> f64 {
+    let (mut client, mut longest) = (server.client(), Duration::ZERO);
+    client.run("PING");
+    std::thread::scope(|scope| {
+        let worker = scope.spawn(work);
+        while !worker.is_finished() {
+            let start = Instant::now();
+            client.run("PING");
+            longest = longest.max(start.elapsed());
+            std::thread::sleep(Duration::from_micros(200));
+        }
+    });
+    longest.as_secs_f64() * 1e3
+}
