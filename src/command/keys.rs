@@ -3,6 +3,7 @@
 use super::prelude::*;
 use super::spec::Handler;
 use crate::config::EventClasses;
+use crate::keyspace::Kind;
 use crate::number::parse_integer;
 
 pub(super) const fn row(name: &'static str, arity: i32, handler: Handler) -> Command {
@@ -131,15 +132,26 @@ fn rename_key(cx: &mut Context, args: &mut Args, replace: bool) -> Result<bool, 
     if key == target || (!replace && cx.db.contains(target)) {
         return Ok(false);
     }
-    cx.db.transfer(key, cx.db.selected(), target, false);
+    let replaced = cx.db.transfer(key, cx.db.selected(), target, false);
     cx.db.changed(key, EventClasses::GENERIC, "rename_from");
-    arrived(cx, cx.db.selected(), target, "rename_to");
+    arrived(cx, cx.db.selected(), target, replaced, "rename_to");
     Ok(true)
 }
 
 /// Reports a value that has come to a key from another.
-fn arrived(cx: &mut Context, database: usize, key: &[u8], event: &'static str) {
-    cx.in_database(database, |cx| cx.db.changed(key, EventClasses::GENERIC, event));
+fn arrived(
+    cx: &mut Context,
+    database: usize,
+    key: &[u8],
+    replaced: Option<Kind>,
+    event: &'static str,
+) {
+    cx.in_database(database, |cx| {
+        cx.db.changed(key, EventClasses::GENERIC, event);
+        if let Some((old, slot)) = replaced.zip(cx.db.peek(key)) {
+            cx.db.announce_replacement(key, old, slot.value.kind());
+        }
+    });
 }
 
 fn copy(cx: &mut Context, args: &mut Args) -> Outcome {
@@ -158,8 +170,8 @@ fn copy(cx: &mut Context, args: &mut Args) -> Outcome {
     let copies = cx.db.lookup(key).is_some()
         && (replace || !cx.in_database(database, |cx| cx.db.contains(target)));
     if copies {
-        cx.db.transfer(key, database, target, true);
-        arrived(cx, database, target, "copy_to");
+        let replaced = cx.db.transfer(key, database, target, true);
+        arrived(cx, database, target, replaced, "copy_to");
     }
     cx.reply.flag(copies);
     Ok(())
@@ -174,7 +186,7 @@ fn move_key(cx: &mut Context, args: &mut Args) -> Outcome {
     if moves {
         cx.db.transfer(key, database, key, false);
         cx.db.changed(key, EventClasses::GENERIC, "move_from");
-        arrived(cx, database, key, "move_to");
+        arrived(cx, database, key, None, "move_to");
     }
     cx.reply.flag(moves);
     Ok(())

@@ -165,7 +165,10 @@ impl Keyspace {
             Expiry::Keep => old.and_then(|(_, expires_at)| expires_at),
             Expiry::At(at) => Some(at),
         };
-        self.announce_arrival(self.selected, key, old.map(|(kind, _)| kind), value.kind());
+        match old {
+            Some((kind, _)) => self.announce_replacement(key, kind, value.kind()),
+            None => self.announce(key, EventClasses::NEW, "new"),
+        }
         let at = KeyAt { database: self.selected, key };
         self.journal.record(&KeyspaceEffect::Create { at, kind: value.kind() });
         let mut recorder = Recorder::continuing(&mut self.journal);
@@ -193,17 +196,23 @@ impl Keyspace {
         self.perform(KeyspaceEffect::Expire { at, expires_at });
     }
 
-    /// Moves or copies an existing key, with its expiry, over whatever the target holds.
-    pub fn transfer(&mut self, key: &[u8], database: usize, target: &[u8], keep_source: bool) {
+    /// Moves or copies an existing key, with its expiry, over whatever the target holds. Gives that
+    /// one's kind, for [`Self::announce_replacement`].
+    pub fn transfer(
+        &mut self,
+        key: &[u8],
+        database: usize,
+        target: &[u8],
+        keep_source: bool,
+    ) -> Option<Kind> {
         let source = std::mem::replace(&mut self.selected, database);
         self.expire_if_due(target);
         let old = self.peek(target).map(|slot| slot.value.kind());
         self.selected = source;
-        if let Some(kind) = self.peek(key).map(|slot| slot.value.kind()) {
-            self.announce_arrival(database, target, old, kind);
-        }
+        self.signals.announce(database, target, EventClasses::NEW, "new");
         let (from, to) = (KeyAt { database: source, key }, KeyAt { database, key: target });
         self.perform(KeyspaceEffect::Transfer { from, to, keep_source });
+        old
     }
 
     pub fn flush(&mut self, database: usize) {
@@ -237,13 +246,10 @@ impl Keyspace {
         self.signals.announce(self.selected, key, class, event);
     }
 
-    fn announce_arrival(&mut self, database: usize, key: &[u8], old: Option<Kind>, new: Kind) {
-        let Some(old) = old else {
-            return self.signals.announce(database, key, EventClasses::NEW, "new");
-        };
-        self.signals.announce(database, key, EventClasses::OVERWRITTEN, "overwritten");
+    pub fn announce_replacement(&mut self, key: &[u8], old: Kind, new: Kind) {
+        self.announce(key, EventClasses::OVERWRITTEN, "overwritten");
         if old != new {
-            self.signals.announce(database, key, EventClasses::TYPE_CHANGED, "type_changed");
+            self.announce(key, EventClasses::TYPE_CHANGED, "type_changed");
         }
     }
 
