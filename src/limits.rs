@@ -22,3 +22,12 @@ pub const INLINE_DROP_EFFORT: usize = 64;
 
 /// Scripts choose their own error codes, so `INFO errorstats` tracks only this many.
 pub const MAX_ERROR_CODES: usize = 128;
+
+/// The largest negative count of `SRANDMEMBER`, `HRANDFIELD` and `ZRANDMEMBER`.
+pub const MAX_RANDOM_DRAWS: usize = 16 * 1024 * 1024;
+
+/// Where a reply that repeats stored values any number of times is given up: those three, and `SORT`.
+pub const MAX_REPEATING_REPLY_BYTES: usize = 512 * 1024 * 1024;
+
+/// The fields of one hash that expire in one go.
+pub const FIELD_EXPIRIES_PER_STEP: usize = 256;

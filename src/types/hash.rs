@@ -1,0 +1,221 @@
+//! A map from fields to values, in which each field may expire.
+
+use super::blob::compare;
+use super::rope::Rope;
+use super::{Blob, Members, NO_SUCH_ITEM, UNKNOWN_EFFECT};
+use crate::codec::{Damaged, Decoder, Encode};
+use crate::effect::{Editor, Effect, Stored};
+use crate::time::UnixMs;
+
+/// Redis's default `hash-max-listpack-entries`.
+const FEW: usize = 512;
+
+const NEVER: UnixMs = UnixMs::MAX;
+
+#[derive(Debug, Clone)]
+pub struct Field {
+    pub value: Blob,
+    /// The last millisecond in which the field exists.
+    expires_at: UnixMs,
+}
+
+impl Field {
+    pub fn expires_at(&self) -> Option<UnixMs> {
+        (self.expires_at != NEVER).then_some(self.expires_at)
+    }
+}
+
+/// A small hash shows the order that Redis's does: the fields that expire, soonest first, and then
+/// the others as they came.
+#[derive(Debug, Clone, Default)]
+pub struct Hash {
+    fields: Members<Field, FEW>,
+    /// The fields that expire, sorted.
+    schedule: Rope<(UnixMs, Blob)>,
+}
+
+impl Hash {
+    pub fn len(&self) -> usize {
+        self.fields.len()
+    }
+
+    pub fn members(&self) -> &Members<Field, FEW> {
+        &self.fields
+    }
+
+    #[inline]
+    pub fn get(&self, name: &[u8]) -> Option<&Field> {
+        self.fields.get(name)
+    }
+
+    /// Each field's name, value and expiry.
+    pub fn iter(&self) -> impl Iterator<Item = (&[u8], &[u8], Option<UnixMs>)> + Clone {
+        self.fields.iter().map(|(name, field)| (name, &*field.value, field.expires_at()))
+    }
+
+    pub fn first_expiry(&self) -> Option<UnixMs> {
+        self.schedule.get(0).map(|&(time, _)| time)
+    }
+
+    /// Adds a field last, in place of any of that name. Gives whether it is new.
+    pub fn insert(&mut self, name: &[u8], value: &[u8], expires_at: Option<UnixMs>) -> bool {
+        let is_new = self.remove(name).is_none();
+        let expires_at = expires_at.unwrap_or(NEVER);
+        self.fields.add(name, Field { value: value.into(), expires_at });
+        self.schedule(name, expires_at);
+        is_new
+    }
+
+    fn put(&mut self, name: &[u8], value: &[u8]) -> bool {
+        let Some(field) = self.fields.get_mut(name) else {
+            self.fields.add(name, Field { value: value.into(), expires_at: NEVER });
+            return true;
+        };
+        field.value = value.into();
+        false
+    }
+
+    fn remove(&mut self, name: &[u8]) -> Option<Field> {
+        let field = self.fields.remove(name)?;
+        if field.expires_at != NEVER {
+            let place = self.place_in_schedule(name, field.expires_at);
+            self.schedule.remove(place..place + 1);
+        }
+        Some(field)
+    }
+
+    fn set_expiry(&mut self, name: &[u8], expires_at: UnixMs) -> Option<()> {
+        let field = Field { expires_at, ..self.remove(name)? };
+        self.fields.add_at(name, field, |fields| match expires_at {
+            NEVER => fields.len(),
+            _ => fields.iter().take_while(|(_, other)| other.expires_at < expires_at).count(),
+        });
+        self.schedule(name, expires_at);
+        Some(())
+    }
+
+    fn schedule(&mut self, name: &[u8], time: UnixMs) {
+        if time != NEVER {
+            self.schedule.insert(self.place_in_schedule(name, time), (time, name.into()));
+        }
+    }
+
+    fn place_in_schedule(&self, name: &[u8], time: UnixMs) -> usize {
+        self.schedule.partition_point(|other| compare((other.0, &other.1), (time, name)).is_lt())
+    }
+}
+
+const PUT: u8 = 1;
+const REMOVE: u8 = 2;
+const EXPIRE: u8 = 3;
+const PERSIST: u8 = 4;
+const INSERT_EXPIRING: u8 = 5;
+
+enum Change<'a> {
+    Put { name: &'a [u8], value: &'a [u8] },
+    Remove { name: &'a [u8] },
+    Expire { name: &'a [u8], at: Option<UnixMs> },
+    InsertExpiring { name: &'a [u8], value: &'a [u8], at: UnixMs },
+}
+
+impl Effect for Change<'_> {
+    fn encode(&self, out: &mut Vec<u8>) {
+        let (tag, name, value, time) = match *self {
+            Self::Put { name, value } => (PUT, name, Some(value), None),
+            Self::Remove { name } => (REMOVE, name, None, None),
+            Self::Expire { name, at } => (at.map_or(PERSIST, |_| EXPIRE), name, None, at),
+            Self::InsertExpiring { name, value, at } => {
+                (INSERT_EXPIRING, name, Some(value), Some(at))
+            }
+        };
+        out.push(tag);
+        out.put_bytes(name);
+        value.inspect(|value| out.put_bytes(value));
+        time.inspect(|&time| out.put_uint(time));
+    }
+}
+
+impl Editor<'_, Hash> {
+    /// Sets a field's value and leaves its expiry. Gives whether it is new.
+    pub fn put(&mut self, name: &[u8], value: &[u8]) -> bool {
+        let (hash, recorder) = self.parts();
+        recorder.record(&Change::Put { name, value });
+        hash.put(name, value)
+    }
+
+    /// Sets a field's value and takes away its expiry. Gives whether it is new.
+    pub fn overwrite(&mut self, name: &[u8], value: &[u8]) -> bool {
+        let is_new = self.put(name, value);
+        if !is_new && self.schedule.len() > 0 {
+            self.set_expiry(name, None);
+        }
+        is_new
+    }
+
+    pub fn remove(&mut self, name: &[u8]) -> Option<Blob> {
+        let (hash, recorder) = self.parts();
+        let field = hash.remove(name)?;
+        recorder.record(&Change::Remove { name });
+        Some(field.value)
+    }
+
+    /// Gives whether the field exists and had another expiry.
+    pub fn set_expiry(&mut self, name: &[u8], at: Option<UnixMs>) -> bool {
+        let differs = self.get(name).is_some_and(|field| field.expires_at() != at);
+        if differs {
+            let (hash, recorder) = self.parts();
+            recorder.record(&Change::Expire { name, at });
+            hash.set_expiry(name, at.unwrap_or(NEVER));
+        }
+        differs
+    }
+
+    /// Removes up to `limit` of the fields that have expired, and counts them.
+    pub fn remove_expired(&mut self, now: UnixMs, limit: usize) -> usize {
+        let due = self.schedule.partition_point(|&(time, _)| time < now).min(limit);
+        let names: Vec<Blob> = self.schedule.range(0..due).map(|(_, name)| name.clone()).collect();
+        names.iter().filter_map(|name| self.remove(name)).count()
+    }
+}
+
+impl Stored for Hash {
+    fn replay(&mut self, input: &mut Decoder) -> Result<(), Damaged> {
+        let (tag, name) = (input.byte()?, input.bytes()?);
+        match tag {
+            PUT => _ = self.put(name, input.bytes()?),
+            REMOVE => _ = self.remove(name).ok_or(NO_SUCH_ITEM)?,
+            EXPIRE => self.set_expiry(name, input.uint()?).ok_or(NO_SUCH_ITEM)?,
+            PERSIST => self.set_expiry(name, NEVER).ok_or(NO_SUCH_ITEM)?,
+            INSERT_EXPIRING => _ = self.insert(name, input.bytes()?, Some(input.uint()?)),
+            _ => return Err(UNKNOWN_EFFECT),
+        }
+        Ok(())
+    }
+
+    fn rebuild(&self, emit: &mut dyn FnMut(&dyn Effect)) {
+        for (name, value, expires_at) in self.iter() {
+            match expires_at {
+                Some(at) => emit(&Change::InsertExpiring { name, value, at }),
+                None => emit(&Change::Put { name, value }),
+            }
+        }
+    }
+
+    fn is_vacant(&self) -> bool {
+        self.len() == 0
+    }
+
+    fn next_alarm(&self) -> Option<UnixMs> {
+        self.first_expiry().map(|time| time + 1)
+    }
+
+    fn drop_effort(&self) -> usize {
+        self.len()
+    }
+
+    fn memory_usage(&self) -> usize {
+        size_of::<Self>()
+            + self.fields.memory_usage(|field| field.value.memory_usage() + size_of::<UnixMs>())
+            + self.schedule.len() * size_of::<(UnixMs, Blob)>()
+    }
+}

@@ -1,0 +1,137 @@
+//! A set of strings.
+
+use super::{Members, NO_SUCH_ITEM, UNKNOWN_EFFECT};
+use crate::codec::{Damaged, Decoder, Encode};
+use crate::effect::{Editor, Effect, Stored};
+use crate::number::parse_integer;
+
+/// Redis's default `set-max-intset-entries`.
+const FEW: usize = 512;
+
+/// A small set shows the order that Redis's does: numeric while it has only ever held integers,
+/// and from then on with each new member last.
+#[derive(Debug, Clone, Default)]
+pub struct Set {
+    members: Members<(), FEW>,
+    has_held_text: bool,
+}
+
+impl Set {
+    pub fn len(&self) -> usize {
+        self.members.len()
+    }
+
+    pub fn members(&self) -> &Members<(), FEW> {
+        &self.members
+    }
+
+    pub fn is_numeric(&self) -> bool {
+        !self.has_held_text
+    }
+
+    pub fn contains(&self, member: &[u8]) -> bool {
+        self.members.get(member).is_some()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &[u8]> + Clone {
+        self.members.iter().map(|(member, ())| member)
+    }
+
+    /// Gives whether the member is new.
+    pub fn insert(&mut self, member: &[u8]) -> bool {
+        if self.contains(member) {
+            return false;
+        }
+        let number = parse_integer(member);
+        self.has_held_text |= number.is_none();
+        if self.has_held_text {
+            self.members.add(member, ());
+        } else {
+            self.members.add_at(member, (), |items| {
+                items.partition_point(|(other, ())| parse_integer(other) < number)
+            });
+        }
+        true
+    }
+}
+
+impl<'a> FromIterator<&'a [u8]> for Set {
+    fn from_iter<I: IntoIterator<Item = &'a [u8]>>(members: I) -> Self {
+        let mut set = Self::default();
+        for member in members {
+            set.insert(member);
+        }
+        set
+    }
+}
+
+const ADD: u8 = 1;
+const REMOVE: u8 = 2;
+const UNSORTED: u8 = 3;
+
+enum Change<'a> {
+    Add(&'a [u8]),
+    Remove(&'a [u8]),
+    Unsorted,
+}
+
+impl Effect for Change<'_> {
+    fn encode(&self, out: &mut Vec<u8>) {
+        let (tag, member) = match *self {
+            Self::Add(member) => (ADD, member),
+            Self::Remove(member) => (REMOVE, member),
+            Self::Unsorted => return out.push(UNSORTED),
+        };
+        out.push(tag);
+        out.put_bytes(member);
+    }
+}
+
+impl Editor<'_, Set> {
+    /// Gives whether the member is new.
+    pub fn add(&mut self, member: &[u8]) -> bool {
+        let (set, recorder) = self.parts();
+        let added = set.insert(member);
+        if added {
+            recorder.record(&Change::Add(member));
+        }
+        added
+    }
+
+    /// Gives whether the member was there.
+    pub fn remove(&mut self, member: &[u8]) -> bool {
+        let (set, recorder) = self.parts();
+        set.members.remove(member).inspect(|()| recorder.record(&Change::Remove(member))).is_some()
+    }
+}
+
+impl Stored for Set {
+    fn replay(&mut self, input: &mut Decoder) -> Result<(), Damaged> {
+        match input.byte()? {
+            ADD => _ = self.insert(input.bytes()?),
+            REMOVE => self.members.remove(input.bytes()?).ok_or(NO_SUCH_ITEM)?,
+            UNSORTED => self.has_held_text = true,
+            _ => return Err(UNKNOWN_EFFECT),
+        }
+        Ok(())
+    }
+
+    fn rebuild(&self, emit: &mut dyn FnMut(&dyn Effect)) {
+        if self.has_held_text {
+            emit(&Change::Unsorted);
+        }
+        self.iter().for_each(|member| emit(&Change::Add(member)));
+    }
+
+    fn is_vacant(&self) -> bool {
+        self.len() == 0
+    }
+
+    fn drop_effort(&self) -> usize {
+        self.len()
+    }
+
+    fn memory_usage(&self) -> usize {
+        size_of::<Self>() + self.members.memory_usage(|()| 0)
+    }
+}
