@@ -110,7 +110,7 @@ fn plain_start(id: &[u8], log: Option<&Log>) -> Result<StreamId, CommandError> {
 
 pub fn xreadgroup(cx: &mut Context, args: &mut Args) -> Outcome {
     let (now, argv) = (cx.db.now(), args.argv());
-    let request = ReadRequest::parse(args, true, now)?;
+    let mut request = ReadRequest::parse(args, true, now)?;
     let (group, consumer) =
         request.member.ok_or(CommandError::fixed("ERR Missing GROUP option for XREADGROUP"))?;
     for (key, id) in request.keys.iter().zip(request.ids) {
@@ -122,6 +122,8 @@ pub fn xreadgroup(cx: &mut Context, args: &mut Args) -> Outcome {
     let open = cx.reply.open(streams, request.keys.len());
     for (&key, id) in request.keys.iter().zip(request.ids) {
         let history = history_start(id)?;
+        // In Redis, a history read turns CLAIM off for the keys that follow it too.
+        request.claim = request.claim.filter(|_| history.is_none());
         as_consumer(&mut cx.db, [key, group, consumer], |group, reader| {
             served +=
                 usize::from(write_stream(
