@@ -162,15 +162,23 @@ pub fn parse_end(args: &mut Args, [front, back]: [&str; 2]) -> Result<End, Comma
     if args.accept(back) { Ok(End::Back) } else { Err(CommandError::SYNTAX) }
 }
 
-/// The arguments of `LMPOP`, `ZMPOP` and their blocking forms.
+/// The arguments of a pop from the first of several keys.
 pub struct MultiPop<'a> {
     pub keys: &'a [&'a [u8]],
     pub end: End,
-    pub count: usize,
+    /// `None` takes one element, which the reply does not wrap in an array.
+    pub count: Option<usize>,
     pub timeout: Option<Timeout>,
 }
 
 impl<'a> MultiPop<'a> {
+    /// `BLPOP`, `BZPOPMIN` and their twins.
+    pub fn parse_single(cx: &Context, args: &Args<'a>, end: End) -> Result<Self, CommandError> {
+        let (seconds, keys) = args.rest().split_last().ok_or(CommandError::SYNTAX)?;
+        Ok(Self { keys, end, count: None, timeout: Some(Timeout::parse(cx, seconds)?) })
+    }
+
+    /// `LMPOP`, `ZMPOP` and their blocking forms.
     pub fn parse(cx: &Context, args: &mut Args<'a>, ends: [&str; 2]) -> Result<Self, CommandError> {
         let timeout = if args.command().has(Blocking) { args.next() } else { None };
         let key_count = at_least(1, args.bytes()?, "ERR numkeys should be greater than 0")?;
@@ -181,7 +189,7 @@ impl<'a> MultiPop<'a> {
         }
         args.finish()?;
         let timeout = timeout.map(|seconds| Timeout::parse(cx, seconds)).transpose()?;
-        Ok(Self { keys, end, count, timeout })
+        Ok(Self { keys, end, count: Some(count), timeout })
     }
 }
 

@@ -25,18 +25,18 @@ impl Unit {
         }
     }
 
-    fn origin(self, cx: &Context) -> u64 {
-        if self.from_now { cx.db.now() } else { 0 }
+    fn origin(self, now: u64) -> u64 {
+        if self.from_now { now } else { 0 }
     }
 
     /// Unix milliseconds, unless they overflow.
     pub fn to_time(self, cx: &Context, amount: i64) -> Option<i64> {
-        amount.checked_mul(self.milliseconds)?.checked_add_unsigned(self.origin(cx))
+        amount.checked_mul(self.milliseconds)?.checked_add_unsigned(self.origin(cx.db.now()))
     }
 
     /// Rounds up.
-    pub fn to_amount(self, cx: &Context, time: u64) -> u64 {
-        time.saturating_sub(self.origin(cx)).div_ceil(self.milliseconds as u64)
+    pub fn to_amount(self, now: u64, time: u64) -> u64 {
+        time.saturating_sub(self.origin(now)).div_ceil(self.milliseconds as u64)
     }
 }
 

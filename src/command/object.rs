@@ -1,5 +1,108 @@
 //! `OBJECT`.
 
+use super::keys::row;
 use super::prelude::*;
+use super::spec::Handler;
+use crate::config::Config;
+use crate::keyspace::Value;
+use crate::number::parse_integer;
+use crate::types::{List, Text};
 
-pub const COMMANDS: &[Command] = &[];
+const fn subcommand(name: &'static str, handler: Handler, summary: &'static str) -> Command {
+    let keys = const { &[Keys::at(2, &[Ro])] };
+    row(name, 3, handler).flags(&[ReadOnly]).keys(keys).doc("key", summary)
+}
+
+pub const COMMANDS: &[Command] = &[
+    Command::container("object", "Describes a key's value."),
+    subcommand("object|encoding", encoding, "Names the encoding that Redis would give the value."),
+    subcommand("object|idletime", idle_time, "Gives the seconds since the key was last used."),
+    subcommand("object|refcount", references, "Gives 1 for any key that exists."),
+    subcommand("object|freq", frequency, "Is refused, because no key is evicted by frequency."),
+    Command::help("object|help").categories(&[Category::Keyspace]),
+];
+
+/// The longest string that Redis keeps in one allocation with its key.
+const EMBEDDED_BYTES: usize = 44;
+
+fn text_encoding(text: &Text) -> &'static str {
+    match text.as_short() {
+        Some(bytes) if parse_integer(bytes).is_some() => "int",
+        Some(bytes) if bytes.len() <= EMBEDDED_BYTES => "embstr",
+        _ => "raw",
+    }
+}
+
+/// A positive limit counts elements, and -1 to -5 mean 4 to 64 KB.
+fn list_fits_listpack(list: &List, limit: i64) -> bool {
+    let (elements, mut room) = match usize::try_from(limit) {
+        Ok(elements) => (elements.max(1), 8192),
+        Err(_) => (usize::MAX, 2048_usize << limit.unsigned_abs().min(5)),
+    };
+    let mut fits = |item: &[u8]| room.checked_sub(item.len() + 2).inspect(|&left| room = left);
+    list.len() <= elements && list.iter().all(|item| fits(item).is_some())
+}
+
+/// Redis never returns a value to a small encoding, but this goes by the present contents alone.
+fn encoding_of(value: &Value, config: &Config) -> &'static str {
+    match value {
+        Value::Stream(_) => "stream",
+        Value::Text(text) => text_encoding(text),
+        Value::List(list) if list_fits_listpack(list, config.list_max_listpack_size) => "listpack",
+        Value::List(_) => "quicklist",
+        Value::Hash(hash)
+            if hash.len() <= config.hash_max_listpack_entries
+                && hash.iter().all(|(name, value, _)| {
+                    name.len().max(value.len()) <= config.hash_max_listpack_value
+                }) =>
+        {
+            hash.first_expiry().map_or("listpack", |_| "listpackex")
+        }
+        Value::Set(set) if set.is_numeric() && set.len() <= config.set_max_intset_entries => {
+            "intset"
+        }
+        Value::Set(set)
+            if set.len() <= config.set_max_listpack_entries
+                && set.iter().all(|member| member.len() <= config.set_max_listpack_value) =>
+        {
+            "listpack"
+        }
+        Value::Hash(_) | Value::Set(_) => "hashtable",
+        Value::SortedSet(set)
+            if set.len() <= config.zset_max_listpack_entries
+                && set.iter().all(|(member, _)| member.len() <= config.zset_max_listpack_value) =>
+        {
+            "listpack"
+        }
+        Value::SortedSet(_) => "skiplist",
+    }
+}
+
+fn encoding(cx: &mut Context, args: &mut Args) -> Outcome {
+    let slot = cx.db.lookup(args.bytes()?);
+    cx.reply.bulk_or_null(slot.map(|slot| encoding_of(&slot.value, &cx.config)));
+    Ok(())
+}
+
+fn idle_time(cx: &mut Context, args: &mut Args) -> Outcome {
+    let slot = cx.db.lookup(args.bytes()?);
+    cx.reply.integer_or_null(slot.map(|slot| slot.idle_seconds(cx.db.now())));
+    Ok(())
+}
+
+fn references(cx: &mut Context, args: &mut Args) -> Outcome {
+    cx.reply.integer_or_null(cx.db.lookup(args.bytes()?).map(|_| 1));
+    Ok(())
+}
+
+fn frequency(cx: &mut Context, args: &mut Args) -> Outcome {
+    if cx.db.lookup(args.bytes()?).is_some() {
+        return Err(CommandError::err(
+            "An LFU maxmemory policy is not selected, access frequency not tracked. Please note \
+             that when switching between policies at runtime LRU and LFU data will take some time \
+             to adjust.",
+        ));
+    }
+    cx.reply.null();
+    Ok(())
+}

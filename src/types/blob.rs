@@ -55,6 +55,6 @@ impl AsRef<[u8]> for Blob {
 
 /// The order of two names that each follow a number, which is never NaN.
 #[inline]
-pub(super) fn compare<N: PartialOrd>(left: (N, &[u8]), right: (N, &[u8])) -> Ordering {
+pub fn compare<N: PartialOrd>(left: (N, &[u8]), right: (N, &[u8])) -> Ordering {
     left.0.partial_cmp(&right.0).unwrap_or(Ordering::Equal).then_with(|| left.1.cmp(right.1))
 }

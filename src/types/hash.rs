@@ -23,6 +23,10 @@ impl Field {
     pub fn expires_at(&self) -> Option<UnixMs> {
         (self.expires_at != NEVER).then_some(self.expires_at)
     }
+
+    pub fn is_live(&self, now: UnixMs) -> bool {
+        self.expires_at >= now
+    }
 }
 
 /// A small hash shows the order that Redis's does: the fields that expire, soonest first, and then

@@ -16,7 +16,7 @@ mod sorted_set;
 mod tests;
 mod text;
 
-pub use blob::Blob;
+pub use blob::{Blob, compare};
 pub use hash::{Field, Hash};
 pub use list::{End, List};
 pub use members::Members;

@@ -1,0 +1,188 @@
+//! The expiry of a hash's fields.
+
+use super::fields_clause::{AccessRequest, ExpireRequest, closing_fields};
+use super::read::{live_hash, value_of};
+use crate::command::lifetime::Unit;
+use crate::command::prelude::*;
+use crate::keyspace::{Edit, Keyspace};
+use crate::limits::FIELD_EXPIRIES_PER_STEP;
+use crate::time::UnixMs;
+use crate::types::{Field, Hash};
+
+// The answers for one field.
+const NO_FIELD: i64 = -2;
+const NO_EXPIRY: i64 = -1;
+const REFUSED: i64 = 0;
+const CHANGED: i64 = 1;
+const REMOVED: i64 = 2;
+
+/// Fields with an earlier expiry than this are gone. None is while expiry is suspended.
+pub fn horizon(db: &Keyspace) -> UnixMs {
+    if db.has_passed(0) { db.now() } else { 0 }
+}
+
+fn remove_expired(cx: &mut Context, key: &[u8], limit: usize) {
+    let now = horizon(&cx.db);
+    if let Ok(Some(mut hash)) = cx.db.edit::<Hash>(key)
+        && hash.remove_expired(now, limit) > 0
+    {
+        hash.changed("hexpired");
+    }
+}
+
+/// Removes some of the fields that have expired.
+pub fn ring_alarm(cx: &mut Context, key: &[u8]) {
+    remove_expired(cx, key, FIELD_EXPIRIES_PER_STEP);
+}
+
+/// Takes a write's key. In a script that has run too long no alarm rings, so this stands in.
+#[inline]
+pub fn key_to_write<'a>(cx: &mut Context, args: &mut Args<'a>) -> Result<&'a [u8], CommandError> {
+    let key = args.bytes()?;
+    if cx.busy.is_some() && cx.db.ringing(key).is_some() {
+        remove_expired(cx, key, usize::MAX);
+        cx.db.settle();
+    }
+    Ok(key)
+}
+
+/// What a command does to the expiry of each of its fields.
+#[derive(Clone, Copy)]
+enum Fate {
+    Persist,
+    ExpireAt(UnixMs),
+    Remove,
+}
+
+impl Fate {
+    fn at(db: &Keyspace, time: i64) -> Self {
+        if db.has_passed(time) { Self::Remove } else { Self::ExpireAt(time as UnixMs) }
+    }
+
+    /// Gives the answer for the field.
+    fn apply(self, hash: &mut Edit<Hash>, name: &[u8]) -> i64 {
+        match self {
+            _ if hash.get(name).is_none() => NO_FIELD,
+            Self::Persist if hash.set_expiry(name, None) => CHANGED,
+            Self::Persist => NO_EXPIRY,
+            Self::ExpireAt(time) => {
+                hash.set_expiry(name, Some(time));
+                CHANGED
+            }
+            Self::Remove => {
+                hash.remove(name);
+                REMOVED
+            }
+        }
+    }
+
+    fn event(self) -> &'static str {
+        match self {
+            Self::Persist => "hpersist",
+            Self::ExpireAt(_) => "hexpire",
+            Self::Remove => "hdel",
+        }
+    }
+}
+
+/// Applies `fate` to each field whose present expiry is `allowed`, and answers for each.
+fn change_each(
+    cx: &mut Context,
+    key: &[u8],
+    names: &[&[u8]],
+    fate: Fate,
+    allowed: impl Fn(Option<UnixMs>) -> bool,
+) -> Outcome {
+    cx.reply.array(names.len());
+    let Some(mut hash) = cx.db.edit::<Hash>(key)? else {
+        names.iter().for_each(|_| cx.reply.integer(NO_FIELD));
+        return Ok(());
+    };
+    let mut changed = false;
+    for name in names {
+        let is_refused = hash.get(name).is_some_and(|field| !allowed(field.expires_at()));
+        let answer = if is_refused { REFUSED } else { fate.apply(&mut hash, name) };
+        changed |= answer >= CHANGED;
+        cx.reply.integer(answer);
+    }
+    if changed {
+        hash.changed(fate.event());
+    }
+    Ok(())
+}
+
+pub fn set(cx: &mut Context, args: &mut Args, unit: Unit) -> Outcome {
+    let key = key_to_write(cx, args)?;
+    cx.db.inspect::<Hash>(key)?;
+    let request = ExpireRequest::parse(cx, args, unit)?;
+    let fate = Fate::at(&cx.db, request.time);
+    change_each(cx, key, request.names, fate, |present| request.allows(present))
+}
+
+pub fn persist(cx: &mut Context, args: &mut Args) -> Outcome {
+    let key = key_to_write(cx, args)?;
+    cx.db.inspect::<Hash>(key)?;
+    change_each(cx, key, closing_fields(args)?, Fate::Persist, |_| true)
+}
+
+pub fn get(cx: &mut Context, args: &mut Args, unit: Unit) -> Outcome {
+    let hash = live_hash(&cx.db, args.bytes()?)?.unwrap_or_default();
+    let names = closing_fields(args)?;
+    cx.reply.array(names.len());
+    for name in names {
+        match hash.get(name).map(Field::expires_at) {
+            None => cx.reply.integer(NO_FIELD),
+            Some(None) => cx.reply.integer(NO_EXPIRY),
+            Some(Some(time)) => cx.reply.integer(unit.to_amount(cx.db.now(), time)),
+        }
+    }
+    Ok(())
+}
+
+pub fn get_and_expire(cx: &mut Context, args: &mut Args) -> Outcome {
+    let key = key_to_write(cx, args)?;
+    cx.db.inspect::<Hash>(key)?;
+    let request = AccessRequest::parse(cx, args, false)?;
+    let fate = request.time.map(|time| Fate::at(&cx.db, time));
+    let fate = fate.or(request.has_flag.then_some(Fate::Persist));
+    cx.reply.array(request.words.len());
+    let Some(mut hash) = cx.db.edit::<Hash>(key)? else {
+        request.words.iter().for_each(|_| cx.reply.null());
+        return Ok(());
+    };
+    let mut changed = false;
+    for name in request.words {
+        cx.reply.bulk_or_null(value_of(Some(&hash), name));
+        changed |= fate.is_some_and(|fate| fate.apply(&mut hash, name) >= CHANGED);
+    }
+    if let Some(fate) = fate.filter(|_| changed) {
+        hash.changed(fate.event());
+    }
+    Ok(())
+}
+
+pub fn set_and_expire(cx: &mut Context, args: &mut Args) -> Outcome {
+    let key = key_to_write(cx, args)?;
+    let request = AccessRequest::parse(cx, args, true)?;
+    let (pairs, present) = (request.words.as_chunks().0, cx.db.inspect::<Hash>(key)?);
+    let allowed = request.must_exist.is_none_or(|must_exist| {
+        pairs.iter().all(|[name, _]| value_of(present, name).is_some() == must_exist)
+    });
+    cx.reply.flag(allowed);
+    if !allowed {
+        return Ok(());
+    }
+    let fate = request.time.map(|time| Fate::at(&cx.db, time));
+    let mut hash = cx.db.edit_or_create::<Hash>(key)?;
+    for [name, value] in pairs {
+        if request.has_flag || fate.is_some() {
+            hash.put(name, value);
+        } else {
+            hash.overwrite(name, value);
+        }
+        fate.map(|fate| fate.apply(&mut hash, name));
+    }
+    hash.changed("hset");
+    fate.inspect(|fate| hash.announce(fate.event()));
+    Ok(())
+}

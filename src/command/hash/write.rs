@@ -1,0 +1,88 @@
+//! Setting and removing a hash's fields.
+
+use super::expiry::key_to_write;
+use super::fields_clause::closing_fields;
+use super::read::value_of;
+use crate::command::collection::{NOT_FINITE, NOT_FLOAT, OVERFLOW};
+use crate::command::prelude::*;
+use crate::number::parse_integer;
+use crate::types::Hash;
+use crate::types::extended::Extended;
+
+/// Counts the fields that are new.
+fn set_pairs(cx: &mut Context, args: &mut Args) -> Result<usize, CommandError> {
+    let key = key_to_write(cx, args)?;
+    let (pairs, []) = args.rest().as_chunks() else { return Err(args.arity_error()) };
+    let mut hash = cx.db.edit_or_create::<Hash>(key)?;
+    let added = pairs.iter().filter(|[name, value]| hash.overwrite(name, value)).count();
+    hash.changed("hset");
+    Ok(added)
+}
+
+pub fn set(cx: &mut Context, args: &mut Args) -> Outcome {
+    set_pairs(cx, args).map(|added| cx.reply.integer(added))
+}
+
+pub fn set_quietly(cx: &mut Context, args: &mut Args) -> Outcome {
+    set_pairs(cx, args).map(|_| cx.reply.ok())
+}
+
+fn put(cx: &mut Context, key: &[u8], name: &[u8], value: &[u8], event: &'static str) -> Outcome {
+    let mut hash = cx.db.edit_or_create::<Hash>(key)?;
+    hash.put(name, value);
+    hash.changed(event);
+    Ok(())
+}
+
+pub fn set_if_absent(cx: &mut Context, args: &mut Args) -> Outcome {
+    let (key, name, value) = (key_to_write(cx, args)?, args.bytes()?, args.bytes()?);
+    let is_absent = value_of(cx.db.inspect(key)?, name).is_none();
+    cx.reply.flag(is_absent);
+    if is_absent { put(cx, key, name, value, "hset") } else { Ok(()) }
+}
+
+pub fn add(cx: &mut Context, args: &mut Args) -> Outcome {
+    let (key, name, increment) = (key_to_write(cx, args)?, args.bytes()?, args.integer()?);
+    let value = value_of(cx.db.inspect(key)?, name).map_or(Some(0), parse_integer);
+    let value = value.ok_or(CommandError::fixed("ERR hash value is not an integer"))?;
+    let sum = value.checked_add(increment).ok_or(OVERFLOW)?;
+    cx.reply.integer(sum);
+    put(cx, key, name, itoa::Buffer::new().format(sum).as_bytes(), "hincrby")
+}
+
+pub fn add_float(cx: &mut Context, args: &mut Args) -> Outcome {
+    let (key, name) = (key_to_write(cx, args)?, args.bytes()?);
+    let increment = Extended::parse(args.bytes()?).ok_or(NOT_FLOAT)?;
+    if !increment.is_finite() {
+        return Err(CommandError::err("value is NaN or Infinity"));
+    }
+    let value = value_of(cx.db.inspect(key)?, name).map_or(Some(Extended::ZERO), Extended::parse);
+    let value = value.ok_or(CommandError::fixed("ERR hash value is not a float"))?;
+    let sum = Some(value + increment).filter(|sum| sum.is_finite()).ok_or(NOT_FINITE)?.spell();
+    cx.reply.bulk(&sum);
+    put(cx, key, name, sum.as_bytes(), "hincrbyfloat")
+}
+
+pub fn delete(cx: &mut Context, args: &mut Args) -> Outcome {
+    let (key, mut removed) = (key_to_write(cx, args)?, 0);
+    if let Some(mut hash) = cx.db.edit::<Hash>(key)? {
+        removed = args.filter_map(|name| hash.remove(name)).count();
+        if removed > 0 {
+            hash.changed("hdel");
+        }
+    }
+    cx.reply.integer(removed);
+    Ok(())
+}
+
+pub fn get_and_delete(cx: &mut Context, args: &mut Args) -> Outcome {
+    let key = key_to_write(cx, args)?;
+    let (mut hash, names) = (cx.db.edit::<Hash>(key)?, closing_fields(args)?);
+    cx.reply.array(names.len());
+    let values = names.iter().map(|name| hash.as_mut()?.remove(name));
+    let removed = values.inspect(|value| cx.reply.bulk_or_null(value.as_ref())).flatten().count();
+    if let Some(mut hash) = hash.filter(|_| removed > 0) {
+        hash.changed("hdel");
+    }
+    Ok(())
+}
