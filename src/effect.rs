@@ -31,6 +31,12 @@ pub trait Stored: Clone + Default + Send + Sync + 'static {
         None
     }
 
+    /// Whether an edit has freed something for blocked clients. Called after every edit.
+    #[inline]
+    fn take_wake_up(&mut self) -> bool {
+        false
+    }
+
     /// Roughly how many allocations dropping it frees. Large values are dropped off the executor.
     fn drop_effort(&self) -> usize;
 

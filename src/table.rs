@@ -144,7 +144,10 @@ impl<V: Clone> Table<V> {
     }
 
     pub fn remove(&mut self, key: &[u8]) -> Option<V> {
-        let place = self.find(key).ok()?;
+        self.find(key).ok().map(|place| self.remove_at(place))
+    }
+
+    pub fn remove_at(&mut self, place: Place) -> V {
         let shard = Arc::make_mut(&mut self.shards[place.shard]);
         shard.hashes.remove(place.index);
         let (_, value) = shard.entries.remove(place.index);
@@ -158,7 +161,7 @@ impl<V: Clone> Table<V> {
             shard.entries.shrink_to_fit();
             shard.hashes.shrink_to_fit();
         }
-        Some(value)
+        value
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&[u8], &V)> + Clone {

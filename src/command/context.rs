@@ -64,7 +64,7 @@ impl Context {
     pub fn new(config: Config, host: Host, moment: Moment) -> Result<Self, String> {
         let mut rng = fastrand::Rng::with_seed(host.seed);
         let mut cx = Self {
-            db: Keyspace::new(config.databases),
+            db: Keyspace::new(config.databases).with_rules(super::rules_of(&config)),
             reply: Reply::default(),
             caller: ClientId::INTERNAL,
             clients: Clients::default(),

@@ -164,6 +164,11 @@ pub fn call(cx: &mut Context, command: &'static Command, argv: &[&[u8]]) {
         reply_error(cx, &error);
     }
     cx.db.settle();
+    // What the command made due, such as a dead letter, joins its record. A command that is to wait
+    // leaves that to the next timer, which can wake it.
+    if cx.db.is_behind() && cx.wait.is_none() && command.has(Flag::Write) {
+        timers::catch_up_keys(cx, command, argv);
+    }
     cx.stats.lap = (cx.host.stopwatch)();
     let nanoseconds = cx.stats.lap.saturating_sub(started);
     cx.stats.commands[command.index].nanoseconds += nanoseconds;

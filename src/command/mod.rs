@@ -21,6 +21,8 @@ mod list;
 mod object;
 mod observe;
 pub mod persistence;
+mod persistence;
+mod policy;
 mod pubsub;
 mod save;
 mod scan;
@@ -41,6 +43,7 @@ mod transaction;
 
 pub use context::{Context, Shutdown};
 pub use error::CommandError;
+pub use policy::rules_of;
 pub use pubsub::enforce_output_limit;
 
 /// What every family's file needs.

@@ -10,6 +10,7 @@ use super::spec::{Command, Flag, KeysBegin, KeysExtent};
 /// Each family's rows, under the group that `COMMAND DOCS` gives them.
 const FAMILIES: &[(&str, &[Command])] = &[
     ("stream", super::stream::COMMANDS),
+    ("stream", super::policy::COMMANDS),
     ("generic", super::keys::COMMANDS),
     ("generic", super::expiry::COMMANDS),
     ("generic", super::scan::COMMANDS),

@@ -42,7 +42,8 @@ impl Keyspace {
                 let at = KeyAt { database: self.selected, key };
                 self.journal.record(&KeyspaceEffect::Create { at, kind: T::KIND });
                 self.announce(key, EventClasses::NEW, "new");
-                let slot = Slot::new(T::KIND.empty_value(), self.now);
+                let mut slot = Slot::new(T::KIND.empty_value(), self.now);
+                slot.value.follow_rules(&self.rules, key);
                 let place = self.databases[self.selected].keys.insert_at(place, key, slot);
                 self.edit_at(key, place, true)
             }
@@ -125,6 +126,9 @@ impl<T: Typed> DerefMut for Edit<'_, T> {
 impl<T: Typed> Drop for Edit<'_, T> {
     #[inline]
     fn drop(&mut self) {
+        if self.editor.parts().0.take_wake_up() {
+            self.wake();
+        }
         if self.editor.is_vacant() {
             self.vacated.push(Name::from_slice(self.at.key));
         } else if let Some(alarm) = self.editor.next_alarm().filter(|alarm| alarm < self.alarm) {

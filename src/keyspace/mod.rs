@@ -6,6 +6,7 @@ mod edit;
 mod effects;
 mod frozen;
 mod garbage;
+mod rules;
 mod signals;
 mod timers;
 mod value;
@@ -26,6 +27,7 @@ pub use value::{Kind, Typed, Value, WrongType};
 use crate::config::EventClasses;
 use crate::effect::{Journal, Recorder};
 use crate::limits::INLINE_DROP_EFFORT;
+use crate::stream::Rules;
 use crate::table::Name;
 use crate::time::UnixMs;
 use database::NEVER;
@@ -54,6 +56,7 @@ pub struct Keyspace {
     databases: Vec<Database>,
     selected: usize,
     libraries: Arc<Libraries>,
+    rules: Arc<Rules>,
     now: UnixMs,
     expiry_suspended: bool,
     /// Nothing expires or rings before this.
@@ -73,6 +76,7 @@ impl Keyspace {
             databases: std::iter::repeat_with(Database::default).take(databases).collect(),
             selected: 0,
             libraries: Arc::default(),
+            rules: Arc::default(),
             now: 0,
             expiry_suspended: false,
             next_due: NEVER,
@@ -270,7 +274,8 @@ impl Keyspace {
         }
     }
 
-    fn place(&mut self, at: KeyAt, slot: Slot) {
+    fn place(&mut self, at: KeyAt, mut slot: Slot) {
+        slot.value.follow_rules(&self.rules, at.key);
         let database = &mut self.databases[at.database];
         let old = database.insert(at.key, slot);
         self.next_due = self.next_due.min(database.next_due());

@@ -3,7 +3,8 @@
 use smallvec::SmallVec;
 
 use super::block::Block;
-use super::{Counters, IdempotenceRecord, Owner, Pending, Position, StreamId, Window};
+use super::policy::PolicyChange;
+use super::{Counters, IdempotenceRecord, Owner, Pending, Position, Retention, StreamId, Window};
 use crate::codec::Encode;
 use crate::effect::Effect;
 use crate::time::UnixMs;
@@ -24,6 +25,7 @@ pub(super) mod tag {
     pub const REMEMBER: u8 = 10;
     pub const FORGET: u8 = 11;
     pub const IDEMPOTENCE_TOTALS: u8 = 12;
+    pub const RETENTION: u8 = 13;
 
     /// From here on, a group's name follows the tag.
     pub const MOVE: u8 = 32;
@@ -33,6 +35,14 @@ pub(super) mod tag {
     pub const ASSIGN: u8 = 36;
     pub const RESTORE: u8 = 37;
     pub const ACKNOWLEDGE: u8 = 38;
+    pub const POLICY: u8 = 39;
+    pub const HOLD: u8 = 40;
+    pub const RELEASE: u8 = 41;
+    pub const RELEASE_ALL: u8 = 42;
+    pub const REDRIVE: u8 = 43;
+    pub const ORPHAN: u8 = 44;
+    pub const CONDEMN: u8 = 45;
+    pub const TALLY: u8 = 46;
 }
 
 pub(super) enum Change<'a> {
@@ -74,6 +84,7 @@ pub(super) enum StreamChange<'a> {
         added: u64,
         duplicates: u64,
     },
+    Retention(Option<Retention>),
 }
 
 pub(super) enum GroupChange<'a> {
@@ -101,6 +112,7 @@ pub(super) enum GroupChange<'a> {
         entries: &'a [Pending],
     },
     Acknowledge(&'a [StreamId]),
+    Policy(PolicyChange<'a>),
 }
 
 impl Effect for Change<'_> {
@@ -148,7 +160,7 @@ fn put_list<T>(
 }
 
 #[inline]
-fn put_ids(out: &mut Vec<u8>, ids: &[StreamId]) {
+pub(super) fn put_ids(out: &mut Vec<u8>, ids: &[StreamId]) {
     put_list(out, ids, |&id| id, |_, _| {});
 }
 
@@ -165,6 +177,7 @@ impl StreamChange<'_> {
             Self::Remember { .. } => tag::REMEMBER,
             Self::Forget { .. } => tag::FORGET,
             Self::IdempotenceTotals { .. } => tag::IDEMPOTENCE_TOTALS,
+            Self::Retention(_) => tag::RETENTION,
         }
     }
 
@@ -195,6 +208,10 @@ impl StreamChange<'_> {
                 out.put_uint(count);
             }
             Self::IdempotenceTotals { added, duplicates } => put_uints(out, &[added, duplicates]),
+            Self::Retention(retention) => {
+                out.push(retention.is_some().into());
+                retention.iter().for_each(|retention| retention.encode(out));
+            }
         }
     }
 }
@@ -209,6 +226,7 @@ impl GroupChange<'_> {
             Self::Assign { .. } => tag::ASSIGN,
             Self::Restore { .. } => tag::RESTORE,
             Self::Acknowledge(_) => tag::ACKNOWLEDGE,
+            Self::Policy(change) => change.tag(),
         }
     }
 
@@ -247,6 +265,7 @@ impl GroupChange<'_> {
                 );
             }
             Self::Acknowledge(ids) => put_ids(out, ids),
+            Self::Policy(ref change) => change.encode(out),
         }
     }
 }

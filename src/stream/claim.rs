@@ -1,7 +1,7 @@
 //! The three ways in which a consumer takes pending entries over.
 
 use super::change::{Batch, GroupChange};
-use super::{Entry, GroupEditor, Owner, Pending, Position, Reader, StreamId};
+use super::{Entry, Group, GroupEditor, Owner, Pending, Position, Reader, StreamId};
 use crate::time::UnixMs;
 
 /// `XAUTOCLAIM` looks at this many pending entries for each that it may claim.
@@ -24,6 +24,13 @@ impl Claim {
     #[inline]
     fn admits(&self, pending: &Pending, now: UnixMs) -> bool {
         pending.idle(now).is_none_or(|idle| idle >= self.min_idle)
+    }
+
+    /// Whether it would be a delivery past the group's `MAXDELIVERIES`.
+    #[inline]
+    fn is_forbidden(&self, group: &Group, pending: &Pending) -> bool {
+        let count = self.count_after(pending);
+        (!self.just_id || count > pending.deliveries) && group.forbids_delivery(count)
     }
 
     #[inline]
@@ -63,21 +70,34 @@ impl GroupEditor<'_, '_> {
         let time = claim.time.unwrap_or(reader.now);
         // An ID that comes again must see what its first mention did, so runs are applied in turn.
         for run in ids.chunk_by(|left, right| left < right) {
-            let (mut taken, mut dropped) = (Batch::new(), Batch::new());
+            let (mut taken, mut dropped, mut spent) = (Batch::new(), Batch::new(), Vec::new());
             for &id in run {
                 let Some(entry) = finder.find(id) else {
-                    dropped.push(id);
+                    match self.pel.get(id).filter(|_| self.is_orphan(id)) {
+                        Some(orphan) if !claim.admits(orphan, reader.now) => {}
+                        // A heartbeat must not free the value of an entry that is still in hand.
+                        Some(orphan) if orphan.owner == reader.owner && claim.just_id => {
+                            self.assign(reader.owner, time, &[(id, orphan.deliveries)])
+                        }
+                        _ => dropped.push(id),
+                    }
                     continue;
                 };
                 let forced = Pending { id, time, deliveries: 1, owner: Owner::RELEASED, turn: 0 };
-                let pending = self.pel.get(id).or(claim.force.then_some(&forced));
+                let pending =
+                    self.pel.get(id).or((claim.force && !self.is_ordered()).then_some(&forced));
                 if let Some(pending) = pending.filter(|pending| claim.admits(pending, reader.now)) {
+                    if claim.is_forbidden(self, pending) {
+                        spent.push(*pending);
+                        continue;
+                    }
                     taken.push((id, claim.count_after(pending)));
                     emit(entry);
                 }
             }
             self.acknowledge(&dropped);
             self.assign(reader.owner, time, &taken);
+            self.condemn_spent(&spent);
             claimed += taken.len();
         }
         self.see(reader, claimed > 0);
@@ -93,7 +113,7 @@ impl GroupEditor<'_, '_> {
         mut emit: impl FnMut(Entry),
     ) -> AutoClaimed {
         let (mut finder, mut taken, mut dropped) = (self.log.finder(), Batch::new(), Vec::new());
-        let mut cursor = StreamId::MIN;
+        let (mut cursor, mut spent) = (StreamId::MIN, Vec::new());
         for (scanned, pending) in self.pel.iter_from(start).enumerate() {
             if taken.len() + dropped.len() == count
                 || scanned == count.saturating_mul(AUTOCLAIM_SCAN_FACTOR)
@@ -102,16 +122,19 @@ impl GroupEditor<'_, '_> {
                 break;
             }
             match finder.find(pending.id) {
+                None if self.is_orphan(pending.id) && !claim.admits(pending, reader.now) => {}
                 None => dropped.push(pending.id),
-                Some(entry) if claim.admits(pending, reader.now) => {
+                Some(_) if !claim.admits(pending, reader.now) || !self.is_claimable(pending) => {}
+                Some(_) if claim.is_forbidden(self, pending) => spent.push(*pending),
+                Some(entry) => {
                     taken.push((pending.id, claim.count_after(pending)));
                     emit(entry);
                 }
-                Some(_) => {}
             }
         }
         self.acknowledge(&dropped);
         self.assign(reader.owner, reader.now, &taken);
+        self.condemn_spent(&spent);
         self.see(reader, !taken.is_empty());
         AutoClaimed { claimed: taken.len(), dropped, cursor }
     }
@@ -127,13 +150,23 @@ impl GroupEditor<'_, '_> {
     ) -> usize {
         let (mut finder, mut taken) = (self.log.finder(), Batch::new());
         let idle = |pending: &Pending| reader.now.saturating_sub(pending.delivered_at());
-        let by_idleness = self.pel.by_time(false).chain(self.pel.by_time(true));
-        let candidates = by_idleness.take_while(|pending| idle(pending) >= min_idle);
+        let due = self.pel.by_time(false).take_while(|pending| pending.time <= reader.now);
+        let by_idleness = due.chain(self.pel.by_time(true));
+        let candidates = by_idleness
+            .take_while(|pending| idle(pending) >= min_idle)
+            .filter(|pending| self.is_claimable(pending));
         let live = candidates.filter_map(|pending| Some((pending, finder.find(pending.id)?)));
-        for (pending, entry) in live.take(count) {
+        let mut spent = Vec::new();
+        let allowed = live.filter(|(pending, _)| {
+            let is_forbidden = self.forbids_delivery(pending.next_count());
+            spent.extend(is_forbidden.then_some(**pending));
+            !is_forbidden
+        });
+        for (pending, entry) in allowed.take(count) {
             emit(entry, idle(pending), pending.deliveries);
             taken.push((pending.id, pending.next_count()));
         }
+        self.condemn_spent(&spent);
         if !taken.is_empty() {
             self.assign(reader.owner, reader.now, &taken);
             self.see(reader, true);

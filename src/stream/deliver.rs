@@ -4,8 +4,9 @@ use std::ops::Deref;
 
 use super::change::{Batch, Change, GroupChange};
 use super::position::Odometer;
+use super::standing::Standing;
 use super::sweep::Sweep;
-use super::{Entry, Group, Log, MAX_DELIVERY_COUNT, Owner, Position, StreamId};
+use super::{Entry, Group, Log, MAX_DELIVERY_COUNT, Owner, Pending, Position, StreamId};
 use crate::effect::Recorder;
 use crate::time::UnixMs;
 
@@ -14,6 +15,7 @@ pub struct GroupEditor<'a, 'r> {
     pub(super) log: &'a Log,
     pub(super) group: &'a mut Group,
     pub(super) sweep: Option<&'a mut Sweep>,
+    pub(super) standing: &'a mut Option<Box<Standing>>,
     pub(super) recorder: &'a mut Recorder<'r>,
 }
 
@@ -59,6 +61,15 @@ impl<'a> GroupEditor<'a, '_> {
 
     #[inline]
     pub(super) fn perform(&mut self, change: &GroupChange) {
+        if self.governed.is_some() { self.perform_governed(change) } else { self.commit(change) }
+    }
+
+    /// Applies and records a change, and no more.
+    #[inline]
+    pub(super) fn commit(&mut self, change: &GroupChange) {
+        if let (GroupChange::Move(_), Some(sweep)) = (change, &mut self.sweep) {
+            sweep.rest = None;
+        }
         self.group.apply(change, |id| self.sweep.iter_mut().for_each(|sweep| sweep.free(id)));
         self.recorder.record(&Change::Group(&self.group.name, change));
     }
@@ -82,12 +93,14 @@ impl<'a> GroupEditor<'a, '_> {
     }
 
     pub fn set_position(&mut self, position: Position) {
+        self.forget_held();
         self.perform(&GroupChange::Move(position));
     }
 
     /// Finds a consumer, or creates it.
     #[inline]
     pub fn reader(&mut self, name: &[u8], now: UnixMs) -> Reader {
+        self.prepare(now);
         if let Some(consumer) = self.consumers.named(name) {
             return Reader { owner: consumer.owner, now, is_new: false };
         }
@@ -100,10 +113,14 @@ impl<'a> GroupEditor<'a, '_> {
     pub fn remove_consumer(&mut self, name: &[u8]) -> Option<usize> {
         let consumer = self.consumers.named(name)?;
         let owner = consumer.owner;
-        let ids: Vec<_> = self.pending_of(consumer, StreamId::MIN).map(|entry| entry.id).collect();
-        self.acknowledge(&ids);
+        let entries: Vec<_> = self.pending_of(consumer, StreamId::MIN).copied().collect();
+        if self.policy().is_some() {
+            self.fail_at_once(&entries);
+        } else {
+            self.acknowledge(&entries.iter().map(|entry| entry.id).collect::<Vec<_>>());
+        }
         self.perform(&GroupChange::RemoveConsumer(owner));
-        Some(ids.len())
+        Some(entries.len())
     }
 
     /// Hands out up to `count` entries that the group has not seen, and gives how many.
@@ -115,6 +132,9 @@ impl<'a> GroupEditor<'a, '_> {
         track: bool,
         mut emit: impl FnMut(Entry),
     ) -> usize {
+        if self.governed.is_some() {
+            return self.read_governed(reader, count, track, &mut emit);
+        }
         let (mut position, odometer) = (self.position, Odometer::of(self.log));
         let (mut read, mut delivered) = (0, Batch::new());
         for entry in self.log.forward_after(position.last_delivered).take(count) {
@@ -143,15 +163,24 @@ impl<'a> GroupEditor<'a, '_> {
         mut emit: impl FnMut(StreamId, Option<Entry>),
     ) -> usize {
         let (mut finder, mut read, mut delivered) = (self.log.finder(), 0, Batch::new());
+        let mut spent = Vec::new();
         if let (Some(consumer), Some(start)) = (self.consumers.get(reader.owner), after.next()) {
-            for pending in self.pending_of(consumer, start).take(count) {
+            let mut own = self.pending_of(consumer, start);
+            while read < count
+                && let Some(pending) = own.next()
+            {
                 let entry = finder.find(pending.id);
+                if entry.is_some() && self.forbids_delivery(pending.next_count()) {
+                    spent.push(*pending);
+                    continue;
+                }
                 delivered.extend(entry.map(|_| (pending.id, pending.next_count())));
                 emit(pending.id, entry);
                 read += 1;
             }
         }
         self.assign(reader.owner, reader.now, &delivered);
+        self.condemn_spent(&spent);
         self.see(reader, false);
         read
     }
@@ -160,6 +189,12 @@ impl<'a> GroupEditor<'a, '_> {
     #[inline]
     pub fn acknowledge(&mut self, ids: &[StreamId]) -> usize {
         let (before, change) = (self.pel.len(), GroupChange::Acknowledge(ids));
+        if self.governed.is_some() {
+            if ids.iter().any(|&id| self.pel.get(id).is_some()) {
+                self.perform_governed(&change);
+            }
+            return before - self.pel.len();
+        }
         self.group.apply(&change, |id| self.sweep.iter_mut().for_each(|sweep| sweep.free(id)));
         let acknowledged = before - self.pel.len();
         if acknowledged > 0 {
@@ -169,18 +204,25 @@ impl<'a> GroupEditor<'a, '_> {
     }
 
     /// Takes an entry from its consumer, and gives whether there was one to take.
-    pub fn nack(&mut self, id: StreamId, nack: Nack) -> bool {
-        let earlier = match self.pel.get(id) {
-            Some(pending) => pending.deliveries,
-            None if nack.force && self.log.get(id).is_some() => 0,
+    pub fn nack(&mut self, id: StreamId, nack: Nack, now: UnixMs) -> bool {
+        let pending = match self.pel.get(id) {
+            Some(pending) => *pending,
+            None if nack.force && !self.is_ordered() && self.log.get(id).is_some() => {
+                Pending { id, time: 0, deliveries: 0, owner: Owner::RELEASED, turn: 0 }
+            }
             None => return false,
         };
+        let earlier = pending.deliveries;
         let deliveries = nack.deliveries.unwrap_or(match nack.mode {
             NackMode::Silent => earlier.saturating_sub(1),
             NackMode::Fail => earlier,
             NackMode::Fatal => MAX_DELIVERY_COUNT,
         });
-        self.assign(Owner::RELEASED, 0, &[(id, deliveries)]);
+        if self.policy().is_some() {
+            self.nack_governed(&pending, nack.mode, deliveries, now);
+        } else {
+            self.assign(Owner::RELEASED, 0, &[(id, deliveries)]);
+        }
         true
     }
 }

@@ -28,10 +28,15 @@ impl Stream {
             StreamChange::Delete { ids, explicit } => self.log.delete(ids, explicit),
             StreamChange::DropBlock(base) => self.log.drop_block_if_empty(base),
             StreamChange::CreateGroup(name) => {
-                self.groups.insert(Group { name: Name::from_slice(name), ..Group::default() });
+                let mut group = Group { name: Name::from_slice(name), ..Group::default() };
+                self.standing.iter_mut().for_each(|standing| standing.rule(&mut group));
+                self.groups.insert(group);
             }
             StreamChange::DestroyGroup(name) => {
-                self.groups.remove(&Name::from_slice(name));
+                let mut removed = self.groups.remove(&Name::from_slice(name));
+                if let (Some(group), Some(standing)) = (&mut removed, &mut self.standing) {
+                    standing.agenda.cancel(group);
+                }
                 self.sweep = None;
             }
             StreamChange::Window(window) => {
@@ -48,6 +53,10 @@ impl Stream {
                 let state = self.idempotence.get_or_insert_default();
                 (state.added, state.duplicates) = (added, duplicates);
             }
+            StreamChange::Retention(retention) => {
+                self.standing.get_or_insert_default().retention = retention;
+                self.sweep = None;
+            }
         }
     }
 }
@@ -55,6 +64,9 @@ impl Stream {
 impl<'r> Editor<'r, Stream> {
     #[inline]
     pub(super) fn perform(&mut self, change: &StreamChange) {
+        if self.standing.is_some() {
+            self.prepare_removal(change);
+        }
         let (stream, recorder) = self.parts();
         stream.apply(change);
         recorder.record(&Change::Edit(change));
@@ -131,6 +143,12 @@ impl<'r> Editor<'r, Stream> {
     pub fn edit_group(&mut self, name: &[u8]) -> Option<GroupEditor<'_, 'r>> {
         let (stream, recorder) = self.parts();
         let group = stream.groups.get_mut(name)?;
-        Some(GroupEditor { log: &stream.log, group, sweep: stream.sweep.as_deref_mut(), recorder })
+        Some(GroupEditor {
+            log: &stream.log,
+            group,
+            sweep: stream.sweep.as_deref_mut(),
+            standing: &mut stream.standing,
+            recorder,
+        })
     }
 }

@@ -2,6 +2,7 @@
 
 use super::change::GroupChange;
 use super::consumer::Losses;
+use super::policy::{Governed, Tally};
 use super::position::Odometer;
 use super::tree::Keyed;
 use super::{Consumer, Consumers, Log, Owner, Pel, Pending, Position, StreamId};
@@ -15,6 +16,8 @@ pub struct Group {
     pub(super) consumers: Consumers,
     /// The turn of the next entry to be assigned.
     pub(super) turn: u32,
+    pub(super) tally: Tally,
+    pub(super) governed: Option<Box<Governed>>,
 }
 
 impl Keyed for Group {
@@ -66,23 +69,35 @@ impl Group {
         self.consumers.pending_of(Owner::RELEASED) + self.consumers.pending_of(Owner::FAILED)
     }
 
-    /// The pending entries for a file that Redis is to read, in ID order.
+    /// The pending entries for a file that Redis is to read, in ID order. Held entries are among
+    /// them, with no consumer, since Redis would otherwise never hand them out.
     pub fn exported_pending(&self) -> Vec<Pending> {
-        self.pel.iter().copied().collect()
+        let held = self.held().map(|id| Pending {
+            id,
+            time: 0,
+            deliveries: 0,
+            owner: Owner::RELEASED,
+            turn: 0,
+        });
+        let mut pending: Vec<_> = self.pel.iter().copied().chain(held).collect();
+        pending.sort_by_key(|pending| pending.id);
+        pending
     }
 
     /// Those of [`Self::exported_pending`] that have no consumer, in the order of their release.
     pub fn exported_ownerless(&self) -> Vec<StreamId> {
-        self.pel.released().iter().map(|pending| pending.id).collect()
+        self.pel.released().iter().map(|pending| pending.id).chain(self.held()).collect()
     }
 
     /// The lag as `XINFO` gives it, which is unknown where entries were deleted ahead.
     pub fn reported_lag(&self, log: &Log) -> Option<u64> {
-        Odometer::of(log).lag(self.position)
+        Odometer::of(log).lag(self.position).map(|lag| lag.saturating_add(self.held_count() as u64))
     }
 
     pub(super) fn memory_usage(&self) -> usize {
-        self.pel.memory_usage() + self.consumers.memory_usage()
+        self.pel.memory_usage()
+            + self.consumers.memory_usage()
+            + self.governed.as_ref().map_or(0, |governed| governed.memory_usage())
     }
 
     /// Roughly how many allocations dropping it frees.
@@ -93,7 +108,11 @@ impl Group {
     /// Applies a change. `let_go` sees each entry that the group is now done with.
     #[inline]
     pub(super) fn apply(&mut self, change: &GroupChange, mut let_go: impl FnMut(StreamId)) {
+        if let Some(governed) = &mut self.governed {
+            governed.follow(change);
+        }
         match *change {
+            GroupChange::Policy(ref change) => self.apply_policy_change(change, let_go),
             GroupChange::Move(position) => self.position = position,
             GroupChange::AddConsumer { owner, name, at } => self.consumers.add(owner, name, at),
             GroupChange::RemoveConsumer(owner) => self.consumers.remove(owner),
@@ -116,7 +135,12 @@ impl Group {
                         turn: first_turn.wrapping_add(index as u32),
                     });
                 let mut losses = Losses::of(&mut self.consumers);
-                self.pel.put(entries, |old| losses.count(old.owner));
+                self.pel.put(entries, |old, new| {
+                    losses.count(old.owner);
+                    let is_redelivery = owner.is_consumer() && new.deliveries > old.deliveries;
+                    self.tally.redelivered =
+                        self.tally.redelivered.saturating_add(is_redelivery.into());
+                });
             }
             GroupChange::Restore { turn, entries } => {
                 self.turn = turn;
@@ -124,7 +148,7 @@ impl Group {
                     self.consumers.count_pending(run[0].owner, run.len() as isize);
                 }
                 let mut losses = Losses::of(&mut self.consumers);
-                self.pel.put(entries.iter().copied(), |old| losses.count(old.owner));
+                self.pel.put(entries.iter().copied(), |old, _| losses.count(old.owner));
             }
             GroupChange::Acknowledge(ids) => {
                 let mut losses = Losses::of(&mut self.consumers);

@@ -17,9 +17,13 @@ mod idempotence;
 mod log;
 mod node_size;
 mod pel;
+mod policy;
 mod position;
 mod rebuild;
 mod replay;
+mod retention;
+mod rules;
+mod standing;
 mod sweep;
 mod tree;
 mod trim;
@@ -36,13 +40,17 @@ pub use idempotence::{IdempotenceRecord, Window, derived_key};
 pub use log::{Counters, Log};
 pub use node_size::{BlockLimits, MAX_ENTRY_BYTES};
 pub use pel::{MAX_DELIVERY_COUNT, Owner, Pel, Pending};
+pub use policy::{Backoff, DeadLetter, GroupStats, Letter, Policy};
 pub use position::Position;
+pub use retention::Retention;
+pub use rules::Rules;
 pub use trim::{References, Threshold, Trim};
 
 use crate::codec::{Damaged, Decoder};
 use crate::effect::{Effect, Stored};
 use crate::time::UnixMs;
 use idempotence::Idempotence;
+use standing::Standing;
 use sweep::Sweep;
 use tree::Tree;
 
@@ -54,6 +62,7 @@ pub struct Stream {
     window: Window,
     idempotence: Option<Box<Idempotence>>,
     sweep: Option<Box<Sweep>>,
+    standing: Option<Box<Standing>>,
 }
 
 impl Stream {
@@ -95,7 +104,13 @@ impl Stored for Stream {
 
     #[inline]
     fn next_alarm(&self) -> Option<UnixMs> {
-        self.idempotence.as_ref()?.next_expiry()
+        let of_records = self.idempotence.as_ref().and_then(|state| state.next_expiry());
+        of_records.into_iter().chain(self.next_standing_alarm()).min()
+    }
+
+    #[inline]
+    fn take_wake_up(&mut self) -> bool {
+        self.standing.as_mut().is_some_and(|standing| std::mem::take(&mut standing.agenda.stirred))
     }
 
     fn drop_effort(&self) -> usize {

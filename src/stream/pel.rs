@@ -3,6 +3,7 @@
 use std::sync::OnceLock;
 
 use super::StreamId;
+use super::change::Batch;
 use super::tree::{Keyed, Set, Tree};
 use crate::time::UnixMs;
 
@@ -139,6 +140,12 @@ impl Pel {
         keys.filter_map(|(key, ())| self.get(key.3))
     }
 
+    /// The earliest delivery time of an entry that has a consumer.
+    #[inline]
+    pub(super) fn oldest_delivery(&self) -> Option<UnixMs> {
+        if self.is_empty() { None } else { self.by_time(true).next().map(|oldest| oldest.time) }
+    }
+
     /// The entries with no consumer, in the order of their release.
     pub fn released(&self) -> Vec<&Pending> {
         let mut released: Vec<_> = self.iter().filter(|entry| !entry.owner.is_consumer()).collect();
@@ -158,35 +165,49 @@ impl Pel {
             + self.by_time.get().map_or(0, Tree::memory_usage)
     }
 
-    /// Adds or replaces entries. `replaced` sees each old one.
+    /// Adds or replaces entries. `replaced` sees each old one, and the new one.
     #[inline]
     pub(super) fn put(
         &mut self,
         entries: impl Iterator<Item = Pending>,
-        mut replaced: impl FnMut(&Pending),
+        mut replaced: impl FnMut(&Pending, &Pending),
     ) {
         let (mut by_owner, mut by_time) = (self.by_owner.get_mut(), self.by_time.get_mut());
+        let mut new_times = Batch::new();
         self.entries.insert_each(entries, |old, new| {
             if let Some(index) = &mut by_owner {
                 old.map(|old| index.remove(&(old.owner, old.id)));
                 index.insert(((new.owner, new.id), ()));
             }
             if let Some(index) = &mut by_time {
-                old.map(|old| index.remove(&old.time_key()));
-                index.insert((new.time_key(), ()));
+                if let Some(old) = old {
+                    // The old key may be one of this very call's.
+                    index.insert_each(new_times.drain(..), |_, _| {});
+                    index.remove(&old.time_key());
+                }
+                new_times.push((new.time_key(), ()));
             }
-            old.map_or((), &mut replaced);
+            old.inspect(|old| replaced(old, new));
         });
+        if let Some(index) = by_time {
+            index.insert_each(new_times.drain(..), |_, _| {});
+        }
     }
 
     #[inline]
     pub(super) fn remove(&mut self, ids: &[StreamId], mut removed: impl FnMut(&Pending)) {
-        let (mut by_owner, mut by_time) = (self.by_owner.get_mut(), self.by_time.get_mut());
+        let (mut by_owner, by_time) = (self.by_owner.get_mut(), self.by_time.get_mut());
+        let mut old_times = Batch::new();
         self.entries.remove_each(ids, |old| {
             by_owner.as_mut().map(|index| index.remove(&(old.owner, old.id)));
-            by_time.as_mut().map(|index| index.remove(&old.time_key()));
+            if by_time.is_some() {
+                old_times.push(old.time_key());
+            }
             removed(old);
         });
+        if let Some(index) = by_time {
+            index.remove_each(&old_times, |_| {});
+        }
         // An index goes once it is cheap to build again, so that one query does not tax every ack.
         if self.len() <= OWNER_INDEX_FROM / 16 {
             self.by_owner.take();

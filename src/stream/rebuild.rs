@@ -6,7 +6,7 @@ use super::{Group, Stream, Window};
 /// The most items in one of a snapshot's lists.
 const LIST_LENGTH: usize = 128;
 
-fn in_lists<T>(mut items: impl Iterator<Item = T>, mut emit: impl FnMut(&[T])) {
+pub(super) fn in_lists<T>(mut items: impl Iterator<Item = T>, mut emit: impl FnMut(&[T])) {
     let mut list = Vec::new();
     loop {
         list.clear();
@@ -25,6 +25,9 @@ impl Stream {
         edit(StreamChange::Counters(self.log.counters));
         if self.window != Window::default() {
             edit(StreamChange::Window(self.window));
+        }
+        if let retention @ Some(_) = self.commanded_retention() {
+            edit(StreamChange::Retention(retention));
         }
         if let Some(idempotence) = &self.idempotence {
             for (producer, records) in self.producers() {
@@ -56,5 +59,6 @@ impl Group {
         in_lists(self.pel.iter().copied(), |entries| {
             emit(GroupChange::Restore { turn: self.turn, entries })
         });
+        self.describe_policy(&mut |change| emit(GroupChange::Policy(change)));
     }
 }

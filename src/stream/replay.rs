@@ -1,20 +1,21 @@
 //! Reads effects, checks them against the stream, and applies them.
 
 use super::change::{Batch, GroupChange, StreamChange, tag};
+use super::policy::PolicyChange;
 use super::{
-    Counters, Group, IdempotenceRecord, MAX_DELIVERY_COUNT, Owner, Pending, Position, Stream,
-    StreamId, Window,
+    Counters, Group, IdempotenceRecord, MAX_DELIVERY_COUNT, Owner, Pending, Position, Retention,
+    Stream, StreamId, Window,
 };
 use crate::codec::{Damaged, Decoder};
 use crate::table::Name;
 
-const UNKNOWN: Damaged = Damaged("an unknown change to a stream");
+pub(super) const UNKNOWN: Damaged = Damaged("an unknown change to a stream");
 
 fn small(input: &mut Decoder) -> Result<u32, Damaged> {
     u32::try_from(input.uint()?).map_err(|_| Damaged("a number is too large"))
 }
 
-fn flag(input: &mut Decoder) -> Result<bool, Damaged> {
+pub(super) fn flag(input: &mut Decoder) -> Result<bool, Damaged> {
     Ok(input.byte()? != 0)
 }
 
@@ -32,7 +33,10 @@ fn list<'a, T>(
     Ok(items)
 }
 
-fn ids<'a>(input: &mut Decoder, ids: &'a mut Batch<StreamId>) -> Result<&'a [StreamId], Damaged> {
+pub(super) fn ids<'a>(
+    input: &mut Decoder,
+    ids: &'a mut Batch<StreamId>,
+) -> Result<&'a [StreamId], Damaged> {
     list(input, ids, |id, _| Ok(id))
 }
 
@@ -50,7 +54,13 @@ impl Stream {
             tag @ ..tag::MOVE => self.replay_edit(tag, input),
             tag => {
                 let group = self.groups.get_mut(input.bytes()?);
-                group.ok_or(Damaged("a change names a missing group"))?.replay(tag, input)
+                let group = group.ok_or(Damaged("a change names a missing group"))?;
+                group.replay(tag, input)?;
+                group.drop_index();
+                if group.governed.is_some() {
+                    self.standing.get_or_insert_default().agenda.book(group);
+                }
+                Ok(())
             }
         }
     }
@@ -84,6 +94,9 @@ impl Stream {
             tag::FORGET => StreamChange::Forget { producer: input.bytes()?, count: input.uint()? },
             tag::IDEMPOTENCE_TOTALS => {
                 StreamChange::IdempotenceTotals { added: input.uint()?, duplicates: input.uint()? }
+            }
+            tag::RETENTION => {
+                StreamChange::Retention(flag(input)?.then(|| Retention::decode(input)).transpose()?)
             }
             _ => return Err(UNKNOWN),
         };
@@ -155,7 +168,7 @@ impl Group {
                 GroupChange::Restore { turn: next_turn, entries }
             }
             tag::ACKNOWLEDGE => GroupChange::Acknowledge(ids(input, &mut batch)?),
-            _ => return Err(UNKNOWN),
+            _ => GroupChange::Policy(PolicyChange::decode(tag, input, &mut batch)?),
         };
         self.apply_checked(&change)
     }
@@ -172,6 +185,9 @@ impl Group {
             GroupChange::Restore { entries, .. } => entries
                 .chunk_by(|left, right| left.owner == right.owner)
                 .all(|run| exists(run[0].owner)),
+            GroupChange::Policy(ref change) if !change.fits(self) => {
+                return Err(Damaged("a held entry is pending, or a failed one is not"));
+            }
             _ => true,
         };
         if !fits {

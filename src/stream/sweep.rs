@@ -5,12 +5,24 @@
 use super::tree::Tree;
 use super::{Group, StreamId};
 use crate::table::Name;
+use crate::time::UnixMs;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Need {
     /// A group has yet to read it, and so every later entry too.
     Unread,
     Unacknowledged,
+}
+
+/// Why an `ACKED` retention has nothing to remove, until a group moves or acknowledges.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Rest {
+    AtUnread,
+    /// It ends as well with a new entry, or at a time.
+    WithinLimits {
+        last_id: StreamId,
+        until: Option<UnixMs>,
+    },
 }
 
 #[derive(Clone, Default)]
@@ -20,6 +32,7 @@ pub(super) struct Sweep {
     freed: Tree<StreamId>,
     /// The group that last needed an entry. Asking it first keeps many groups cheap.
     witness: Name,
+    pub rest: Option<Rest>,
 }
 
 impl Sweep {
@@ -27,6 +40,7 @@ impl Sweep {
     pub fn free(&mut self, id: StreamId) {
         if id <= self.frontier {
             self.freed.insert(id);
+            self.rest = None;
         }
     }
 
@@ -63,6 +77,6 @@ impl Group {
         if id > self.position.last_delivered {
             return Some(Need::Unread);
         }
-        self.pel.get(id).map(|_| Need::Unacknowledged)
+        (self.pel.get(id).is_some() || self.holds(id)).then_some(Need::Unacknowledged)
     }
 }

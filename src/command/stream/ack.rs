@@ -20,12 +20,13 @@ pub fn xack(cx: &mut Context, args: &mut Args) -> Outcome {
 
 pub fn xnack(cx: &mut Context, args: &mut Args) -> Outcome {
     let (key, name) = (args.bytes()?, args.bytes()?);
+    let now = cx.db.now();
     let missing = || no_key_or_group(key, name, "");
     let mut stream = cx.db.edit::<Stream>(key)?.ok_or_else(missing)?;
     let mut group = stream.edit_group(name).ok_or_else(missing)?;
     let mut ids = Ids::new();
     let nack = parse_nack(args, &mut ids)?;
-    cx.reply.integer(ids.iter().filter(|&&id| group.nack(id, nack)).count());
+    cx.reply.integer(ids.iter().filter(|&&id| group.nack(id, nack, now)).count());
     stream.wake();
     Ok(())
 }

@@ -8,4 +8,5 @@ pub fn ring_alarm(cx: &mut Context, key: &[u8]) {
     if let Ok(Some(mut stream)) = cx.db.edit::<Stream>(key) {
         stream.expire_records(now);
     }
+    crate::command::policy::ring_alarm(cx, key);
 }

@@ -1,4 +1,4 @@
-//! The stream commands: Redis's, and xrill's own for policies and retention.
+//! The stream commands: Redis's. xrill's own are in `policy`.
 
 mod ack;
 mod add;
@@ -7,7 +7,7 @@ mod claim;
 mod delete;
 mod group;
 mod info;
-mod parse;
+pub(super) mod parse;
 mod pending;
 mod range;
 mod read;
@@ -16,6 +16,7 @@ mod rows;
 mod write;
 
 pub use alarm::ring_alarm;
+pub(super) use read_request::member_of;
 pub use rows::COMMANDS;
 
 use super::prelude::*;
@@ -24,7 +25,7 @@ use crate::keyspace::{Edit, Keyspace};
 use crate::stream::{BlockLimits, Group, GroupEditor, Reader, Stream, Window};
 
 #[inline]
-fn block_limits(config: &Config) -> BlockLimits {
+pub(super) fn block_limits(config: &Config) -> BlockLimits {
     BlockLimits {
         entries: config.stream_node_max_entries as u64,
         bytes: config.stream_node_max_bytes as u64,
@@ -32,7 +33,7 @@ fn block_limits(config: &Config) -> BlockLimits {
 }
 
 /// Creates a stream, as the configuration wants it, at a key that holds nothing.
-fn create<'a>(
+pub(super) fn create<'a>(
     db: &'a mut Keyspace,
     config: &Config,
     key: &'a [u8],
@@ -50,7 +51,7 @@ fn quoted(word: &[u8]) -> &[u8] {
     super::error::excerpt(word, usize::MAX)
 }
 
-fn no_key_or_group(key: &[u8], group: &[u8], suffix: &str) -> CommandError {
+pub(super) fn no_key_or_group(key: &[u8], group: &[u8], suffix: &str) -> CommandError {
     let (key, group) = (quoted(key), quoted(group));
     CommandError::from_parts(&[
         b"NOGROUP No such key '",
@@ -74,7 +75,7 @@ fn no_group(key: &[u8], group: &[u8]) -> CommandError {
 }
 
 /// Reads a group that has to exist.
-fn find_group<'a>(
+pub(super) fn find_group<'a>(
     db: &'a Keyspace,
     key: &[u8],
     name: &[u8],

@@ -115,7 +115,13 @@ pub fn xreadgroup(cx: &mut Context, args: &mut Args) -> Outcome {
         request.member.ok_or(CommandError::fixed("ERR Missing GROUP option for XREADGROUP"))?;
     for (key, id) in request.keys.iter().zip(request.ids) {
         let found = cx.db.get::<Stream>(key)?.and_then(|stream| stream.group(group));
-        found.ok_or_else(|| no_key_or_group(key, group, " in XREADGROUP with GROUP option"))?;
+        let found =
+            found.ok_or_else(|| no_key_or_group(key, group, " in XREADGROUP with GROUP option"))?;
+        if request.no_ack && found.is_ordered() {
+            return Err(CommandError::err(
+                "NOACK cannot be used in a group whose policy has ORDERBY",
+            ));
+        }
         history_start(id)?;
     }
     let (mut served, mut retry_at) = (0, None);

@@ -1,0 +1,86 @@
+//! What policies and retention do when their time comes.
+
+use std::cell::LazyCell;
+
+use foldhash::HashSet;
+
+use crate::command::prelude::*;
+use crate::command::stream::{block_limits, create, member_of};
+use crate::stream::{NewFields, NewId, Stream, StreamId};
+use crate::table::Name;
+
+/// An alarm stops after about this many changes, and rings again for the rest.
+const CHANGES_PER_ALARM: u64 = 512;
+
+pub fn ring_alarm(cx: &mut Context, key: &[u8]) {
+    let (now, last_change) = (cx.db.now(), cx.db.changes() + CHANGES_PER_ALARM);
+    let due_group = |cx: &Context| cx.db.inspect::<Stream>(key).ok()??.first_due_group(now);
+    while cx.db.changes() < last_change
+        && let Some(group) = due_group(cx)
+    {
+        ring_group(cx, key, &group);
+        while cx.db.changes() < last_change && move_letter(cx, key, &group).is_some() {}
+    }
+    // Entries that have failed for good are dead-lettered before a trim can drop them.
+    if due_group(cx).is_none()
+        && let Ok(Some(mut stream)) = cx.db.edit::<Stream>(key)
+        && stream.enforce_retention(now) > 0
+    {
+        stream.changed("xtrim");
+    }
+}
+
+fn ring_group(cx: &mut Context, key: &[u8], group: &[u8]) {
+    let (now, waiters) = (cx.db.now(), (&cx.waiters, cx.db.selected()));
+    let blocked: LazyCell<HashSet<Name>, _> = LazyCell::new(|| {
+        let clients = waiters.0.on_key(waiters.1, key);
+        let waits = clients.filter_map(|id| cx.clients[id].blocked.as_ref()?.wait.as_ref());
+        let members = waits.filter_map(|wait| member_of(&wait.request.argv()));
+        members.filter(|member| *member.0 == *group).map(|(_, consumer)| consumer).collect()
+    });
+    let Ok(Some(mut stream)) = cx.db.edit::<Stream>(key) else { return };
+    let is_blocked = |consumer: &[u8]| blocked.contains(consumer);
+    let removed = stream.edit_group(group).map_or(0, |mut group| group.ring(now, is_blocked));
+    (0..removed).for_each(|_| stream.announce("xgroup-delconsumer"));
+}
+
+/// Moves one entry to the group's dead-letter stream, or gives `None`.
+fn move_letter(cx: &mut Context, key: &[u8], name: &[u8]) -> Option<()> {
+    let stream = cx.db.inspect::<Stream>(key).ok()??;
+    let group = stream.group(name)?;
+    let target = group.policy()?.dead_letter.as_ref()?.key.clone();
+    let (id, fields) = group.next_letter(key, stream.log())?;
+    let fields: Vec<_> = fields.iter().map(Vec::as_slice).collect();
+    let outcome =
+        if target == key { Err("is the stream itself") } else { append(cx, &target, &fields) };
+    let now = cx.db.now();
+    let mut stream = cx.db.edit::<Stream>(key).ok()??;
+    let mut group = stream.edit_group(name)?;
+    match outcome {
+        Ok(_) => group.finish_letter(id),
+        Err(reason) if group.postpone_letters(now) => tracing::warn!(
+            "Entry {id} of '{}' stays pending in group '{}': its dead-letter key '{}' {reason}",
+            key.escape_ascii(),
+            name.escape_ascii(),
+            target.escape_ascii(),
+        ),
+        Err(_) => {}
+    }
+    outcome.ok().map(drop)
+}
+
+/// `XADD key *`, or what is wrong with the key.
+pub fn append(cx: &mut Context, key: &[u8], fields: NewFields) -> Result<StreamId, &'static str> {
+    const WRONG_TYPE: &str = "holds another type than a stream";
+    let now = cx.db.now();
+    let stream = if cx.db.contains(key) {
+        cx.db.edit::<Stream>(key).ok().flatten()
+    } else {
+        create(&mut cx.db, &cx.config, key).ok()
+    };
+    let mut stream = stream.ok_or(WRONG_TYPE)?;
+    let id = NewId::Auto.after(stream.log().last_id(), now).ok_or("has used up its IDs")?;
+    stream.append(id, fields, block_limits(&cx.config));
+    stream.changed("xadd");
+    Ok(id)
+}

@@ -1,0 +1,77 @@
+//! The unfinished entries of one ordering value.
+
+use super::queue::IdQueue;
+use crate::stream::StreamId;
+use crate::stream::tree::{Set, Tree};
+
+/// Most lanes are one pending entry and no more, which needs no allocation.
+#[derive(Clone, Default)]
+pub(super) struct Lane {
+    lowest_pending: Option<StreamId>,
+    behind: Option<Box<Behind>>,
+}
+
+#[derive(Clone, Default)]
+struct Behind {
+    /// Only entries that were pending before `ORDERBY` took effect get here.
+    pending: Tree<StreamId>,
+    /// By the ID that each first had, then the one that it has.
+    redriven: Set<(StreamId, StreamId)>,
+    passed: IdQueue,
+}
+
+/// An entry, by the way in which it is unfinished.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Member {
+    Pending(StreamId),
+    Redriven { id: StreamId, original: StreamId },
+    Passed(StreamId),
+}
+
+impl Lane {
+    #[inline]
+    pub fn taken_by(id: StreamId) -> Self {
+        Self { lowest_pending: Some(id), behind: None }
+    }
+
+    /// The only entry that may be handed out, or `None` if the lane is empty.
+    #[inline]
+    pub fn front(&self) -> Option<Member> {
+        if let Some(id) = self.lowest_pending {
+            return Some(Member::Pending(id));
+        }
+        let behind = self.behind.as_ref()?;
+        match behind.redriven.first() {
+            Some(&((original, id), ())) => Some(Member::Redriven { id, original }),
+            None => behind.passed.first().map(Member::Passed),
+        }
+    }
+
+    /// Pending and passed entries must each come in ID order.
+    #[inline]
+    pub fn add(&mut self, member: Member) {
+        match member {
+            Member::Pending(id) if self.lowest_pending.is_none() => self.lowest_pending = Some(id),
+            Member::Pending(id) => drop(self.behind.get_or_insert_default().pending.insert(id)),
+            Member::Redriven { id, original } => {
+                self.behind.get_or_insert_default().redriven.insert(((original, id), ()));
+            }
+            Member::Passed(id) => self.behind.get_or_insert_default().passed.push(id),
+        }
+    }
+
+    #[inline]
+    pub fn remove(&mut self, member: Member) {
+        match (member, &mut self.behind) {
+            (Member::Pending(id), behind) if self.lowest_pending == Some(id) => {
+                self.lowest_pending = behind.as_mut().and_then(|behind| behind.pending.pop_first());
+            }
+            (_, None) => {}
+            (Member::Pending(id), Some(behind)) => drop(behind.pending.remove(&id)),
+            (Member::Redriven { id, original }, Some(behind)) => {
+                behind.redriven.remove(&(original, id));
+            }
+            (Member::Passed(id), Some(behind)) => behind.passed.remove(id),
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! What governed groups do about entries that are about to leave the log.
+
+use std::ops::RangeInclusive;
+
+use super::{Orphan, PolicyChange};
+use crate::effect::Editor;
+use crate::stream::change::{Batch, StreamChange};
+use crate::stream::{Group, GroupEditor, Log, Owner, Stream, StreamId};
+use crate::table::Name;
+
+impl Log {
+    /// The last entry that a trim is to remove.
+    fn last_trimmed(&self, blocks: u64, entries: u32) -> Option<StreamId> {
+        let mut ahead = self.blocks.iter();
+        let of_whole_blocks = ahead.by_ref().take(blocks as usize).last().map(|block| block.last);
+        let of_next = ahead.next().and_then(|block| block.entries().take(entries as usize).last());
+        of_next.map(|entry| entry.id).or(of_whole_blocks)
+    }
+}
+
+impl Editor<'_, Stream> {
+    /// Comes before each change to a stream that may have governed groups.
+    pub(in crate::stream) fn prepare_removal(&mut self, change: &StreamChange) {
+        match *change {
+            StreamChange::Trim { blocks, entries } => {
+                if let Some(last) = self.log.last_trimmed(blocks, entries) {
+                    self.part_with(self.log.first_id()..=last);
+                }
+            }
+            // Any other deletion is of entries that no group needs.
+            StreamChange::Delete { ids, explicit: true } => {
+                ids.iter().for_each(|&id| self.part_with(id..=id));
+            }
+            _ => {}
+        }
+    }
+
+    fn part_with(&mut self, range: RangeInclusive<StreamId>) {
+        let governed = self.standing.iter().flat_map(|standing| standing.agenda.groups());
+        let groups = governed.filter_map(|(_, name)| self.group(name));
+        let concerned = groups.filter(|group| group.has_unfinished(&range));
+        for name in concerned.map(|group| group.name.clone()).collect::<Vec<_>>() {
+            self.edit_group(&name).iter_mut().for_each(|group| group.part_with(&range));
+        }
+    }
+}
+
+impl Group {
+    fn held_in(&self, range: &RangeInclusive<StreamId>) -> impl Iterator<Item = StreamId> {
+        let onward = self.governed.iter().flat_map(|state| state.held.iter_from(range.start()));
+        onward.copied().take_while(|id| id <= range.end())
+    }
+
+    fn has_unfinished(&self, range: &RangeInclusive<StreamId>) -> bool {
+        let pending = self.pel.iter_from(*range.start()).next();
+        pending.is_some_and(|next| next.id <= *range.end()) || self.held_in(range).next().is_some()
+    }
+}
+
+impl GroupEditor<'_, '_> {
+    /// Drops the held and failed entries of a range, and keeps the values of those in hand.
+    fn part_with(&mut self, range: &RangeInclusive<StreamId>) {
+        while let held = self.held_in(range).take(128).collect::<Batch<_>>()
+            && !held.is_empty()
+        {
+            self.release(&held);
+        }
+        let field = self.policy().and_then(|policy| policy.order_by.as_deref());
+        let (mut finder, mut failed, mut orphans) = (self.log.finder(), Vec::new(), Vec::new());
+        for pending in self.pel.iter_from(*range.start()).take_while(|p| p.id <= *range.end()) {
+            if pending.owner == Owner::FAILED {
+                failed.push(pending.id);
+            } else if let Some(field) = field
+                && let Some(value) = finder.find(pending.id).and_then(|entry| entry.field(field))
+            {
+                let (field, value) = (Name::from_slice(field), Name::from_slice(value));
+                orphans.push(PolicyChange::Orphan(pending.id, Orphan { field, value }));
+            }
+        }
+        orphans.into_iter().for_each(|orphan| self.commit_policy_change(orphan));
+        self.acknowledge(&failed);
+        self.book();
+    }
+}

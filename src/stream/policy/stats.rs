@@ -1,0 +1,40 @@
+//! A group's figures, for `XRILL.STATS` and the dashboard.
+
+use crate::stream::{Group, Log, StreamId};
+use crate::time::UnixMs;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(in crate::stream) struct Tally {
+    /// How often a consumer got a pending entry with a higher delivery count.
+    pub redelivered: u64,
+    pub dead_lettered: u64,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct GroupStats {
+    /// The entries not yet handed out, held ones included.
+    pub lag: u64,
+    pub pending: u64,
+    pub held: u64,
+    pub oldest_pending_ms: u64,
+    pub oldest_unread_ms: u64,
+    pub redelivered: u64,
+    pub dead_lettered: u64,
+}
+
+impl Group {
+    pub fn stats(&self, log: &Log, now: UnixMs) -> GroupStats {
+        let age = |id: Option<StreamId>| id.map_or(0, |id| now.saturating_sub(id.ms));
+        let (held, after) = (self.held_count() as u64, self.position.last_delivered);
+        let next_unread = || log.forward_after(after).next().map(|entry| entry.id);
+        GroupStats {
+            lag: held + log.count_after(after),
+            pending: self.pel.len() as u64,
+            held,
+            oldest_pending_ms: age(self.pel.first().map(|pending| pending.id)),
+            oldest_unread_ms: age(self.held().next().or_else(next_unread)),
+            redelivered: self.tally.redelivered,
+            dead_lettered: self.tally.dead_lettered,
+        }
+    }
+}

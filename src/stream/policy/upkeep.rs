@@ -1,0 +1,200 @@
+//! Keeps a governed group's index and alarm true as the group changes.
+
+use std::sync::Arc;
+
+use super::index::{Index, Sources};
+use super::lane::Member;
+use super::{NEVER, Policy, PolicyChange};
+use crate::stream::change::{Batch, GroupChange};
+use crate::stream::{GroupEditor, MAX_DELIVERY_COUNT, Owner, Pending, StreamId};
+use crate::time::UnixMs;
+
+impl GroupEditor<'_, '_> {
+    /// `None` removes what a command set, after which a rule may apply.
+    pub fn set_policy(&mut self, policy: Option<Policy>, now: UnixMs) {
+        let commanded = self.governed.as_ref().and_then(|governed| governed.commanded.as_deref());
+        if commanded == policy.as_ref() {
+            return;
+        }
+        let before = self.policy().cloned();
+        self.commit_policy_change(PolicyChange::Set(policy.map(Arc::new)));
+        if self.policy() != before.as_ref() {
+            let governed = self.group.governed.get_or_insert_default();
+            (governed.index, governed.letters_wait_until) = (None, None);
+            governed.carried_through = self.group.position.last_delivered;
+            self.shorten_backoffs(now);
+        }
+        self.prepare(now);
+    }
+
+    /// No failed entry waits longer than the new policy would have it wait from now.
+    fn shorten_backoffs(&mut self, now: UnixMs) {
+        let policy = self.policy().cloned().unwrap_or_default();
+        for pending in self.pel.released().into_iter().copied().collect::<Vec<_>>() {
+            let due = policy.due_after(pending.deliveries, now);
+            if pending.owner == Owner::FAILED && pending.time != NEVER && due < pending.time {
+                self.assign(Owner::FAILED, due, &[(pending.id, pending.deliveries)]);
+            }
+        }
+    }
+
+    /// Brings the index up to `now`, building it if need be.
+    #[inline]
+    pub(in crate::stream) fn prepare(&mut self, now: UnixMs) {
+        let Some(governed) = &mut self.group.governed else { return };
+        match &mut governed.index {
+            Some(index) if index.as_of <= now => index.advance(now, &self.group.pel),
+            // After the clock steps back, what was available may be early again.
+            _ => self.build_index(now),
+        }
+        self.book();
+    }
+
+    #[cold]
+    fn build_index(&mut self, now: UnixMs) {
+        self.group.drop_index();
+        if self.ownerless() > 0 {
+            let ownerless: Vec<_> = self.pel.released().into_iter().copied().collect();
+            ownerless.iter().for_each(|pending| self.reconsider(pending));
+        }
+        let index = self.governed.as_ref().map(|state| Index::build(self, state, self.log, now));
+        if let Some(governed) = &mut self.group.governed {
+            governed.index = index.map(Box::new);
+        }
+    }
+
+    /// Makes an entry that lost its consumer under another policy, or none, fit the present one.
+    fn reconsider(&mut self, pending: &Pending) {
+        let verdict = self.governed.as_ref().and_then(|state| state.condemned.get(&pending.id));
+        let was_released = pending.owner == Owner::RELEASED;
+        let is_fatal = match verdict {
+            Some((_, verdict)) => verdict.fatal,
+            None => was_released && pending.deliveries == MAX_DELIVERY_COUNT,
+        };
+        let (is_condemned, entries) = (verdict.is_some(), [(pending.id, pending.deliveries)]);
+        match self.policy() {
+            None if was_released => {}
+            None if is_fatal => self.assign(Owner::RELEASED, 0, &entries),
+            _ if self.log.get(pending.id).is_none() => drop(self.acknowledge(&[pending.id])),
+            None if pending.time > 0 => self.assign(Owner::FAILED, 0, &entries),
+            Some(policy) if is_fatal || policy.is_spent(pending.deliveries) => {
+                if !is_condemned {
+                    self.condemn(pending, pending.deliveries, is_fatal);
+                }
+            }
+            Some(_) if was_released || is_condemned => self.assign(Owner::FAILED, 0, &entries),
+            _ => {}
+        }
+    }
+
+    /// Sets the group's alarm or, once nothing of a policy is left, makes it a plain group again.
+    #[inline]
+    pub(super) fn book(&mut self) {
+        let Some(governed) = &self.group.governed else { return };
+        let agenda = &mut self.standing.get_or_insert_default().agenda;
+        let is_finished = governed.commanded.is_none()
+            && governed.ruled.is_none()
+            && governed.held.is_empty()
+            && governed.orphans.is_empty()
+            && !self.group.has_failed_entries();
+        if is_finished {
+            agenda.cancel(self.group);
+            agenda.stirred = true;
+            self.group.governed = None;
+        } else {
+            agenda.book(self.group);
+        }
+    }
+
+    /// Applies and records a change. The caller sees to the index and the alarm.
+    pub(super) fn commit_policy_change(&mut self, change: PolicyChange) {
+        self.commit(&GroupChange::Policy(change));
+    }
+
+    /// Runs `work` on the index, if there is one.
+    #[inline]
+    pub(super) fn with_index(&mut self, work: impl FnOnce(&mut Index, Sources)) {
+        if let Some(index) = self.group.governed.as_mut().and_then(|state| state.index.as_mut()) {
+            work(index, Sources { log: self.log, pel: &self.group.pel });
+        }
+    }
+
+    /// What `perform` does in a governed group. Under `ORDERBY`, it makes no entry newly pending.
+    pub(in crate::stream) fn perform_governed(&mut self, change: &GroupChange) {
+        match *change {
+            GroupChange::Assign { owner, entries, .. } => {
+                let ids = || entries.iter().map(|&(id, _)| id);
+                self.release(&ids().filter(|&id| self.holds(id)).collect::<Batch<_>>());
+                self.withdraw_failed(ids());
+                self.commit(change);
+                if owner == Owner::FAILED {
+                    self.offer_failed(ids());
+                }
+            }
+            GroupChange::Acknowledge(ids) => {
+                self.withdraw_failed(ids.iter().copied());
+                self.commit(change);
+                self.with_index(|index, sources| {
+                    index.free_values(ids, sources);
+                    index.stirred |= index.policy.max_pending.is_some();
+                });
+            }
+            GroupChange::AddConsumer { owner, at, .. } => {
+                self.commit(change);
+                self.with_index(|index, _| {
+                    index.policy.consumer_ttl.map(|_| index.sightings.insert(((at, owner), ())));
+                });
+            }
+            _ => self.commit(change),
+        }
+        self.book();
+    }
+
+    #[inline]
+    pub(super) fn withdraw_failed(&mut self, ids: impl Iterator<Item = StreamId>) {
+        if self.has_failed_entries() {
+            self.with_index(|index, sources| {
+                ids.for_each(|id| index.withdraw(Member::Pending(id), sources));
+            });
+        }
+    }
+
+    fn offer_failed(&mut self, ids: impl Iterator<Item = StreamId>) {
+        self.with_index(|index, sources| {
+            for id in ids {
+                if index.is_first_pending(id) {
+                    index.offer(Member::Pending(id), sources);
+                }
+            }
+        });
+    }
+
+    /// Lets go of held entries, which must still be in the log.
+    pub(super) fn release(&mut self, ids: &[StreamId]) {
+        let Some(governed) = self.group.governed.as_mut().filter(|_| !ids.is_empty()) else {
+            return;
+        };
+        if let Some(mut index) = governed.index.take() {
+            let mut finder = self.log.finder();
+            let sources = Sources { log: self.log, pel: &self.group.pel };
+            for &id in ids {
+                let value = finder.find(id).and_then(|entry| index.policy.value_of(entry));
+                index.remove(governed.held_member(id), value, sources);
+            }
+            governed.index = Some(index);
+        }
+        self.commit_policy_change(PolicyChange::Release(ids));
+    }
+
+    /// For `XGROUP SETID`.
+    pub(in crate::stream) fn forget_held(&mut self) {
+        if self.held_count() > 0 {
+            self.commit_policy_change(PolicyChange::ReleaseAll);
+            self.group.drop_index();
+        }
+        if let Some(governed) = &mut self.group.governed {
+            governed.carried_through = StreamId::MIN;
+            self.with_index(|index, _| index.stirred = true);
+        }
+    }
+}
