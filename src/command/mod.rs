@@ -21,7 +21,6 @@ mod list;
 mod object;
 mod observe;
 pub mod persistence;
-mod persistence;
 mod policy;
 mod pubsub;
 mod save;

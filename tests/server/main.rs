@@ -7,4 +7,5 @@ mod layers;
 mod persistence;
 mod protocol;
 mod streams;
+mod policy;
 mod transcripts;
