@@ -80,7 +80,7 @@ pub const COMMANDS: &[Command] = &[
 
 /// `XRILL.STATS` and `XRILL.REDRIVE` have no subcommands, so `HELP` is a key if there is one.
 fn answer_help(cx: &mut Context, args: &Args) -> bool {
-    let is_asked = matches!(Args::all(args), [_, word]
+    let is_asked = matches!(args.argv(), [_, word]
         if word.eq_ignore_ascii_case(b"HELP") && !cx.db.contains(word));
     if is_asked {
         let command = args.command();
