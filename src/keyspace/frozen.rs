@@ -67,3 +67,14 @@ fn rebuild_key(
     }
     outcome
 }
+
+#[cfg(test)]
+impl Frozen {
+    /// The same values, not rebuilt, in a keyspace to be read. It has no timers.
+    pub fn thaw(&self) -> Keyspace {
+        let database =
+            |keys: &Table<Slot>| super::Database { keys: keys.clone(), ..Default::default() };
+        let databases = self.databases.iter().map(database).collect();
+        Keyspace { databases, libraries: self.libraries.clone(), ..Keyspace::new(0) }
+    }
+}
