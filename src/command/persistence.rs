@@ -4,6 +4,7 @@ use super::dispatch::check_log_is_writable;
 use super::info::Fields;
 use super::prelude::*;
 use crate::client::blocking::Wait;
+use crate::config::Fsync;
 use crate::keyspace::Kind;
 
 pub const COMMANDS: &[Command] = &[
@@ -20,15 +21,19 @@ pub const COMMANDS: &[Command] = &[
         .doc("numlocal numreplicas timeout", "Waits until every write so far is synced to disk."),
 ];
 
-/// Starts or stops persisting if `CONFIG SET` has asked for that, and holds its reply until then.
+/// Follows a `CONFIG SET` that changes what is promised, and holds its reply until that is true.
 pub fn follow_config(cx: &mut Context) {
-    if cx.config.persists() != cx.db.is_recording() {
-        if !cx.db.is_recording() {
-            cx.db.start_recording(cx.db.commit.sealed());
-        }
-        cx.db.commit.demand_sync();
+    let is_switched = cx.config.persists() != cx.db.is_recording();
+    if is_switched && cx.config.persists() {
+        cx.db.start_recording(cx.db.commit.sealed());
     }
-    cx.db.commit.needs_attention = true;
+    let commit = &mut cx.db.commit;
+    // From now on no reply may show what is not on disk.
+    let is_stricter = cx.config.appendfsync == Fsync::Always && commit.watermark > commit.synced;
+    if is_switched || is_stricter {
+        commit.demand_sync();
+    }
+    commit.needs_attention = true;
 }
 
 fn is_snapshotting(cx: &Context) -> bool {

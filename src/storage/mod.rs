@@ -23,7 +23,7 @@ pub use check::check;
 pub use disk::{Disk, RealDisk};
 pub use error::StorageError;
 pub use folder::{Folder, NewLog, SnapshotError};
-#[cfg(fuzzing)]
+#[cfg(any(test, fuzzing))]
 pub use fuzz::read_untrusted;
 pub use log::{Log, Position};
 pub use manifest::holds_data;

@@ -7,7 +7,6 @@ use proptest::sample::Index;
 
 use super::check::check_disk;
 use super::format::{FILE_HEADER_BYTES, FileId, RECORD_HEADER_BYTES, checksum};
-use super::fuzz::read_untrusted;
 use super::memory::{Fault, Files, MemoryDisk};
 use super::*;
 use crate::keyspace::Keyspace;

@@ -6,6 +6,7 @@
 
 #[path = "../../../tests/support/generate/mod.rs"]
 mod generate;
+mod mutation;
 mod observe;
 
 use std::collections::BTreeMap;
@@ -157,7 +158,10 @@ impl World {
             }
             191..=194 => self.plan_fault(16),
             195..=197 => self.disk.heal(),
-            198 => cx.config.appendfsync = self.config().appendfsync,
+            198 => {
+                cx.config.appendfsync = self.config().appendfsync;
+                follow_config(cx);
+            }
             _ => {
                 cx.config.appendonly = !cx.config.appendonly;
                 follow_config(cx);
