@@ -89,6 +89,9 @@ impl PolicyRule {
             Some(key) if key == "{stream}" || key == self.stream => {
                 Err("dead-letter can't be the stream itself".to_owned())
             }
+            Some(key) if has_unknown_placeholder(key) => {
+                Err("dead-letter can fill in only {stream} and {group}".to_owned())
+            }
             _ => Ok(()),
         }
     }
@@ -101,11 +104,20 @@ impl RetentionRule {
     }
 }
 
+/// A misspelt one would send every stream's letters to one key. Other braces are hash tags.
+fn has_unknown_placeholder(template: &str) -> bool {
+    let mut names = template.split('{').skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
+    names.any(|name| {
+        let is_near = |known| strsim::osa_distance(&name.to_ascii_lowercase(), known) <= 1;
+        !matches!(name, "stream" | "group") && ["stream", "group"].into_iter().any(is_near)
+    })
+}
+
 fn any_name() -> String {
     "*".to_owned()
 }
 
-/// A whole number of milliseconds, or words such as `"1m 30s"`.
+/// Words such as `"1m 30s"`. A bare number could be seconds or milliseconds, so it is refused.
 #[derive(Deserialize)]
 #[serde(try_from = "toml::Value")]
 struct Milliseconds(u64);
@@ -115,7 +127,6 @@ impl TryFrom<toml::Value> for Milliseconds {
 
     fn try_from(value: toml::Value) -> Result<Self, String> {
         let milliseconds = match &value {
-            toml::Value::Integer(number) => u64::try_from(*number).ok(),
             // `M` would be months, where whoever types it may well mean minutes.
             toml::Value::String(text) if !text.contains('M') => humantime::parse_duration(text)
                 .ok()

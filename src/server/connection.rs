@@ -98,8 +98,13 @@ impl<Socket: AsyncRead + AsyncWrite + Unpin> Connection<Socket> {
             if self.input.bytes.len() == self.input.bytes.capacity() {
                 return Ok(true);
             }
-            let read = pin!(self.socket.read_buf(&mut self.input.bytes)).poll(task)?;
-            let Poll::Ready(length) = read else { return Ok(false) };
+            let read = pin!(self.socket.read_buf(&mut self.input.bytes)).poll(task);
+            let length = match read {
+                Poll::Pending => return Ok(false),
+                // Many TLS clients hang up without the closing alert. What they sent still counts.
+                Poll::Ready(Err(error)) if error.kind() == io::ErrorKind::UnexpectedEof => 0,
+                Poll::Ready(length) => length?,
+            };
             if length == 0 {
                 self.has_hung_up = true;
                 return Ok(false);

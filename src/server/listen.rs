@@ -12,6 +12,7 @@ use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
 use tokio::net::{TcpListener, TcpStream, UnixListener};
 use tokio::task::spawn_local;
 
+use super::tls::Tls;
 use super::{ServerError, Shared, connection};
 use crate::client::Peer;
 use crate::config::{Config, Port};
@@ -24,6 +25,7 @@ const AUTO_PORT_TRIES: usize = 16;
 
 pub struct Listeners {
     tcp: Vec<TcpListener>,
+    tls: Vec<(TcpListener, Tls)>,
     unix: Option<UnixSocket>,
 }
 
@@ -41,21 +43,40 @@ impl Drop for UnixSocket {
 
 impl Listeners {
     pub fn bind(config: &Config) -> Result<Self, ServerError> {
-        let tcp = bind_all(config, config.port)?.into_iter().map(TcpListener::from_std);
-        let tcp = tcp.collect::<Result<Vec<_>, _>>().map_err(ServerError::from_io("listen"))?;
+        let listen = |port| {
+            let listeners = bind_all(config, port)?.into_iter().map(TcpListener::from_std);
+            listeners.collect::<Result<Vec<_>, _>>().map_err(ServerError::from_io("listen"))
+        };
+        let tcp = listen(config.port)?;
+        let tls = match config.tls_port {
+            Port::Off => Vec::new(),
+            port => listen(port)?.into_iter().zip(std::iter::repeat(Tls::new(config)?)).collect(),
+        };
         let unix = config.unixsocket.as_ref().map(|path| {
             bind_unix(path, config.unixsocketperm)
                 .map_err(ServerError::from_io(format!("listen on {}", path.display())))
         });
-        let listeners = Self { tcp, unix: unix.transpose()? };
-        if listeners.tcp.is_empty() && listeners.unix.is_none() {
-            return Err(ServerError("nothing to listen on: set port or unixsocket".to_owned()));
+        let listeners = Self { tcp, tls, unix: unix.transpose()? };
+        if listeners.tcp.is_empty() && listeners.tls.is_empty() && listeners.unix.is_none() {
+            return Err(ServerError(
+                "nothing to listen on: set port, tls-port or unixsocket".to_owned(),
+            ));
         }
         Ok(listeners)
     }
 
     pub fn tcp_address(&self) -> Option<SocketAddr> {
         self.tcp.first()?.local_addr().ok()
+    }
+
+    /// Puts the ports that were taken in place of `auto`, for `CONFIG GET`.
+    pub fn note_ports(&self, config: &mut Config) {
+        let taken = |listener: Option<&TcpListener>| {
+            let address = listener.and_then(|listener| listener.local_addr().ok());
+            address.map_or(Port::Off, |address| Port::Fixed(address.port()))
+        };
+        config.port = taken(self.tcp.first());
+        config.tls_port = taken(self.tls.first().map(|(listener, _)| listener));
     }
 
     pub fn start(self, shared: &Rc<Shared>) {
@@ -65,6 +86,14 @@ impl Listeners {
             }
             spawn_local(accept_tcp(listener, Rc::clone(shared), |socket, peer, shared| {
                 connection::serve(socket, peer, shared)
+            }));
+        }
+        for (listener, tls) in self.tls {
+            if let Ok(address) = listener.local_addr() {
+                tracing::info!("Ready to accept connections tls {address}");
+            }
+            spawn_local(accept_tcp(listener, Rc::clone(shared), move |socket, peer, shared| {
+                tls.clone().serve(socket, peer, shared)
             }));
         }
         if let Some(socket) = self.unix {

@@ -7,6 +7,7 @@ mod machine;
 mod persist;
 mod script_thread;
 mod shared;
+mod tls;
 
 use std::net::SocketAddr;
 use std::rc::Rc;
@@ -69,6 +70,7 @@ async fn serve(
     // Until here a signal's default action ends a long load, which has changed nothing.
     let stopped = stop_requested(stop)?;
     let address = listeners.tcp_address();
+    listeners.note_ports(&mut shared.engine().cx.config);
     shared.engine().cx.stats.tcp_port = address.map_or(0, |address| address.port());
     tokio::task::spawn_local(Rc::clone(&shared).run_timers());
     let persisting = tokio::task::spawn_local(persist::run(Rc::clone(&shared), storage));
@@ -94,6 +96,8 @@ fn stop_requested(stop: Stop) -> Result<std::pin::Pin<Box<dyn Future<Output = ()
         return Ok(Box::pin(async { drop(handle.await) }));
     }
     let listen = |kind| signal(kind).map_err(ServerError::from_io("handle signals"));
+    // As in Redis, a closed terminal does not stop the server. The handler outlives its stream.
+    drop(listen(SignalKind::hangup())?);
     let (mut terminate, mut interrupt) =
         (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
     Ok(Box::pin(async move {

@@ -1,0 +1,41 @@
+//! The options and ACL names, against those of the running Redis.
+
+use std::collections::BTreeMap;
+
+use crate::support::{Process, peer_program};
+
+fn options(server: &Process) -> BTreeMap<String, String> {
+    let reply = server.client().call("CONFIG GET *");
+    reply.items().chunks(2).map(|pair| (pair[0].text(), pair[1].text())).collect()
+}
+
+/// The names whose values differ, less those that the tests' own flags set.
+fn differences(redis: &Process, xrill: &Process) -> Vec<String> {
+    let (mut theirs, ours) = (options(redis), options(xrill));
+    theirs.retain(|name, value| ours.get(name) != Some(value));
+    theirs.into_keys().filter(|name| !["bind", "dir", "port"].contains(&&**name)).collect()
+}
+
+#[test]
+fn every_option_of_redis_is_known_with_its_default() {
+    let differing = differences(&Process::redis(&[]), &Process::xrill(&["--save", ""]));
+    assert_eq!(differing, [""; 0]);
+}
+
+#[test]
+fn the_stock_redis_conf_gives_the_same_options() {
+    let stock = peer_program("REDIS_BIN", "../etc/redis.conf");
+    let (stock, own) = (stock.to_str().unwrap(), ["--dir", ".", "--pidfile", "", "--save", ""]);
+    let xrill = Process::xrill(&[&[stock], &own[..]].concat());
+    assert_eq!(differences(&Process::redis(&own), &xrill), [""; 0]);
+}
+
+#[test]
+fn a_rule_may_name_any_command_of_redis() {
+    let (redis, xrill) = (Process::redis(&[]), Process::xrill(&[]));
+    let mut client = xrill.client();
+    let names = redis.client().call("COMMAND LIST");
+    let is_refused = |name: &String| client.call(&format!("ACL SETUSER u -{name}")).is_error();
+    let refused: Vec<_> = names.items().iter().map(|name| name.text()).filter(is_refused).collect();
+    assert_eq!(refused, [""; 0]);
+}
