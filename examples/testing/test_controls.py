@@ -1,14 +1,12 @@
 """Crash recovery with no sleep, and retries with no proxy."""
 
-from typing import Any
-
 from redis import Redis
 
 FIVE_MINUTES = 300_000
 
 
-def control(redis: Any, command: str) -> None:  # noqa: ANN401 (execute_command has no types)
-    redis.execute_command(*command.split())
+def control(redis: Redis, command: str) -> None:
+    redis.execute_command(*command.split())  # type: ignore[no-untyped-call]
 
 
 def test_an_abandoned_job_is_reclaimed_after_five_minutes(redis: Redis) -> None:
