@@ -45,6 +45,15 @@ pub enum ReplyMode {
     HangUp,
 }
 
+impl ReplyMode {
+    /// A command cannot call off the hang-up that a test has set for it.
+    pub fn change_to(&mut self, mode: Self) {
+        if *self != Self::HangUp {
+            *self = mode;
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Closing {
     #[default]

@@ -1,5 +1,7 @@
 //! `CLIENT`: naming, listing and ending connections.
 
+use std::collections::BTreeMap;
+
 use super::blocking;
 use super::prelude::*;
 use super::spec::Handler;
@@ -155,19 +157,24 @@ fn type_filter(name: &[u8]) -> Result<fn(&Client) -> bool, CommandError> {
     }
 }
 
+/// The clients that are not yet on their way out, by `CLIENT ID`.
+fn by_serial(cx: &Context, is_wanted: fn(&Client) -> bool) -> BTreeMap<i64, ClientId> {
+    let ids = cx.clients.ids_where(|client| client.closing != Closing::Now && is_wanted(client));
+    ids.into_iter().map(|id| (cx.clients[id].serial as i64, id)).collect()
+}
+
 fn list(cx: &mut Context, args: &mut Args) -> Outcome {
-    let mut ids = if args.len() == 2 && args.accept("TYPE") {
-        cx.clients.ids_where(type_filter(args.bytes()?)?)
+    let ids: Vec<_> = if args.len() == 2 && args.accept("TYPE") {
+        by_serial(cx, type_filter(args.bytes()?)?).into_values().collect()
     } else if args.len() >= 2 && args.accept("ID") {
-        let serials: Option<std::collections::BTreeSet<i64>> = args.map(parse_integer).collect();
+        let serials: Option<Vec<_>> = args.map(parse_integer).collect();
         let serials = serials.ok_or(CommandError::fixed("ERR Invalid client ID"))?;
-        cx.clients.ids_where(|client| serials.contains(&(client.serial as i64)))
+        let clients = by_serial(cx, |_| true);
+        serials.iter().filter_map(|serial| clients.get(serial).copied()).collect()
     } else {
         args.finish()?;
-        cx.clients.ids_where(|_| true)
+        by_serial(cx, |_| true).into_values().collect()
     };
-    ids.retain(|&id| cx.clients[id].closing != Closing::Now);
-    ids.sort_by_key(|&id| cx.clients[id].serial);
     reply_descriptions(cx, &ids)
 }
 
@@ -204,20 +211,21 @@ fn kill_filter<'a>(cx: &Context, name: &[u8], value: &'a [u8]) -> Result<Filter<
 
 fn kill(cx: &mut Context, args: &mut Args) -> Outcome {
     let is_old_form = args.len() == 1;
-    let (mut filters, mut spares_caller) = (Vec::new(), !is_old_form);
+    // By name, since a filter given twice takes its last value.
+    let (mut filters, mut spares_caller) = (BTreeMap::new(), !is_old_form);
     if is_old_form {
-        filters.push(kill_filter(cx, b"ADDR", args.bytes()?)?);
+        filters.insert(b"ADDR".to_vec(), kill_filter(cx, b"ADDR", args.bytes()?)?);
     }
     while let Some(name) = args.next() {
         let value = args.bytes()?;
         match (&*keyword(name), &*keyword(value)) {
             (b"SKIPME", b"YES") => spares_caller = true,
             (b"SKIPME", b"NO") => spares_caller = false,
-            _ => filters.push(kill_filter(cx, name, value)?),
+            (known_as, _) => drop(filters.insert(known_as.to_vec(), kill_filter(cx, name, value)?)),
         }
     }
     let mut ids = cx.clients.ids_where(|client| {
-        client.closing != Closing::Now && filters.iter().all(|filter| filter(client))
+        client.closing != Closing::Now && filters.values().all(|filter| filter(client))
     });
     ids.retain(|&id| !spares_caller || id != cx.caller());
     match (is_old_form, ids.len()) {
@@ -242,7 +250,10 @@ fn unblock(cx: &mut Context, args: &mut Args) -> Outcome {
         _ => return Err(CommandError::err("CLIENT UNBLOCK reason should be TIMEOUT or ERROR")),
     };
     let serial = integer(serial)?;
-    let found = cx.clients.ids_where(|client| client.serial as i64 == serial).pop();
+    // A client that a test has delayed is held too, but in no blocked command.
+    let waits = |client: &Client| client.blocked.as_ref().is_some_and(|held| held.wait.is_some());
+    let found =
+        cx.clients.ids_where(|client| client.serial as i64 == serial && waits(client)).pop();
     let unblocked = found.is_some_and(|id| blocking::interrupt(cx, id, error.as_ref()));
     cx.reply.flag(unblocked);
     Ok(())
@@ -250,13 +261,14 @@ fn unblock(cx: &mut Context, args: &mut Args) -> Outcome {
 
 fn reply(cx: &mut Context, args: &mut Args) -> Outcome {
     let mode = &mut cx.client_mut().reply_mode;
-    *mode = match &*keyword(args.bytes()?) {
+    let wanted = match &*keyword(args.bytes()?) {
         b"ON" => ReplyMode::On,
         b"OFF" => ReplyMode::Off,
         b"SKIP" if *mode == ReplyMode::Off => ReplyMode::Off,
         b"SKIP" => ReplyMode::SkipNext,
         _ => return Err(CommandError::SYNTAX),
     };
+    mode.change_to(wanted);
     cx.reply.ok();
     Ok(())
 }

@@ -139,7 +139,7 @@ fn reset(cx: &mut Context, _: &mut Args) -> Outcome {
     let client = cx.client_mut();
     (client.user, client.authenticated) = (UserId::default(), authenticated);
     client.name.clear();
-    client.reply_mode = ReplyMode::On;
+    client.reply_mode.change_to(ReplyMode::On);
     cx.reply.protocol = Protocol::Resp2;
     cx.reply.simple("RESET");
     Ok(())

@@ -49,6 +49,7 @@ fn is_secret(command: &Command, argv: &[&[u8]], index: usize) -> bool {
             b"masteruser",
             b"tls-key-file-pass",
             b"tls-client-key-file-pass",
+            b"tls-client-key-file-pass",
         ]
         .iter()
         .any(|option| follows(1, option)),

@@ -3,9 +3,10 @@
 use super::prelude::*;
 use super::spec::Handler;
 use crate::client::pubsub::Topic;
-use crate::client::{ClientId, Closing};
+use crate::client::{ClientId, Closing, ReplyMode};
 use crate::config::EventClasses;
 use crate::glob;
+use crate::resp::Reply;
 
 const SHARD_CHANNELS: &[Keys] = &[Keys::all_from(1, &[NotKey])];
 
@@ -62,10 +63,25 @@ fn confirm(cx: &mut Context, args: &Args, topic: Topic, name: Option<&[u8]>) {
         Topic::Shard => own.of(Topic::Shard).len(),
         _ => own.of(Topic::Channel).len() + own.of(Topic::Pattern).len(),
     };
-    cx.reply.push(3);
-    cx.reply.bulk(args.command().name);
-    cx.reply.bulk_or_null(name);
-    cx.reply.integer(count);
+    let write = |out: &mut Reply| {
+        out.push(3);
+        out.bulk(args.command().name);
+        out.bulk_or_null(name);
+        out.integer(count);
+    };
+    if cx.client().reply_mode == ReplyMode::On {
+        return write(&mut cx.reply);
+    }
+    // `CLIENT REPLY` silences replies, but a confirmation counts as a message.
+    let mut message = Reply::default();
+    message.protocol = cx.reply.protocol;
+    write(&mut message);
+    cx.outbox.send([cx.caller()], |out| out.raw(&message.bytes));
+}
+
+/// In Redis not even `*` matches the channel with no name.
+fn matches(pattern: &[u8], channel: &[u8]) -> bool {
+    if channel.is_empty() { pattern.is_empty() } else { glob::matches(pattern, channel) }
 }
 
 fn subscribe(cx: &mut Context, args: &mut Args, topic: Topic) -> Outcome {
@@ -113,7 +129,7 @@ fn send(cx: &mut Context, topic: Topic, channel: &[u8], message: &[u8]) -> usize
     }
     if topic == Topic::Channel {
         for (pattern, clients) in cx.subscribers.of(Topic::Pattern) {
-            if glob::matches(pattern, channel) {
+            if matches(pattern, channel) {
                 send(clients, &[b"pmessage", pattern, channel, message]);
             }
         }
@@ -183,9 +199,9 @@ fn list_channels(cx: &mut Context, args: &mut Args, topic: Topic) -> Outcome {
     if args.len() > 1 {
         return Err(args.subcommand_syntax_error());
     }
-    let pattern = args.next().unwrap_or(b"*");
-    cx.reply
-        .bulk_array(cx.subscribers.of(topic).keys().filter(|name| glob::matches(pattern, name)));
+    let pattern = args.next();
+    let is_wanted = |name: &&Vec<u8>| pattern.is_none_or(|pattern| matches(pattern, name));
+    cx.reply.bulk_array(cx.subscribers.of(topic).keys().filter(is_wanted));
     Ok(())
 }
 

@@ -5,8 +5,8 @@ use std::collections::VecDeque;
 use super::dispatch::{self, Verdict};
 use super::prelude::*;
 use super::spec::Handler;
-use super::{blocking, table, timers};
-use crate::client::Closing;
+use super::{blocking, table, timers, transaction};
+use crate::client::{Closing, ReplyMode};
 use crate::number::parse_integer;
 
 /// The start of the year 10000. Later times would overflow in microseconds.
@@ -122,7 +122,11 @@ fn add_fault(cx: &mut Context, args: &mut Args) -> Outcome {
     let (name, kind, detail) = (args.bytes()?, args.bytes()?, args.bytes()?);
     let command = table::by_name(name)
         .ok_or_else(|| CommandError::from_parts(&[b"ERR unknown command '", name, b"'"]))?;
+    if command.name.starts_with("xrill.fault") {
+        return Err(CommandError::err("a fault on XRILL.FAULT could not be cleared"));
+    }
     let action = match (&*keyword(kind), &*keyword(detail)) {
+        (b"ERROR", _) if detail.is_empty() => return Err(CommandError::err("ERROR needs a text")),
         (b"ERROR", _) => Action::Error(CommandError::from_parts(&[detail])),
         (b"DELAY", _) => Action::Delay(number_in("DELAY", detail, 0..=LATEST_TIME_MS)?),
         (b"DROP", b"BEFORE") => Action::DropBefore,
@@ -169,6 +173,11 @@ pub(super) fn run_with_faults(
     let was_delayed = std::mem::take(&mut cx.client_mut().was_delayed);
     match (!was_delayed).then(|| take_fault(&mut cx.faults, command)).flatten() {
         None => dispatch::run_or_queue(cx, command, argv),
+        Some(Action::Error(error)) if command.name == "exec" => {
+            // A refusal would wrap the test's text in `EXECABORT`.
+            transaction::abandon(cx);
+            dispatch::reply_error(cx, &error);
+        }
         Some(Action::Error(error)) => dispatch::refuse(cx, Some(command), &error),
         Some(Action::Delay(milliseconds)) => {
             cx.client_mut().was_delayed = true;
@@ -177,7 +186,7 @@ pub(super) fn run_with_faults(
         }
         Some(Action::DropBefore) => cx.close(cx.caller(), Closing::AfterReplies),
         Some(Action::DropAfter) => {
-            cx.client_mut().reply_mode = crate::client::ReplyMode::HangUp;
+            cx.client_mut().reply_mode = ReplyMode::HangUp;
             dispatch::run_or_queue(cx, command, argv);
         }
     }

@@ -4,6 +4,16 @@
 mod support;
 
 mod config;
+#[path = "../server/client.rs"]
+mod client;
 mod differential;
+#[path = "../server/observe.rs"]
+mod observe;
+mod pubsub;
 mod streams;
 mod transcripts;
+
+/// The modules taken from tests/server run on Redis here, which proves what they expect.
+fn start(flags: &[&str]) -> support::Process {
+    support::Process::redis(flags)
+}

@@ -12,4 +12,16 @@ mod protocol;
 mod streams;
 mod policy;
 mod tls;
+mod client;
+mod maxmemory;
+mod observe;
+mod persistence;
+mod pubsub;
+mod recipe;
+mod test_controls;
 mod transcripts;
+
+/// The server for the modules that the live tests share, where it is Redis.
+fn start(flags: &[&str]) -> support::Process {
+    support::Process::xrill(flags)
+}
