@@ -31,3 +31,8 @@ pub const MAX_REPEATING_REPLY_BYTES: usize = 512 * 1024 * 1024;
 
 /// The fields of one hash that expire in one go.
 pub const FIELD_EXPIRIES_PER_STEP: usize = 256;
+
+/// Each `redis-cli --rdb` holds a thread and an image of the data while it reads.
+pub const MAX_RDB_TRANSFERS: usize = 8;
+/// One that reads nothing for this long is dropped.
+pub const RDB_TRANSFER_STALL_MS: u64 = 60_000;

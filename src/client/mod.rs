@@ -2,6 +2,7 @@
 
 pub mod acl;
 pub mod blocking;
+mod export;
 mod output;
 pub mod pubsub;
 pub mod watch;
@@ -102,11 +103,20 @@ pub struct Client {
     pub blocked: Option<Box<blocking::Blocked>>,
     pub subscriptions: pubsub::Subscriptions,
     pub is_monitor: bool,
+    pub export: export::Export,
     /// Its next command has served a test fault's delay.
     pub was_delayed: bool,
     pub output: Output,
     pub traffic: Traffic,
     is_woken: bool,
+}
+
+impl Client {
+    /// Whether its next commands wait for its last one.
+    #[inline]
+    pub fn is_waiting(&self) -> bool {
+        self.blocked.is_some() || self.export.is_waiting
+    }
 }
 
 pub struct Clients {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::observe::SlowLog;
+use super::save::Saves;
 use super::stats::Stats;
 use super::test_controls::Faults;
 use crate::client::acl::Acl;
@@ -42,6 +43,7 @@ pub struct Context {
     pub monitors: BTreeSet<ClientId>,
     pub outbox: Outbox,
     pub slowlog: SlowLog,
+    pub saves: Saves,
     pub faults: Faults,
     pub log: crate::storage::Status,
     /// The clients with replies that wait for the log.
@@ -80,6 +82,7 @@ impl Context {
             monitors: BTreeSet::new(),
             outbox: Outbox::default(),
             slowlog: SlowLog::default(),
+            saves: Saves::new(moment.unix_micros / 1000),
             faults: Faults::default(),
             log: Default::default(),
             held: Vec::new(),

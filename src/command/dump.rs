@@ -1,5 +1,100 @@
 //! `DUMP` and `RESTORE`.
 
+use super::configured_window;
 use super::prelude::*;
+use crate::config::EventClasses;
+use crate::keyspace::Expiry;
+use crate::rdb;
 
-pub const COMMANDS: &[Command] = &[];
+pub const COMMANDS: &[Command] = &[
+    Command::new("dump", 2, dump)
+        .flags(&[ReadOnly])
+        .categories(&[Category::Keyspace])
+        .keys(&[Keys::at(1, &[Ro, Access])])
+        .doc("key", "Gives a key's value in the form that RESTORE takes, here or in Redis."),
+    Command::new("restore", -4, restore)
+        .flags(&[Write, DenyOom])
+        .categories(&[Category::Keyspace, Category::Dangerous])
+        .keys(&[Keys::at(1, &[Ow, Update])])
+        .doc(
+            "key ttl payload [REPLACE] [ABSTTL] [IDLETIME seconds] [FREQ frequency]",
+            "Creates a key from what DUMP gave, here or in Redis or Valkey.",
+        ),
+];
+
+fn dump(cx: &mut Context, args: &mut Args) -> Outcome {
+    let slot = cx.db.lookup(args.bytes()?).inspect(|slot| slot.touch(cx.db.now()));
+    cx.reply.bulk_or_null(slot.map(|slot| rdb::dump(&slot.value)));
+    Ok(())
+}
+
+#[derive(Default)]
+struct RestoreOptions {
+    replace: bool,
+    is_absolute: bool,
+    idle_seconds: Option<u64>,
+    /// Nothing is evicted, so the frequency itself is not kept.
+    has_frequency: bool,
+}
+
+impl RestoreOptions {
+    fn parse(args: &mut Args) -> Result<Self, CommandError> {
+        let mut options = Self::default();
+        while let Some(word) = args.next() {
+            match &*keyword(word) {
+                b"REPLACE" => options.replace = true,
+                b"ABSTTL" => options.is_absolute = true,
+                b"IDLETIME" if !options.has_frequency => {
+                    let invalid = |_| CommandError::err("Invalid IDLETIME value, must be >= 0");
+                    options.idle_seconds = Some(args.integer()?.try_into().map_err(invalid)?);
+                }
+                b"FREQ" if options.idle_seconds.is_none() => {
+                    if !(0..=255).contains(&args.integer()?) {
+                        return Err(CommandError::err(
+                            "Invalid FREQ value, must be >= 0 and <= 255",
+                        ));
+                    }
+                    options.has_frequency = true;
+                }
+                _ => return Err(CommandError::SYNTAX),
+            }
+        }
+        Ok(options)
+    }
+}
+
+fn restore(cx: &mut Context, args: &mut Args) -> Outcome {
+    let (key, ttl, payload) = (args.bytes()?, args.bytes()?, args.bytes()?);
+    let options = RestoreOptions::parse(args)?;
+    if !options.replace && cx.db.contains(key) {
+        return Err(CommandError::fixed("BUSYKEY Target key name already exists."));
+    }
+    let (ttl, now) = (integer(ttl)?, cx.db.now());
+    if ttl < 0 {
+        return Err(CommandError::err("Invalid TTL value, must be >= 0"));
+    }
+    let allowance = cx.config.proto_max_bulk_len as u64;
+    let value = rdb::restore(payload, configured_window(&cx.config), allowance).map_err(refusal)?;
+
+    let start = if options.is_absolute { 0 } else { now as i64 };
+    let expires_at = (ttl > 0).then(|| ttl.saturating_add(start));
+    if !expires_at.is_some_and(|at| cx.db.has_passed(at)) {
+        cx.db.put(key, value, expires_at.map_or(Expiry::Never, |at| Expiry::At(at as u64)));
+        cx.db.changed(key, EventClasses::GENERIC, "restore");
+    } else if cx.db.delete(key) {
+        cx.db.changed(key, EventClasses::GENERIC, "del");
+    }
+    if let Some((slot, idle)) = cx.db.peek(key).zip(options.idle_seconds) {
+        slot.touch(now.saturating_sub(idle.saturating_mul(1000)));
+    }
+    cx.reply.ok();
+    Ok(())
+}
+
+fn refusal(error: rdb::Error) -> CommandError {
+    match error {
+        rdb::Error::Footer => CommandError::err("DUMP payload version or checksum are wrong"),
+        rdb::Error::Damaged(_) | rdb::Error::Io(_) => CommandError::err("Bad data format"),
+        rdb::Error::TooLarge | rdb::Error::Refused(_) => CommandError::err(error),
+    }
+}

@@ -23,7 +23,7 @@ mod observe;
 pub mod persistence;
 mod policy;
 mod pubsub;
-mod save;
+pub mod save;
 mod scan;
 mod script;
 mod server;
@@ -44,6 +44,7 @@ pub use context::{Context, Shutdown};
 pub use error::CommandError;
 pub use policy::rules_of;
 pub use pubsub::enforce_output_limit;
+pub use stream::configured_window;
 
 /// What every family's file needs.
 mod prelude {

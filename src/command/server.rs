@@ -13,7 +13,10 @@ pub const COMMANDS: &[Command] = &[
         .doc("", "Says that this is a primary with no replicas."),
     Command::new("shutdown", -1, shutdown)
         .flags(&[Admin, NoScript, Loading, Stale, NoMulti, AllowBusy])
-        .doc("[NOSAVE | SAVE] [NOW] [FORCE] [ABORT]", "Syncs the log and stops the server."),
+        .doc(
+            "[NOSAVE | SAVE] [NOW] [FORCE] [ABORT]",
+            "Syncs the log and stops. SAVE writes an RDB file first.",
+        ),
     Command::container("memory", "Reports on memory."),
     Command::new("memory|usage", -3, memory_usage)
         .flags(&[ReadOnly])
@@ -54,7 +57,11 @@ fn shutdown(cx: &mut Context, args: &mut Args) -> Outcome {
     if let Some(busy) = cx.busy.as_ref().filter(|_| !has("NOSAVE")) {
         return Err(busy.clone());
     }
-    cx.shutdown = Some(Shutdown);
+    if has("SAVE") {
+        super::save::save_and_stop(cx, has("FORCE"));
+    } else {
+        cx.shutdown = Some(Shutdown);
+    }
     Ok(())
 }
 

@@ -18,7 +18,7 @@ pub fn run(cx: &mut Context) {
     }
     let idle = cx.clients.ids_where(|client| {
         let is_listening =
-            client.blocked.is_some() || client.is_monitor || !client.subscriptions.is_empty();
+            client.is_waiting() || client.is_monitor || !client.subscriptions.is_empty();
         !is_listening && now.saturating_sub(client.active_at) > limit
     });
     for id in idle {

@@ -1,6 +1,7 @@
 //! The executor: bytes and a time in; bytes and the next deadline out. It does no I/O.
 
 mod housekeeping;
+mod import;
 
 use crate::client::{ClientId, Closing, Peer};
 use crate::command::dispatch::{self, Verdict};
@@ -189,7 +190,7 @@ fn run_requests(cx: &mut Context, input: &mut Input, lua_may_run: bool) -> Progr
     let mut argv = Argv::new();
     for _ in 0..BATCH_COMMANDS {
         let client = cx.client();
-        if client.blocked.is_some() || client.closing != Closing::No || cx.shutdown.is_some() {
+        if client.is_waiting() || client.closing != Closing::No || cx.shutdown.is_some() {
             return Progress::Stalled;
         }
         if client.output.unsent(&cx.reply) >= BACKPRESSURE_BYTES {

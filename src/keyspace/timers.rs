@@ -29,6 +29,12 @@ impl Keyspace {
         self.expiry_suspended = suspended;
     }
 
+    /// Whether old commands are being replayed.
+    #[inline]
+    pub fn is_replaying(&self) -> bool {
+        self.expiry_suspended
+    }
+
     /// Timers write, so they stop while the log cannot be written.
     #[inline]
     pub fn next_due(&self) -> Option<UnixMs> {

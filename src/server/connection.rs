@@ -143,7 +143,8 @@ impl<Socket: AsyncRead + AsyncWrite + Unpin> Connection<Socket> {
     /// What the peer sent before hanging up still runs and is answered, but nothing waits for it.
     fn close_when_idle(&mut self) {
         let mut engine = self.shared.engine();
-        let is_open = engine.cx.clients[self.client].closing == Closing::No;
+        let client = &engine.cx.clients[self.client];
+        let is_open = client.closing == Closing::No && !client.export.is_waiting;
         if is_open && matches!(self.progress, Progress::Drained | Progress::Stalled) {
             engine.cx.close(self.client, Closing::AfterReplies);
         }

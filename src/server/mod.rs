@@ -2,12 +2,15 @@
 
 mod connection;
 mod descriptors;
+mod import;
 mod listen;
 mod machine;
 mod persist;
+mod save;
 mod script_thread;
 mod shared;
 mod tls;
+mod transfer;
 
 use std::net::SocketAddr;
 use std::rc::Rc;
@@ -74,6 +77,7 @@ async fn serve(
     shared.engine().cx.stats.tcp_port = address.map_or(0, |address| address.port());
     tokio::task::spawn_local(Rc::clone(&shared).run_timers());
     let persisting = tokio::task::spawn_local(persist::run(Rc::clone(&shared), storage));
+    tokio::task::spawn_local(save::run(Rc::clone(&shared)));
     listeners.start(&shared);
     on_ready(address);
 

@@ -27,7 +27,7 @@ pub fn open(shared: &Shared) -> Result<Driver, ServerError> {
     drop(signal(too_large).map_err(ServerError::from_io("handle signals"))?);
     let mut engine = shared.engine();
     let disk = Arc::new(RealDisk::new(&engine.cx.config.dir));
-    start::open(disk, &mut engine, |_| Ok(false)).map_err(ServerError)
+    start::open(disk, &mut engine, super::import::import_redis_files).map_err(ServerError)
 }
 
 /// Runs until the engine is shutting down and `shared.records` is notified, then syncs the log.

@@ -21,6 +21,7 @@ pub struct Shared {
     timer: Notify,
     /// There is work for the log. Its task runs after the connections that are now ready.
     pub records: Notify,
+    pub save_jobs: Notify,
     pub shutdown: Notify,
 }
 
@@ -33,6 +34,7 @@ impl Shared {
             timer_set_for: Cell::new(0),
             timer: Notify::new(),
             records: Notify::new(),
+            save_jobs: Notify::new(),
             shutdown: Notify::new(),
         }
     }
@@ -68,6 +70,9 @@ impl Shared {
         }
         if let Some(garbage) = engine.cx.db.garbage.take() {
             tokio::task::spawn_blocking(move || drop(garbage));
+        }
+        if !engine.cx.saves.jobs.is_empty() {
+            self.save_jobs.notify_one();
         }
         if engine.cx.shutdown.is_some() {
             self.shutdown.notify_one();

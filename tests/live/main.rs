@@ -10,6 +10,7 @@ mod differential;
 #[path = "../server/observe.rs"]
 mod observe;
 mod pubsub;
+mod migration;
 mod streams;
 mod transcripts;
 

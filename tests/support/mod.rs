@@ -4,6 +4,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod client;
+pub mod contents;
 pub mod generate;
 mod process;
 mod reply;

@@ -7,14 +7,14 @@ use crate::command::table;
 /// Redis's commands that xrill lacks. A rule may name them, so that an ACL file carries over.
 const ABSENT: &str = "\
     arcount ardel ardelrange arget argetrange argrep arinfo arinsert arlastitems arlen armget \
-    armset arnext arop arring arscan arseek arset asking bgrewriteaof bgsave bitcount bitfield \
+    armset arnext arop arring arscan arseek arset asking bgrewriteaof bitcount bitfield \
     bitfield_ro bitop bitpos client|caching client|getredir client|no-evict client|no-touch \
-    client|pause client|tracking client|trackinginfo client|unpause cluster debug dump \
+    client|pause client|tracking client|trackinginfo client|unpause cluster debug \
     expiretime failover function geoadd geodist geohash geopos georadius georadius_ro \
-    georadiusbymember georadiusbymember_ro geosearch geosearchstore getbit hotkeys lastsave \
+    georadiusbymember georadiusbymember_ro geosearch geosearchstore getbit hotkeys \
     latency lolwut memory|doctor memory|malloc-stats memory|purge memory|stats migrate module \
     object pexpiretime pfadd pfcount pfdebug pfmerge pfselftest psync pttl readonly readwrite \
-    replconf replicaof restore restore-asking save script setbit slaveof sync trimslots ttl vadd \
+    replicaof restore-asking script setbit slaveof trimslots ttl vadd \
     vcard vdim vemb vgetattr vinfo vismember vlinks vrandmember vrange vrem vsetattr vsim wait \
     waitaof";
 

@@ -26,11 +26,13 @@ struct Add<'a> {
     may_create: bool,
     idempotent: Option<Idempotent<'a>>,
     trim: Option<Trim>,
+    /// It comes from Redis's append-only file.
+    is_replay: bool,
 }
 
 pub fn xadd(cx: &mut Context, args: &mut Args) -> Outcome {
     let key = args.bytes()?;
-    let add = Add::parse(args, &cx.config)?;
+    let add = Add::parse(args, &cx.config, cx.db.is_replaying())?;
     let (limits, now) = (block_limits(&cx.config), cx.db.now());
     let id = if let Some(mut stream) = cx.db.edit::<Stream>(key)? {
         add.run(&mut stream, limits, now)?
@@ -46,7 +48,7 @@ pub fn xadd(cx: &mut Context, args: &mut Args) -> Outcome {
 
 impl<'a> Add<'a> {
     #[inline]
-    fn parse(args: &mut Args<'a>, config: &Config) -> Result<Self, CommandError> {
+    fn parse(args: &mut Args<'a>, config: &Config, is_replay: bool) -> Result<Self, CommandError> {
         let (mut trim, mut may_create, mut idempotent) = (TrimOptions::default(), true, None);
         let mut id = NewId::Auto;
         while let Some(word) = args.next().filter(|&word| word != b"*") {
@@ -65,7 +67,7 @@ impl<'a> Add<'a> {
                 }
             }
         }
-        if idempotent.is_some() && id != NewId::Auto {
+        if idempotent.is_some() && id != NewId::Auto && !is_replay {
             return Err(CommandError::err(
                 "syntax error, IDMP/IDMPAUTO can be used only with auto-generated IDs",
             ));
@@ -80,7 +82,7 @@ impl<'a> Add<'a> {
         if fields.iter().map(|text| text.len() as u64).sum::<u64>() > MAX_ENTRY_BYTES {
             return Err(CommandError::err("Elements are too large to be stored"));
         }
-        Ok(Self { id, fields, may_create, idempotent, trim })
+        Ok(Self { id, fields, may_create, idempotent, trim, is_replay })
     }
 
     #[inline]
@@ -95,12 +97,37 @@ impl<'a> Add<'a> {
         };
         let mut derived = None;
         let key = key.unwrap_or_else(|| derived.insert(derived_key(self.fields)));
+        if self.is_replay {
+            return self.replay(stream, limits, producer, key);
+        }
         if let Some(id) = stream.remembered(producer, key) {
             stream.count_duplicate();
             return Ok(id);
         }
         let id = self.append(stream, limits, now)?;
         stream.remember(producer, key, id, now);
+        Ok(id)
+    }
+
+    /// Redis logs an entry that it added with its ID, and a duplicate with `*`. It does not log when
+    /// records expire, so the ID stands for the time.
+    #[cold]
+    fn replay(
+        &self,
+        stream: &mut Edit<Stream>,
+        limits: BlockLimits,
+        producer: &[u8],
+        key: &[u8],
+    ) -> Result<StreamId, CommandError> {
+        let NewId::Exact(id) = self.id else {
+            stream.count_duplicate();
+            return Ok(stream.log().last_id());
+        };
+        self.append(stream, limits, id.ms)?;
+        stream.expire_records(id.ms);
+        if stream.remembered(producer, key).is_none() {
+            stream.remember(producer, key, id, id.ms);
+        }
         Ok(id)
     }
 

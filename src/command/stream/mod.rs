@@ -39,11 +39,12 @@ pub(super) fn create<'a>(
     key: &'a [u8],
 ) -> Result<Edit<'a, Stream>, CommandError> {
     let mut stream = db.edit_or_create::<Stream>(key)?;
-    stream.set_window(Window {
-        seconds: config.stream_idmp_duration as u32,
-        size: config.stream_idmp_maxsize as u32,
-    });
+    stream.set_window(configured_window(config));
     Ok(stream)
+}
+
+pub fn configured_window(config: &Config) -> Window {
+    Window { seconds: config.stream_idmp_duration as u32, size: config.stream_idmp_maxsize as u32 }
 }
 
 /// A client's word as an error quotes it.

@@ -1,0 +1,150 @@
+//! The packed list of streams, and of small collections since Redis 7.
+//!
+//! ```text
+//! u32 size, u16 count, elements, 0xff
+//! element = one of these, then its own size for walking backwards
+//!   0xxxxxxx | 110xxxxx xxxxxxxx (signed) | 0xf1 i16 | 0xf2 i24 | 0xf3 i32 | 0xf4 i64
+//!   10LLLLLL | 1110LLLL LLLLLLLL | 0xf0 u32, and that many bytes
+//! ```
+
+use super::packed::{Body, END, Element, MALFORMED, Packed, UNCOUNTED};
+use crate::codec::Damaged;
+use crate::number::parse_integer;
+
+const HEADER_BYTES: usize = 6;
+
+/// The bytes in which an element's size follows it, seven bits to each. All steps but the first
+/// come one short of a power of two.
+fn trailer_width(size: usize) -> usize {
+    1 + [128, 16_383, 2_097_151, 268_435_455].iter().filter(|&&step| size >= step).count()
+}
+
+pub struct Listpack<'a>(Body<'a>);
+
+impl<'a> Listpack<'a> {
+    pub fn new(whole: &'a [u8]) -> Result<Self, Damaged> {
+        Body::new(whole, HEADER_BYTES).map(Self)
+    }
+}
+
+impl<'a> Packed<'a> for Listpack<'a> {
+    fn next(&mut self) -> Result<Option<Element<'a>>, Damaged> {
+        let body = &mut self.0;
+        if !body.advance()? {
+            return Ok(None);
+        }
+        let before = body.rest.len();
+        let element = match body.byte()? {
+            small @ 0x00..0x80 => Element::Integer(small.into()),
+            length @ 0x80..0xc0 => body.string((length & 0x3f).into())?,
+            high @ 0xc0..0xe0 => {
+                Element::Integer((i16::from_be_bytes([high, body.byte()?]) << 3 >> 3).into())
+            }
+            high @ 0xe0..0xf0 => {
+                let length = u16::from_be_bytes([high & 0x0f, body.byte()?]);
+                body.string(length.into())?
+            }
+            0xf0 => {
+                let length = u32::from_le_bytes(body.array()?);
+                body.string(length as usize)?
+            }
+            0xf1 => body.integer(2)?,
+            0xf2 => body.integer(3)?,
+            0xf3 => body.integer(4)?,
+            0xf4 => body.integer(8)?,
+            _ => return Err(MALFORMED),
+        };
+        let size = before - body.rest.len();
+        let trailer = body.bytes(trailer_width(size))?;
+        let stated = trailer.iter().fold(0, |high, byte| high << 7 | u64::from(byte & 0x7f));
+        if stated == size as u64 { Ok(Some(element)) } else { Err(MALFORMED) }
+    }
+}
+
+#[derive(Default)]
+pub struct ListpackWriter {
+    bytes: Vec<u8>,
+    count: u16,
+}
+
+impl ListpackWriter {
+    /// Starts a list, in the buffer of the last.
+    pub fn start(&mut self) {
+        self.bytes.clear();
+        self.bytes.resize(HEADER_BYTES, 0);
+        self.count = 0;
+    }
+
+    pub fn integer(&mut self, value: i64) {
+        let digits = value.to_le_bytes();
+        match value {
+            0..0x80 => self.push(&digits[..1], &[]),
+            -0x1000..0x1000 => self.push(&[0xc0 | digits[1] & 0x1f], &digits[..1]),
+            -0x8000..0x8000 => self.push(&[0xf1], &digits[..2]),
+            -0x80_0000..0x80_0000 => self.push(&[0xf2], &digits[..3]),
+            -0x8000_0000..0x8000_0000 => self.push(&[0xf3], &digits[..4]),
+            _ => self.push(&[0xf4], &digits),
+        }
+    }
+
+    pub fn text(&mut self, text: &[u8]) {
+        if let Some(value) = parse_integer(text) {
+            return self.integer(value);
+        }
+        let [low, second, third, high] = (text.len() as u32).to_le_bytes();
+        match text.len() {
+            0..0x40 => self.push(&[0x80 | low], text),
+            0x40..0x1000 => self.push(&[0xe0 | second, low], text),
+            _ => self.push(&[0xf0, low, second, third, high], text),
+        }
+    }
+
+    fn push(&mut self, head: &[u8], data: &[u8]) {
+        self.bytes.extend_from_slice(head);
+        self.bytes.extend_from_slice(data);
+        let size = head.len() + data.len();
+        let last = trailer_width(size) - 1;
+        self.bytes.push((size >> (7 * last)) as u8);
+        self.bytes.extend((0..last).rev().map(|place| (size >> (7 * place)) as u8 | 0x80));
+        self.count = self.count.checked_add(1).unwrap_or(UNCOUNTED);
+    }
+
+    pub fn finish(&mut self) -> &[u8] {
+        self.bytes.push(END);
+        let size = self.bytes.len() as u32;
+        self.bytes[..4].copy_from_slice(&size.to_le_bytes());
+        self.bytes[4..HEADER_BYTES].copy_from_slice(&self.count.to_le_bytes());
+        &self.bytes
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn elements_on_each_side_of_every_width_come_back() {
+        let edges =
+            (0..63).flat_map(|bit| [1_i64 << bit, (1 << bit) - 1, -(1 << bit), !(1 << bit)]);
+        let numbers = edges.chain([i64::MIN, i64::MAX]).map(|value| value.to_string());
+        let lengths = [0, 63, 64, 125, 126, 4095, 4096, 16_377, 16_378, 16_379, 2_097_146];
+        let texts: Vec<_> = numbers.chain(lengths.map(|length| "x".repeat(length))).collect();
+        let mut writer = ListpackWriter::default();
+        writer.start();
+        texts.iter().for_each(|text| writer.text(text.as_bytes()));
+        let mut pack = Listpack::new(writer.finish()).unwrap();
+        for text in &texts {
+            assert!(*pack.text().unwrap() == *text.as_bytes(), "{text:.30}");
+        }
+        assert_eq!(pack.next(), Ok(None));
+    }
+
+    #[test]
+    fn a_list_too_long_for_its_header_is_read_to_the_end() {
+        let mut writer = ListpackWriter::default();
+        writer.start();
+        (0..70_000).for_each(|value| writer.integer(value));
+        let mut pack = Listpack::new(writer.finish()).unwrap();
+        assert_eq!(std::iter::from_fn(|| pack.next().unwrap()).count(), 70_000);
+    }
+}

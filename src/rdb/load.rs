@@ -1,0 +1,168 @@
+//! Reads an RDB file into the keyspace.
+
+use std::io::Read;
+
+use super::format::{self, opcode};
+use super::source::Source;
+use super::value::{self, Found};
+use super::{Error, FileError, SKIP_HINT, ensure, foreign, quoted};
+use crate::codec::Damaged;
+use crate::keyspace::{Expiry, Keyspace};
+use crate::number::parse_digits;
+use crate::stream::Window;
+use crate::time::UnixMs;
+use crate::words::split_words;
+
+/// Files end in a checksum from this version on.
+const CHECKSUM_VERSION: u16 = 5;
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct LoadOptions {
+    pub skip_unsupported: bool,
+    /// Commands follow the file, and may yet extend a key's life.
+    pub keep_expired: bool,
+    /// For streams that have none.
+    pub window: Window,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Loaded {
+    pub bytes: u64,
+    pub keys: u64,
+    pub expired: u64,
+    pub skipped: u64,
+}
+
+/// Reads no further than the file's end. After an error the keyspace holds a part of the file.
+pub fn load(
+    input: &mut dyn Read,
+    keyspace: &mut Keyspace,
+    options: &LoadOptions,
+) -> Result<Loaded, FileError> {
+    let source = Source::new(input, u64::MAX);
+    let mut loader = Loader { source, keyspace, options, loaded: Loaded::default() };
+    let outcome = loader.read_file();
+    loader.keyspace.select(0);
+    let offset = loader.source.offset;
+    outcome.map_err(|error| FileError { offset, error })?;
+    Ok(Loaded { bytes: offset, ..loader.loaded })
+}
+
+struct Loader<'a> {
+    source: Source<'a>,
+    keyspace: &'a mut Keyspace,
+    options: &'a LoadOptions,
+    loaded: Loaded,
+}
+
+impl Loader<'_> {
+    fn read_file(&mut self) -> Result<(), Error> {
+        let version = self.read_version()?;
+        let mut expiry = None;
+        loop {
+            let source = &mut self.source;
+            match source.byte()? {
+                opcode::END => break,
+                opcode::EXPIRY_MS => expiry = Some(source.time()?.unwrap_or(0)),
+                opcode::EXPIRY_SECONDS => {
+                    expiry = Some(u64::from(u32::from_le_bytes(source.array()?)) * 1000);
+                }
+                opcode::FREQUENCY => drop(source.byte()?),
+                opcode::IDLE_TIME => drop(source.length()?),
+                opcode::DATABASE_SIZES => drop((source.length()?, source.length()?)),
+                opcode::SLOT_SIZES => drop((source.length()?, source.length()?, source.length()?)),
+                opcode::PROPERTY => drop((source.string()?, source.string()?)),
+                opcode::MODULE_DATA => {
+                    let name = foreign::skip_module_data(source)?;
+                    tracing::warn!(
+                        "Left out the data that the module type {name} keeps beside keys"
+                    );
+                }
+                opcode::DATABASE => self.select_database()?,
+                opcode::LIBRARY => self.read_library()?,
+                encoding => self.read_key(encoding, version, expiry.take())?,
+            }
+        }
+        if version >= CHECKSUM_VERSION {
+            let actual = self.source.checksum.value();
+            let stated = u64::from_le_bytes(self.source.array()?);
+            // `rdbchecksum no` writes zero.
+            ensure(stated == actual || stated == 0, "the checksum is wrong")?;
+        }
+        Ok(())
+    }
+
+    fn read_version(&mut self) -> Result<u16, Error> {
+        let header: [u8; 9] = self.source.array()?;
+        let digits = header.strip_prefix(b"REDIS").or_else(|| header.strip_prefix(b"VALKEY"));
+        let version = digits.and_then(parse_digits).ok_or(Damaged("it is not an RDB file"))?;
+        u16::try_from(version).ok().filter(|&version| format::is_readable(version)).ok_or_else(
+            || {
+                Error::Refused(format!(
+                    "RDB version {version} is not one of Redis 8.8 or Valkey 9.1"
+                ))
+            },
+        )
+    }
+
+    fn select_database(&mut self) -> Result<(), Error> {
+        let index = self.source.length()?;
+        if index >= self.keyspace.databases().len() as u64 {
+            return Err(Error::Refused(format!("it uses database {index}: raise 'databases'")));
+        }
+        self.keyspace.select(index as usize);
+        Ok(())
+    }
+
+    fn read_library(&mut self) -> Result<(), Error> {
+        let code = self.source.string()?;
+        let name = library_name(&code).ok_or(Damaged("a function library has no name"))?;
+        ensure(!self.keyspace.libraries().contains_key(&name), "a function library appears twice")?;
+        self.keyspace.set_library(&name, Some(&code));
+        Ok(())
+    }
+
+    fn read_key(
+        &mut self,
+        encoding: u8,
+        version: u16,
+        expiry: Option<UnixMs>,
+    ) -> Result<(), Error> {
+        let key = self.source.string()?;
+        let found = value::read(&mut self.source, encoding, version, self.options.window)?;
+        if !self.options.keep_expired && expiry.is_some_and(|at| at < self.keyspace.now()) {
+            self.loaded.expired += 1;
+            return Ok(());
+        }
+        match found {
+            Found::Unsupported(what) => self.leave_out(&key, &what)?,
+            // Old servers could save an emptied collection, which Redis drops too.
+            Found::Value(value) if value.is_vacant() => {}
+            Found::Value(value) => {
+                ensure(!self.keyspace.contains(&key), "a key appears twice")?;
+                self.keyspace.put(&key, value, expiry.map_or(Expiry::Never, Expiry::At));
+                self.loaded.keys += 1;
+            }
+        }
+        Ok(())
+    }
+
+    fn leave_out(&mut self, key: &[u8], what: &str) -> Result<(), Error> {
+        let key = format!("key {} of database {}", quoted(key), self.keyspace.selected());
+        if !self.options.skip_unsupported {
+            return Err(Error::Refused(format!("{key} is {what}, which xrill lacks; {SKIP_HINT}")));
+        }
+        tracing::warn!("Left out {key}: it is {what}");
+        self.loaded.skipped += 1;
+        Ok(())
+    }
+}
+
+/// From a first line such as `#!lua name=jobs`.
+fn library_name(code: &[u8]) -> Option<Vec<u8>> {
+    let line = code.strip_prefix(b"#!")?.split(|&byte| byte == b'\n').next()?;
+    split_words(line)?.into_iter().find_map(|word| {
+        let (label, name) = word.split_at_checked("name=".len())?;
+        label.eq_ignore_ascii_case(b"name=").then(|| name.to_vec())
+    })
+}

@@ -1,0 +1,110 @@
+//! One node of a stream: a listpack of entries, whose IDs count from the node's own.
+//!
+//! ```text
+//! live entries, deleted entries, count of shared names, the names, 0
+//! each entry: flags, ms difference, sequence difference,
+//!             values (with the shared names) | count of pairs, names and values,
+//!             count of its elements before this one
+//! ```
+
+use smallvec::SmallVec;
+
+use crate::codec::Damaged;
+use crate::rdb::ensure;
+use crate::rdb::listpack::{Listpack, ListpackWriter};
+use crate::rdb::packed::{Packed, Spelling};
+use crate::stream::{Entry, StreamBuilder, StreamId};
+
+const DELETED: i64 = 1;
+const SHARES_NAMES: i64 = 2;
+
+const MALFORMED: &str = "a stream's node is malformed";
+
+/// Shared names that are longer than this must be shared in xrill's block too.
+const COPIED_NAME_BYTES: usize = 256;
+/// The most that a node's shared names may come to over all its entries, as a multiple of its size.
+const MAX_NAME_EXPANSION: u64 = 1024;
+
+pub fn read(base: StreamId, bytes: &[u8], builder: &mut StreamBuilder) -> Result<(), Damaged> {
+    let mut pack = Listpack::new(bytes)?;
+    let (live, deleted, name_count) = (pack.unsigned()?, pack.unsigned()?, pack.unsigned()?);
+    let names = (0..name_count).map(|_| pack.text()).collect::<Result<Vec<_>, _>>()?;
+    ensure(pack.integer()? == 0, MALFORMED)?;
+    let name_bytes: usize = names.iter().map(|name| name.len()).sum();
+    ensure(
+        live.saturating_mul(name_bytes as u64) <= bytes.len() as u64 * MAX_NAME_EXPANSION,
+        "a stream's node repeats its field names too often",
+    )?;
+
+    let (mut added, mut has_shared, mut texts) = (0, false, Vec::new());
+    for _ in 0..live + deleted {
+        let (flags, id) = read_entry(&mut pack, base, name_count, &mut texts)?;
+        if flags & DELETED != 0 {
+            continue;
+        }
+        ensure(added < live, MALFORMED)?;
+        let shares = flags & SHARES_NAMES != 0;
+        let fields: SmallVec<[&[u8]; 16]> = if shares {
+            names.iter().zip(&texts).flat_map(|(name, value)| [&**name, &**value]).collect()
+        } else {
+            texts.iter().map(|text| &**text).collect()
+        };
+        // A block shares the names of its first entry, which a deletion may have made others.
+        let opens_block = added == 0 || (shares && !has_shared && name_bytes > COPIED_NAME_BYTES);
+        builder.entry(id, &fields, opens_block)?;
+        added += 1;
+        has_shared |= shares;
+    }
+    ensure(added == live && pack.next()?.is_none(), MALFORMED)
+}
+
+/// Gives the entry's flags and ID, and leaves its values, with any names of its own, in `texts`.
+fn read_entry<'a>(
+    pack: &mut Listpack<'a>,
+    base: StreamId,
+    name_count: u64,
+    texts: &mut Vec<Spelling<'a>>,
+) -> Result<(i64, StreamId), Damaged> {
+    let flags = pack.integer()?;
+    let ms = base.ms.wrapping_add_signed(pack.integer()?);
+    let seq = base.seq.wrapping_add_signed(pack.integer()?);
+    let (heading, count) =
+        if flags & SHARES_NAMES != 0 { (3, name_count) } else { (4, 2 * pack.unsigned()?) };
+    texts.clear();
+    for _ in 0..count {
+        texts.push(pack.text()?);
+    }
+    ensure(pack.unsigned()? == heading + count, MALFORMED)?;
+    Ok((flags, StreamId::new(ms, seq)))
+}
+
+/// `entries` includes `first`, whose ID and names become the node's.
+pub fn write<'a>(
+    first: Entry,
+    entries: impl Iterator<Item = Entry<'a>> + Clone,
+    pack: &mut ListpackWriter,
+) {
+    let names: SmallVec<[&[u8]; 16]> = first.fields().map(|(name, _)| name).collect();
+    pack.integer(entries.clone().count() as i64);
+    pack.integer(0);
+    pack.integer(names.len() as i64);
+    names.iter().for_each(|name| pack.text(name));
+    pack.integer(0);
+    for entry in entries {
+        let shares = entry.fields().map(|(name, _)| name).eq(names.iter().copied());
+        let pairs = entry.fields().len() as i64;
+        pack.integer(if shares { SHARES_NAMES } else { 0 });
+        pack.integer(entry.id.ms.wrapping_sub(first.id.ms) as i64);
+        pack.integer(entry.id.seq.wrapping_sub(first.id.seq) as i64);
+        if !shares {
+            pack.integer(pairs);
+        }
+        for (name, value) in entry.fields() {
+            if !shares {
+                pack.text(name);
+            }
+            pack.text(value);
+        }
+        pack.integer(if shares { pairs + 3 } else { 2 * pairs + 4 });
+    }
+}

@@ -1,0 +1,142 @@
+//! The readers on real files and payloads, whole and damaged.
+
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+
+use super::format::{NEWEST_VERSION, PORTABLE_VERSION, tag};
+use super::listpack::ListpackWriter;
+use super::sink::Sink;
+use super::*;
+use crate::keyspace::{Keyspace, Value};
+use crate::stream::Window;
+
+const FILES: &[&[u8]] = &[
+    include_bytes!("../../tests/fixtures/redis/redis-6.2/dump.rdb"),
+    include_bytes!("../../tests/fixtures/redis/redis-7.0/dump.rdb"),
+    include_bytes!("../../tests/fixtures/redis/redis-8.6/dump.rdb"),
+    include_bytes!("../../tests/fixtures/redis/redis-8.8/dump.rdb"),
+    include_bytes!("../../tests/fixtures/redis/valkey-9.1/dump.rdb"),
+];
+
+fn loaded(mut file: &[u8]) -> Result<Keyspace, FileError> {
+    let mut keyspace = Keyspace::new(16);
+    load(&mut file, &mut keyspace, &LoadOptions::default())?;
+    Ok(keyspace)
+}
+
+/// Each change overwrites, inserts or removes a byte.
+fn changes() -> impl Strategy<Value = Vec<(Index, u8, u8)>> {
+    let byte = prop_oneof![any::<u8>(), 0..4_u8, select(&[0x7f, 0x80, 0x81, 0xc3, 0xf4, 0xff][..])];
+    prop::collection::vec((any::<Index>(), byte, 0..8_u8), 1..4)
+}
+
+fn mutated(original: &[u8], changes: &[(Index, u8, u8)]) -> Vec<u8> {
+    let mut bytes = original.to_vec();
+    for &(index, byte, kind) in changes {
+        let at = index.index(bytes.len());
+        match kind {
+            0 => bytes.insert(at, byte),
+            1 => drop(bytes.remove(at)),
+            _ => bytes[at] = byte,
+        }
+    }
+    bytes
+}
+
+fn without_footer(payload: &[u8]) -> Vec<u8> {
+    payload[..payload.len() - 10].to_vec()
+}
+
+fn stream_bodies() -> Vec<Vec<u8>> {
+    let keyspace = loaded(FILES[3]).unwrap();
+    let body = |key: &str| without_footer(&dump(&keyspace.peek(key.as_bytes()).unwrap().value));
+    ["orders", "payments", "large-leases"].map(body).into()
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 1000, ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_changed_file_is_refused_or_holds_sound_values(file in select(FILES), changes in changes()) {
+        fuzz(&mutated(&file[..file.len() - 9], &changes));
+    }
+
+    #[test]
+    fn a_changed_payload_is_refused_or_holds_a_sound_value(
+        body in select(stream_bodies()),
+        changes in changes(),
+    ) {
+        fuzz(&mutated(&body, &changes));
+    }
+}
+
+#[test]
+fn a_file_is_refused_if_cut_or_flipped_at_any_byte() {
+    let file = FILES[3];
+    loaded(file).unwrap();
+    for at in 0..file.len() {
+        let mut flipped = file.to_vec();
+        flipped[at] ^= 1 << (at % 8);
+        assert!(loaded(&flipped).is_err(), "flipped at {at}");
+        assert!(loaded(&file[..at]).is_err(), "cut at {at}");
+    }
+}
+
+#[test]
+fn a_file_declares_the_oldest_version_that_holds_its_data() {
+    for (file, header) in [(1, "REDIS0011"), (4, "REDIS0012"), (3, "REDIS0014")] {
+        let mut written = Vec::new();
+        write_file(&loaded(FILES[file]).unwrap().freeze(), 0, &mut written).unwrap();
+        assert!(written.starts_with(header.as_bytes()), "{header}");
+    }
+}
+
+#[test]
+fn keys_that_have_expired_are_counted_and_left_out() {
+    let mut keyspace = Keyspace::new(16);
+    keyspace.set_now(4_000_000_000_001);
+    let counts = load(&mut { FILES[0] }, &mut keyspace, &LoadOptions::default()).unwrap();
+    assert_eq!((counts.expired, counts.bytes), (1, FILES[0].len() as u64));
+    assert!(keyspace.database().keys().get(b"lease").is_none());
+}
+
+#[test]
+fn libraries_come_back_from_their_payload() {
+    let sources = [&b"#!lua name=a"[..], b"#!lua name=b"];
+    let payload = dump_libraries(sources.into_iter());
+    assert_eq!(restore_libraries(&payload).unwrap(), sources);
+    assert!(matches!(restore_libraries(&payload[1..]), Err(Error::Footer)));
+}
+
+/// One node, whose first entry has names of its own, and whose others share one long name.
+fn stream_with_shared_name(name_length: usize, entries: i64) -> Result<Value, Error> {
+    let mut pack = ListpackWriter::default();
+    pack.start();
+    [entries + 1, 0, 1].into_iter().for_each(|number| pack.integer(number));
+    pack.text(&vec![b'n'; name_length]);
+    [0, 0, 1, 0, 1, 7, 7, 6].into_iter().for_each(|number| pack.integer(number));
+    (1..=entries).flat_map(|seq| [2, 1, seq, 7, 4]).for_each(|number| pack.integer(number));
+    let mut payload = vec![tag::STREAM, 1];
+    let mut sink = Sink::new(&mut payload);
+    sink.string(&[0; 16]).and_then(|()| sink.string(pack.finish())).unwrap();
+    for number in [entries + 1, 1, entries, 0] {
+        sink.length(number as u64).unwrap();
+    }
+    sink.raw(&PORTABLE_VERSION.to_le_bytes()).and_then(|()| sink.finish()).unwrap();
+    restore(&payload, Window::default(), 0)
+}
+
+#[test]
+fn a_long_shared_name_is_not_copied_into_every_entry() {
+    assert!(stream_with_shared_name(10_000, 1000).unwrap().memory_usage() < 100_000);
+    let error = stream_with_shared_name(100_000, 10_000).err().unwrap();
+    assert_eq!(error.to_string(), "a stream's node repeats its field names too often");
+}
+
+#[test]
+fn a_newer_payload_is_refused() {
+    let payload = |version: u16| [&b"\x00\x01v"[..], &version.to_le_bytes(), &[0; 8]].concat();
+    assert!(restore(&payload(NEWEST_VERSION), Window::default(), 0).is_ok());
+    let newer = restore(&payload(NEWEST_VERSION + 1), Window::default(), 0);
+    assert!(matches!(newer, Err(Error::Footer)));
+}

@@ -1,0 +1,204 @@
+//! Moves data to and from Redis and Valkey, by every road, and compares what each side then holds.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use crate::support::contents::{REDIS_FIXTURES, assert_same_contents, copy_of, redis_fixture};
+use crate::support::generate::{self, Dice};
+use crate::support::{Client, Process, peer_program, setting, wait_until};
+
+type Start = fn(&[&str]) -> Process;
+
+/// Redis's append-only file does not hold these.
+const TIMES: &[&str] = &["seen-time", "active-time"];
+
+const FAMILIES: &[fn(&mut Dice) -> Vec<String>] = &[generate::stream::command];
+
+/// Fills databases with a random state each. Time must not change it while the test runs.
+fn fill(server: &Process, seed: u64) {
+    let (mut dice, mut client) = (Dice::new(seed), server.client());
+    for database in 0..16 {
+        let family = FAMILIES[database % FAMILIES.len()];
+        let node_entries = dice.pick(&[1, 3, 100]);
+        client
+            .run(&format!("SELECT {database}\nCONFIG SET stream-node-max-entries {node_entries}"));
+        // In a transaction nothing blocks.
+        for _ in 0..300 {
+            client.run("MULTI");
+            client.call_args(&family(&mut dice));
+            client.call("EXEC");
+        }
+        postpone_expiry(&mut client);
+    }
+}
+
+fn postpone_expiry(client: &mut Client) {
+    let script = "for _, key in ipairs(redis.call('KEYS', '*')) do
+        redis.call('PEXPIREAT', key, 4000000000000, 'XX')
+        if redis.call('TYPE', key).ok == 'hash' then
+            for index, field in ipairs(redis.call('HKEYS', key)) do
+                redis.call('HPEXPIREAT', key, 4000000000000 + index, 'XX', 'FIELDS', 1, field)
+            end
+        end
+    end";
+    assert_eq!(client.call_args(&["EVAL", script, "0"]), "nil");
+}
+
+fn seeds() -> std::ops::Range<u64> {
+    let first = setting("SEED", 0);
+    first..first + setting("MIGRATIONS", 3)
+}
+
+fn start_on(start: Start, folder: &Path, appendonly: &str) -> (Process, tempfile::TempDir) {
+    let copy = copy_of(folder);
+    (start(&["--dir", copy.path().to_str().unwrap(), "--appendonly", appendonly]), copy)
+}
+
+fn assert_same(left: &Process, right: &Process, masked: &[&str], case: &str) {
+    assert_same_contents(&mut left.client(), &mut right.client(), masked, case);
+}
+
+/// Both servers load the folder, and must agree.
+fn compare_loads(folder: &Path, appendonly: &str, masked: &[&str], case: &str) {
+    let (redis, _copy) = start_on(Process::redis, folder, appendonly);
+    let (xrill, _copy) = start_on(Process::xrill, folder, appendonly);
+    assert_same(&redis, &xrill, masked, case);
+}
+
+fn copy_by_payload(from: &Process, to: &Process) {
+    let (mut from, mut to) = (from.client(), to.client());
+    for database in 0..16 {
+        from.run(&format!("SELECT {database}"));
+        to.run(&format!("SELECT {database}"));
+        for key in from.call("KEYS *").items().iter().map(|key| key.bytes()) {
+            let expiry = from.call_args(&[b"PEXPIRETIME", key]).integer().max(0).to_string();
+            let payload = from.call_args(&[b"DUMP", key]);
+            let restore = [b"RESTORE", key, expiry.as_bytes(), payload.bytes(), b"ABSTTL"];
+            assert_eq!(to.call_args(&restore), "OK", "{database} {}", key.escape_ascii());
+        }
+    }
+    let libraries = from.call("FUNCTION DUMP");
+    assert_eq!(to.call_args(&[b"FUNCTION", &b"RESTORE"[..], libraries.bytes()]), "OK");
+}
+
+/// It checks every byte of a payload, where by default it would trust the packed lists.
+fn wary_redis(flags: &[&str]) -> Process {
+    Process::redis(&[flags, &["--sanitize-dump-payload", "yes"]].concat())
+}
+
+fn move_both_ways(fill: impl Fn(&Process), case: &str) {
+    for (source, target) in
+        [(wary_redis as Start, Process::xrill as Start), (Process::xrill, wary_redis)]
+    {
+        let (origin, restored) = (source(&[]), target(&[]));
+        fill(&origin);
+        copy_by_payload(&origin, &restored);
+        assert_same(&origin, &restored, &[], &format!("{case} by RESTORE"));
+        origin.client().run("SAVE");
+        let (loaded, _copy) = start_on(target, origin.folder(), "no");
+        assert_same(&origin, &loaded, &[], &format!("{case} by SAVE"));
+    }
+}
+
+#[test]
+fn random_states_move_both_ways() {
+    for seed in seeds() {
+        move_both_ways(|server| fill(server, seed), &format!("SEED={seed}"));
+    }
+}
+
+#[test]
+fn values_at_the_edges_of_each_encoding_move_both_ways() {
+    let lengths = [0, 63, 64, 125, 126, 4095, 4096, 16_377, 16_378, 16_379, 16_384, 2_097_146];
+    let numbers = [7, 12, 15, 23, 31, 62].map(|bit| 1_i64 << bit);
+    let numbers = numbers.into_iter().flat_map(|edge| [edge, edge - 1, -edge, -edge - 1]);
+    let texts = lengths.map(|length| "x".repeat(length)).into_iter();
+    let texts: Vec<_> = texts.chain(numbers.map(|number| number.to_string())).collect();
+    let fill = |server: &Process| {
+        let mut client = server.client();
+        for (index, text) in texts.iter().map(String::as_str).enumerate() {
+            let name = &*index.to_string();
+            for command in [
+                &["SET", name, text][..],
+                &["RPUSH", "list", text],
+                &["SADD", "set", text],
+                &["HSET", "hash", name, text],
+                &["ZADD", "zset", &format!("{name}.1e{name}"), text],
+                &["XADD", "stream", "*", name, text],
+            ] {
+                assert!(!client.call_args(command).is_error());
+            }
+        }
+        client.call_args(&[&["XADD", "wide", "*"][..], &["f"; 70_000]].concat());
+    };
+    move_both_ways(fill, "edges");
+}
+
+#[test]
+fn an_append_only_folder_loads_as_in_redis() {
+    for (seed, preamble) in seeds().zip(["no", "yes"].into_iter().cycle()) {
+        let origin = Process::redis(&["--appendonly", "yes", "--aof-use-rdb-preamble", preamble]);
+        let mut client = origin.client();
+        fill(&origin, seed);
+        client.run("BGREWRITEAOF");
+        wait_until("the rewrite ends", || client.info("aof_rewrite_in_progress") == "0");
+        fill(&origin, !seed);
+        let history = || origin.folder().join("appendonlydir").read_dir().unwrap().count() - 3;
+        wait_until("the older files are gone", || history() == 0);
+        compare_loads(origin.folder(), "yes", TIMES, &format!("SEED={seed}"));
+    }
+}
+
+#[test]
+fn the_files_of_older_versions_load_as_in_redis() {
+    for (name, _) in REDIS_FIXTURES.into_iter().filter(|(name, _)| name.starts_with("redis")) {
+        compare_loads(&redis_fixture(name), "no", &[], name);
+        compare_loads(&redis_fixture(name), "yes", TIMES, name);
+    }
+}
+
+#[test]
+fn data_goes_from_valkey_and_back() {
+    // Valkey's XINFO STREAM has fewer fields, so it cannot be compared whole.
+    let stream_view = |server: &Process| {
+        let questions = ["XRANGE orders - +", "XINFO GROUPS orders", "XPENDING orders pack"];
+        questions.map(|question| server.client().call(question))
+    };
+    let (valkey, _copy) = start_on(Process::valkey, &redis_fixture("valkey-9.1"), "no");
+    let (xrill, _copy) = start_on(Process::xrill, &redis_fixture("valkey-9.1"), "no");
+    let restored = Process::xrill(&[]);
+    copy_by_payload(&valkey, &restored);
+    assert_same(&xrill, &restored, &[], "from Valkey");
+
+    // Valkey reads no RDB of Redis 7.4, which the expiry of a field needs.
+    restored.client().run("DEL small-leases large-leases\nSAVE");
+    let (returned, _copy) = start_on(Process::valkey, restored.folder(), "no");
+    assert_eq!(stream_view(&returned), stream_view(&valkey));
+    assert_eq!(returned.client().call("DBSIZE"), restored.client().call("DBSIZE"));
+}
+
+#[test]
+fn redis_cli_fetches_a_file_that_redis_loads() {
+    let (xrill, _copy) = start_on(Process::xrill, &redis_fixture("redis-8.8"), "no");
+    xrill.client().call_args(&["SET", "large", &"x".repeat(5_000_000)]);
+    let fetch = |option: &str| {
+        let folder = tempfile::tempdir().unwrap();
+        let mut cli = Command::new(peer_program("REDIS_BIN", "redis-cli"));
+        cli.args(["-p", &xrill.address.port().to_string(), option]);
+        let output = cli.arg(folder.path().join("dump.rdb")).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        assert!(fs::read(folder.path().join("dump.rdb")).unwrap().starts_with(b"REDIS"));
+        start_on(wary_redis, folder.path(), "no")
+    };
+    let (redis, _copy) = fetch("--rdb");
+    assert_same(&xrill, &redis, &[], "--rdb");
+    let mut client = redis.client();
+    assert_eq!(client.call("XADD payments IDMPAUTO web * amount 3").text(), "4000000000000-3");
+    let read = client.call("XREADGROUP GROUP pack cy COUNT 1 CLAIM 0 STREAMS orders >");
+    assert!(read.to_string().starts_with(r#"[["orders", [["2-5", "#), "{read}");
+
+    let (redis, _copy) = fetch("--functions-rdb");
+    assert_eq!(redis.client().call("DBSIZE"), "0");
+    assert_eq!(redis.client().call("FCALL answer 0"), "42");
+}

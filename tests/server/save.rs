@@ -1,0 +1,171 @@
+//! The commands that give data in Redis's formats, and `RESTORE`.
+
+use std::fs;
+use std::io::Read;
+use std::net::Shutdown;
+
+use crate::support::contents::{assert_same_contents, copy_of, files_in, redis_fixture};
+use crate::support::{Client, Process, Reply, wait_until};
+
+/// A memory-only server that has imported every kind of value.
+fn filled() -> (Process, tempfile::TempDir) {
+    let folder = copy_of(&redis_fixture("redis-8.8"));
+    (Process::xrill(&["--dir", folder.path().to_str().unwrap(), "--save", ""]), folder)
+}
+
+fn loaded_from(dump: &[u8]) -> Process {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("dump.rdb"), dump).unwrap();
+    Process::xrill(&["--dir", folder.path().to_str().unwrap(), "--save", ""])
+}
+
+fn dump_of(server: &Process) -> Vec<u8> {
+    fs::read(server.folder().join("dump.rdb")).unwrap()
+}
+
+fn restore(client: &mut Client, key_and_ttl: &str, payload: &[u8], options: &str) -> Reply {
+    let words = |text: &str| text.split_whitespace().map(Vec::from).collect();
+    client.call_args(
+        &[words("RESTORE"), words(key_and_ttl), vec![payload.to_vec()], words(options)].concat(),
+    )
+}
+
+fn wait_for_background_save(client: &mut Client) {
+    wait_until("the save ends", || client.info("rdb_bgsave_in_progress") == "0");
+}
+
+#[test]
+fn a_saved_file_holds_everything() {
+    let (server, folder) = filled();
+    let path = folder.path().join("dump.rdb");
+    fs::remove_file(&path).unwrap();
+    assert_eq!(server.client().call("SAVE"), "OK");
+    let copy = loaded_from(&fs::read(path).unwrap());
+    assert_same_contents(&mut server.client(), &mut copy.client(), &[], "SAVE");
+}
+
+#[test]
+fn commands_behind_a_save_wait_for_it_even_after_a_hang_up() {
+    let server = Process::xrill(&[]);
+    let mut client = server.client();
+    client.send_raw(b"SET a 1\r\nSAVE\r\nINCR a\r\nCLIENT REPLY SKIP\r\nSAVE\r\nINCR a\r\n");
+    client.socket().shutdown(Shutdown::Write).unwrap();
+    assert_eq!(client.read_until_closed(), "+OK\r\n+OK\r\n:2\r\n:3\r\n");
+    assert_eq!(loaded_from(&dump_of(&server)).client().call("GET a").text(), "2");
+    assert_eq!(server.client().info("rdb_changes_since_last_save"), "1");
+}
+
+#[test]
+fn a_background_save_holds_the_data_of_its_instant() {
+    let server = Process::xrill(&[]);
+    let mut client = server.client();
+    client.send_raw(b"SET a 1\r\nBGSAVE\r\nBGSAVE\r\nSAVE\r\nFLUSHALL\r\n");
+    let busy = "-ERR Background save already in progress";
+    for expected in ["OK", "Background saving started", busy, busy, "OK"] {
+        assert_eq!(client.read(), expected);
+    }
+    wait_for_background_save(&mut client);
+    assert_eq!(loaded_from(&dump_of(&server)).client().call("GET a").text(), "1");
+    assert_eq!(client.call("LASTSAVE").to_string(), client.info("rdb_last_save_time"));
+
+    client.run("MULTI\nSET a 2\nBGSAVE\nSET b 2");
+    assert_eq!(client.call("EXEC"), "[OK, Background saving scheduled, OK]");
+    wait_for_background_save(&mut client);
+    assert_eq!(loaded_from(&dump_of(&server)).client().call("EXISTS a b"), "2");
+    assert_eq!(client.info("rdb_saves"), "2");
+}
+
+#[test]
+fn a_failed_save_keeps_the_older_file_and_the_server() {
+    let mut server = Process::xrill_limited("-f 16", &[]);
+    let mut client = server.client();
+    client.run("SET a 1\nSAVE");
+    let before = files_in(server.folder());
+    client.call_args(&["SET", "large", &"x".repeat(100_000)]);
+    assert!(client.call("SAVE").to_string().starts_with("-ERR Failed to save"));
+    assert_eq!(client.call("SHUTDOWN SAVE"), "-ERR Errors trying to SHUTDOWN. Check logs.");
+    assert_eq!(client.info("rdb_last_bgsave_status"), "err");
+    client.send("SHUTDOWN SAVE FORCE");
+    assert!(server.wait().success());
+    assert!(files_in(server.folder()) == before);
+}
+
+#[test]
+fn only_shutdown_save_writes_a_file() {
+    for (command, files) in [("SHUTDOWN", 0), ("SHUTDOWN NOSAVE", 0), ("SHUTDOWN SAVE", 1)] {
+        let mut server = Process::xrill(&[]);
+        let mut client = server.client();
+        client.run("SET a 1");
+        client.send(command);
+        assert_eq!(client.read_until_closed(), "");
+        assert!(server.wait().success());
+        assert_eq!(files_in(server.folder()).len(), files, "{command}");
+    }
+}
+
+#[test]
+fn sync_sends_a_file_between_two_marks_and_refuses_a_replica() {
+    let (server, _folder) = filled();
+    let mut client = server.client();
+    assert!(client.call("SYNC").to_string().starts_with("-ERR xrill has no replication"));
+    client.call_args(&["SET", "large", &"x".repeat(2_000_000)]);
+    client.run("REPLCONF capa eof rdb-only 1");
+    client.send_raw(b"SYNC\r\nPING\r\n");
+    let mut sent = Vec::new();
+    client.socket().read_to_end(&mut sent).unwrap();
+    let (mark, rest) = sent.strip_prefix(b"\n$EOF:").unwrap().split_at(40);
+    let copy = loaded_from(rest[2..].strip_suffix(mark).unwrap());
+    assert_same_contents(&mut server.client(), &mut copy.client(), &[], "SYNC");
+}
+
+#[test]
+fn restore_obeys_its_options() {
+    let server = Process::xrill(&[]);
+    let client = &mut server.client();
+    client.run("XADD s 1-1 f v");
+    let payload = &client.call("DUMP s").bytes().to_vec();
+    assert_eq!(client.call("DUMP missing"), "nil");
+    assert_eq!(restore(client, "s 0", payload, ""), "-BUSYKEY Target key name already exists.");
+    assert_eq!(restore(client, "t 4000000000000", payload, "ABSTTL IDLETIME 5000"), "OK");
+    assert!(client.call("OBJECT IDLETIME t").integer() >= 5000);
+    assert_eq!(client.call("PEXPIRETIME t"), "4000000000000");
+    assert_eq!(restore(client, "t 500000", payload, "REPLACE FREQ 9"), "OK");
+    assert!((400..=500).contains(&client.call("TTL t").integer()));
+    assert_eq!(restore(client, "t 5", payload, "REPLACE ABSTTL"), "OK");
+    assert_eq!(client.call("EXISTS t"), "0");
+
+    let mut reader = server.client();
+    reader.send("XREAD BLOCK 0 STREAMS t 0");
+    client.wait_for_blocked(1);
+    assert_eq!(restore(client, "t 0", payload, ""), "OK");
+    assert_eq!(reader.read(), r#"[["t", [["1-1", ["f", "v"]]]]]"#);
+}
+
+#[test]
+fn a_bad_payload_changes_nothing() {
+    let server = Process::xrill(&["--proto-max-bulk-len", "1mb"]);
+    let client = &mut server.client();
+    client.run("SET k old");
+    let unchecked = |body: &[u8]| [body, &[14, 0], &[0; 8]].concat();
+    let mut flipped = client.call("DUMP k").bytes().to_vec();
+    flipped[2] ^= 1;
+    for (payload, error) in [
+        (flipped, "DUMP payload version or checksum are wrong"),
+        (unchecked(b"\x00\x81\x7f\xff\xff\xff\xff\xff\xff\xffab"), "Bad data format"),
+        (unchecked(b"\x01\x81\x7f\xff\xff\xff\xff\xff\xff\xff\x01a"), "Bad data format"),
+        (unchecked(b"\x02\x02\x01a\x01a"), "Bad data format"),
+        (unchecked(b"\x02\x00"), "Bad data format"),
+        (unchecked(b"\x05\x01\x01a\0\0\0\0\0\0\xf8\x7f"), "Bad data format"),
+        (
+            unchecked(b"\x00\xc3\x02\x80\x40\0\0\0\x00a"),
+            "the payload expands past proto-max-bulk-len",
+        ),
+        (unchecked(b"\x1c\x01\x00\x00\x03\x01a"), "xrill cannot hold an array"),
+    ] {
+        assert_eq!(
+            restore(client, "k 0", &payload, "REPLACE").to_string(),
+            format!("-ERR {error}")
+        );
+        assert_eq!(client.call("GET k").text(), "old");
+    }
+}
