@@ -1,5 +1,6 @@
 //! The `xrill` program.
 
+mod check;
 mod daemon;
 mod help;
 mod logging;
@@ -20,6 +21,7 @@ pub fn run(allocated_bytes: fn() -> usize) -> ExitCode {
     server::measure_memory_with(allocated_bytes);
     let matches = command().get_matches();
     let outcome = match matches.subcommand() {
+        Some(("check", matches)) => check::run(matches).map(print),
         Some(("ping", matches)) => ping::run(matches).map(print),
         _ => serve::run(matches.get_many("args").into_iter().flatten().cloned().collect()),
     };
@@ -52,5 +54,6 @@ fn command() -> Command {
         .after_help(help::text())
         .args_conflicts_with_subcommands(true)
         .arg(options)
+        .subcommand(check::command())
         .subcommand(ping::command())
 }

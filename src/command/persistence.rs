@@ -21,6 +21,18 @@ pub const COMMANDS: &[Command] = &[
         .doc("numlocal numreplicas timeout", "Waits until every write so far is synced to disk."),
 ];
 
+/// What Redis reports of its child processes. Monitoring tools expect them, and xrill never forks.
+const FORK_FIELDS: &[&str] = &[
+    "aof_last_cow_size",
+    "module_fork_in_progress",
+    "module_fork_last_cow_size",
+    "current_cow_peak",
+    "current_cow_size",
+    "current_cow_size_age",
+    "current_save_keys_processed",
+    "current_save_keys_total",
+];
+
 /// Follows a `CONFIG SET` that changes what is promised, and holds its reply until that is true.
 pub fn follow_config(cx: &mut Context) {
     let is_switched = cx.config.persists() != cx.db.is_recording();
@@ -140,6 +152,8 @@ pub fn info(cx: &mut Context, out: &mut Fields) {
     out.add("aof_rewrites", status.snapshots);
     out.add("aof_rewrites_consecutive_failures", status.snapshot_failures);
     out.add("aof_last_write_status", health(cx.db.commit.failure.is_none()));
+    FORK_FIELDS.iter().for_each(|name| out.add(name, 0));
+    out.add("current_fork_perc", "0.00");
     if cx.db.is_recording() {
         out.add("aof_current_size", status.snapshot_bytes + status.log_bytes);
         out.add("aof_base_size", status.snapshot_bytes);
