@@ -18,3 +18,4 @@ mod transcripts;
 fn start(flags: &[&str]) -> support::Process {
     support::Process::redis(flags)
 }
+mod types;

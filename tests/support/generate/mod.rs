@@ -2,7 +2,14 @@
 //! They need only `fastrand`, because the crash simulation inside the crate shares them.
 
 mod dice;
+pub mod hash;
 pub mod keys;
+pub mod list;
+mod parts;
+pub mod set;
+pub mod sorted_set;
 pub mod stream;
+pub mod string;
+pub mod types;
 
 pub use dice::{Dice, words};
