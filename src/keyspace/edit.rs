@@ -100,6 +100,11 @@ impl<T: Typed> Edit<'_, T> {
         self.signals.announce(self.at.database, self.at.key, T::EVENTS, event);
     }
 
+    /// Fails the transactions that watch the key, and nothing else.
+    pub fn break_watches(&mut self) {
+        self.signals.break_watches(self.at.database, self.at.key);
+    }
+
     /// Has the clients that are blocked on the key try again, and nothing else.
     #[inline]
     pub fn wake(&mut self) {

@@ -42,6 +42,10 @@ impl Signals {
         self.push(database, key, false, self.anyone_blocked, None);
     }
 
+    pub(super) fn break_watches(&self, database: usize, key: &[u8]) {
+        self.push(database, key, self.anyone_watching, false, None);
+    }
+
     pub(super) fn miss(&self, database: usize, key: &[u8]) {
         self.announce(database, key, EventClasses::KEY_MISS, "keymiss");
     }

@@ -78,7 +78,7 @@ pub fn create_group(cx: &mut Context, args: &mut Args) -> Outcome {
     check_length(args, 5..=8)?;
     let position = placement.position(log, StreamId::parse)?;
     if existing.is_none() {
-        create(&mut cx.db, &cx.config, key)?;
+        create(&mut cx.db, &cx.config, key)?.break_watches();
     }
     let mut stream = cx.db.edit::<Stream>(key)?.ok_or(NO_KEY)?;
     if !stream.create_group(name, position) {
