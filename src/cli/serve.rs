@@ -24,7 +24,7 @@ pub fn run(args: Vec<OsString>) -> Result<(), String> {
     if let names @ [_, ..] = &config.without_effect()[..] {
         tracing::info!("These options have no effect in xrill: {}", names.join(", "));
     }
-    raise_descriptor_limit(config.maxclients);
+    raise_descriptor_limit();
 
     let mut written_pidfile = None;
     let outcome = server::run(config.clone(), Stop::OnSignal, |_| {
@@ -66,17 +66,9 @@ fn write_pidfile(path: &Path) -> bool {
         .is_ok()
 }
 
-fn raise_descriptor_limit(maxclients: usize) {
-    const FOR_FILES_AND_LISTENERS: u64 = 64;
-    let wanted = maxclients as u64 + FOR_FILES_AND_LISTENERS;
+/// To all that is allowed, since `maxclients` can be raised later. Where a system does not grant
+/// that, the server asks for what it needs now.
+fn raise_descriptor_limit() {
     let limit = getrlimit(Resource::Nofile);
-    // All that is allowed, since `maxclients` can be raised later. Not every system grants that.
-    for current in [limit.maximum, Some(wanted)] {
-        if setrlimit(Resource::Nofile, Rlimit { current, ..limit }).is_ok() {
-            break;
-        }
-    }
-    if let Some(allowed) = getrlimit(Resource::Nofile).current.filter(|allowed| *allowed < wanted) {
-        tracing::warn!("Only {allowed} descriptors for maxclients {maxclients}: raise `ulimit -n`");
-    }
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
 }

@@ -1,10 +1,12 @@
 //! The commands on whole keys and databases.
 
+use super::acl;
 use super::prelude::*;
 use super::spec::Handler;
 use crate::config::EventClasses;
 use crate::keyspace::Kind;
 use crate::number::parse_integer;
+use crate::stream::{Group, Stream};
 
 pub(super) const fn row(name: &'static str, arity: i32, handler: Handler) -> Command {
     Command::new(name, arity, handler).categories(&[Category::Keyspace])
@@ -170,11 +172,20 @@ fn copy(cx: &mut Context, args: &mut Args) -> Outcome {
     let copies = cx.db.lookup(key).is_some()
         && (replace || !cx.in_database(database, |cx| cx.db.contains(target)));
     if copies {
+        authorize_dead_letters(cx, args.command(), key)?;
         let replaced = cx.db.transfer(key, database, target, true);
         arrived(cx, database, target, replaced, "copy_to");
     }
     cx.reply.flag(copies);
     Ok(())
+}
+
+/// Whoever owns a copy of a stream can make its groups write dead letters.
+fn authorize_dead_letters(cx: &mut Context, command: &Command, key: &[u8]) -> Outcome {
+    let Ok(Some(stream)) = cx.db.inspect::<Stream>(key) else { return Ok(()) };
+    let keys = stream.groups().filter_map(Group::commanded_dead_letter_key);
+    let keys: Vec<_> = keys.map(<[u8]>::to_vec).collect();
+    keys.iter().try_for_each(|key| acl::authorize_key(cx, command, key))
 }
 
 fn move_key(cx: &mut Context, args: &mut Args) -> Outcome {

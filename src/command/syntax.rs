@@ -4,6 +4,8 @@ use std::iter::Peekable;
 
 use crate::resp::Reply;
 
+const KEY_NAMES: &[&str] = &["key", "newkey", "source", "destination", "deadletter-key"];
+
 #[derive(Debug, Clone, PartialEq)]
 enum Piece<'a> {
     Word(&'a str),
@@ -89,7 +91,7 @@ fn argument<'a>(piece: &Piece<'a>) -> Argument<'a> {
         }
         &Piece::Word(name) => Argument {
             name,
-            kind: if name == "key" { "key" } else { "string" },
+            kind: if KEY_NAMES.contains(&name) { "key" } else { "string" },
             ..Argument::default()
         },
         Piece::Repeated(unit) => {

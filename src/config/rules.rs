@@ -69,6 +69,14 @@ impl TryFrom<String> for RuleReferences {
 
 impl PolicyRule {
     pub(super) fn validate(&self) -> Result<(), String> {
+        let names = [
+            ("stream", Some(&self.stream)),
+            ("group", Some(&self.group)),
+            ("order-by", self.order_by.as_ref()),
+            ("not-before", self.not_before.as_ref()),
+            ("dead-letter", self.dead_letter.as_ref()),
+        ];
+        names.into_iter().try_for_each(|(key, name)| refuse_empty(key, name))?;
         let positive = [
             ("ack-wait", self.ack_wait),
             ("max-deliveries", self.max_deliveries),
@@ -85,7 +93,6 @@ impl PolicyRule {
             return Err("max-deliveries and dead-letter need each other".to_owned());
         }
         match self.dead_letter.as_deref() {
-            Some("") => Err("dead-letter can't be empty".to_owned()),
             Some(key) if key == "{stream}" || key == self.stream => {
                 Err("dead-letter can't be the stream itself".to_owned())
             }
@@ -99,9 +106,15 @@ impl PolicyRule {
 
 impl RetentionRule {
     pub(super) fn validate(&self) -> Result<(), String> {
+        refuse_empty("stream", Some(&self.stream))?;
         let limit = self.max_age.or(self.max_len).or(self.max_bytes);
         limit.map(drop).ok_or_else(|| "it needs max-age, max-len or max-bytes".to_owned())
     }
+}
+
+/// An empty name is most likely a blank that was never filled in, and would match nothing.
+fn refuse_empty(key: &str, name: Option<&String>) -> Result<(), String> {
+    if name.is_some_and(String::is_empty) { Err(format!("{key} can't be empty")) } else { Ok(()) }
 }
 
 /// A misspelt one would send every stream's letters to one key. Other braces are hash tags.

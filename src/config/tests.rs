@@ -159,6 +159,8 @@ fn errors_name_the_place_and_the_option() {
         ),
         (toml("[server]\nport = 1"), "line 1: server: options go at the top"),
         (toml("unixsocketperm = 0o770"), "unixsocketperm: write the value in quotes"),
+        (toml("port =\u{a0}1"), "unusual space, U+00A0"),
+        (toml("dir\u{a0}= 'x'"), "unusual space, U+00A0"),
         (flags("stray.conf"), "cannot read stray.conf"),
         (flags("-p 1"), "expected an --option, not '-p'"),
     ];
@@ -218,6 +220,7 @@ fn a_bad_rule_stops_the_start() {
         ("policy", "max-deliveries = 3", "line 1: policy: max-deliveries and dead-letter need"),
         ("policy", "max-deliveries = 3\ndead-letter = '{stream}'", "the stream itself"),
         ("policy", "max-deliveries = 3\ndead-letter = '{steam}:dead'", "{stream} and {group}"),
+        ("policy", "group = ''", "group can't be empty"),
         ("policy", "port = 1", "unknown field `port`"),
         ("retention", "", "it needs max-age"),
         ("retention", "max-len = -1", "line 3"),

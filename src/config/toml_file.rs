@@ -26,7 +26,15 @@ impl Loader {
             .map_err(|error| ConfigError::at(&place(error.valid_up_to()), "TOML must be UTF-8"))?;
         // The error's own display quotes the line, which may hold a password.
         let located = |error: toml::de::Error| {
-            ConfigError::at(&place(error.span().map_or(0, |span| span.start)), error.message())
+            let span = error.span().unwrap_or_default();
+            let rest_of_line = text.get(span.start..).and_then(|rest| rest.lines().next());
+            let is_odd_space = |letter: char| letter.is_whitespace() && !letter.is_ascii();
+            let hint = match rest_of_line.and_then(|rest| rest.chars().find(|it| is_odd_space(*it)))
+            {
+                Some(space) => format!("; the line has an unusual space, U+{:04X}", space as u32),
+                None => String::new(),
+            };
+            ConfigError::at(&place(span.start), format!("{}{hint}", error.message()))
         };
         let options: BTreeMap<Spanned<String>, Value> = toml::from_str(text).map_err(located)?;
         let rules: Rules = toml::from_str(text).map_err(located)?;

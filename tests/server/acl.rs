@@ -2,6 +2,8 @@
 
 use crate::support::{Client, Process, Reply};
 
+const NO_KEY: &str = "-NOPERM No permissions to access a key";
+
 fn log_in(server: &Process, name: &str, rules: &str) -> Client {
     server.client().run(&format!("ACL SETUSER {name} reset on >secret {rules}"));
     let mut client = server.client();
@@ -117,10 +119,7 @@ fn every_documented_key_is_checked() {
             let others: String =
                 keys.iter().filter(|key| *key != denied).map(|key| format!(" ~{key}")).collect();
             let refusal = log_in(&server, "u", &format!("+@all {others}")).call_args(&words);
-            assert_eq!(
-                refusal, "-NOPERM No permissions to access a key",
-                "{words:?} without {denied}"
-            );
+            assert_eq!(refusal, NO_KEY, "{words:?} without {denied}");
             checked += 1;
         }
         // As in Redis, a group's reads need only read access.
@@ -139,7 +138,41 @@ fn a_group_named_streams_hides_no_key() {
     server.client().run("XGROUP CREATE secret streams 0 MKSTREAM");
     let mut user = log_in(&server, "u", "+@all ~c ~STREAMS");
     let reply = user.call("XREADGROUP COUNT 1 GROUP streams c STREAMS secret >");
-    assert_eq!(reply, "-NOPERM No permissions to access a key");
+    assert_eq!(reply, NO_KEY);
+}
+
+/// Redis 8.8 checks a queued command's keys only as it is queued.
+#[test]
+fn a_key_that_is_lost_before_exec_is_refused() {
+    let server = Process::xrill(&[]);
+    let mut user = log_in(&server, "u", "+@all ~s");
+    user.run("MULTI\nXADD s * f v");
+    server.client().run("ACL SETUSER u resetkeys");
+    assert!(user.call("EXEC")[0].text().ends_with("no permission to touch the specified keys"));
+    assert_eq!(server.client().call("EXISTS s"), "0");
+}
+
+#[test]
+fn dead_letters_go_only_where_their_user_may_write() {
+    let server = Process::xrill(&[]);
+    let mut admin = server.client();
+    admin.run("XGROUP CREATE s g 0 MKSTREAM\nXADD s 1 f v");
+    let call =
+        |rights: &str, request| log_in(&server, "u", &format!("+@all {rights}")).call(request);
+    // A field named DEADLETTER must not pass for the option.
+    let set = "XRILL.POLICY SET s g ORDERBY DEADLETTER MAXDELIVERIES 1 DEADLETTER d";
+    for rights in ["~s ~MAXDELIVERIES", "~s %R~d", "%W~s ~d", "%R~s ~d"] {
+        assert_eq!(call(rights, set), NO_KEY, "{rights}");
+    }
+    assert_eq!(call("~s %W~d", set), "OK");
+    assert_eq!(call("%R~s ~mine", "COPY s mine"), NO_KEY);
+    assert_eq!(call("%R~s ~mine %W~d", "COPY s mine"), "1");
+
+    admin.run("XREADGROUP GROUP g c STREAMS s >\nXNACK s g FATAL IDS 1 1");
+    for rights in ["~d", "~d %R~s", "%R~d ~s", "%W~d ~s"] {
+        assert_eq!(call(rights, "XRILL.REDRIVE d"), NO_KEY, "{rights}");
+    }
+    assert_eq!(call("~d %W~s", "XRILL.REDRIVE d"), "[1, 0]");
 }
 
 #[test]
@@ -230,7 +263,7 @@ fn the_acl_file_is_saved_and_loaded_whole_or_not_at_all() {
 
     std::fs::write(&path, "user a on nopass +@all").unwrap();
     admin.run("ACL LOAD");
-    assert_eq!(a.call("XLEN a:1"), "-NOPERM No permissions to access a key");
+    assert_eq!(a.call("XLEN a:1"), NO_KEY);
     assert_eq!(b.read_until_closed(), "");
     assert_eq!(server.client().call("PING"), "-NOAUTH Authentication required.");
 }

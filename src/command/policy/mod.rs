@@ -18,8 +18,9 @@ const READ: &[Keys] = &[Keys::at(2, &[Ro, Access])];
 const UPDATE: &[Keys] = &[Keys::at(2, &[Rw, Update])];
 /// A retention deletes entries, as `XTRIM` does.
 const TRIM: &[Keys] = &[Keys::at(2, &[Rw, Update, Delete])];
+/// Dead letters are copies of the entries, so write access alone would let a user read them.
 const POLICY: &[Keys] = &[
-    Keys::at(2, &[Rw, Update]),
+    Keys::at(2, &[Rw, Access, Update]),
     Keys::new(
         KeysBegin::Keyword { word: "DEADLETTER", from: 4 },
         KeysExtent::Range { last: 0, step: 1, limit: 0 },

@@ -33,7 +33,7 @@ pub fn redrive(cx: &mut Context, args: &mut Args) -> Outcome {
     let log = cx.db.inspect::<Stream>(key)?.map(Stream::log).cloned().unwrap_or_default();
     let plan = selection.plan(&cx.db, &log);
     for target in &plan.targets {
-        acl::authorize(cx, args.command(), &[args.argv()[0], target])?;
+        acl::authorize_key(cx, args.command(), target)?;
     }
     let (mut finder, mut redriven) = (log.finder(), 0);
     for &id in &plan.letters {

@@ -97,6 +97,11 @@ impl Group {
         self.governed.as_ref()?.policy().map(|policy| &**policy)
     }
 
+    /// The dead-letter key that a command gave, which goes wherever the group is copied.
+    pub fn commanded_dead_letter_key(&self) -> Option<&[u8]> {
+        Some(&self.governed.as_ref()?.commanded.as_ref()?.dead_letter.as_ref()?.key)
+    }
+
     #[inline]
     pub fn is_ordered(&self) -> bool {
         self.policy().is_some_and(|policy| policy.order_by.is_some())
