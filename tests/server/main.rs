@@ -15,14 +15,10 @@ mod streams;
 mod policy;
 mod tls;
 mod client;
-mod layers;
 mod maxmemory;
 mod observe;
-mod persistence;
-mod protocol;
 mod pubsub;
 mod recipe;
-mod streams;
 mod test_controls;
 mod transcripts;
 
