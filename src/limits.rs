@@ -36,3 +36,16 @@ pub const FIELD_EXPIRIES_PER_STEP: usize = 256;
 pub const MAX_RDB_TRANSFERS: usize = 8;
 /// One that reads nothing for this long is dropped.
 pub const RDB_TRANSFER_STALL_MS: u64 = 60_000;
+
+/// The keys or groups that the HTTP thread visits in one turn of the executor.
+pub const HTTP_SLICE_ITEMS: usize = 128;
+
+/// More wait to be accepted.
+pub const MAX_HTTP_CONNECTIONS: usize = 128;
+pub const MAX_HTTP_BODY_BYTES: usize = 64 * 1024;
+
+/// A stream or group with a longer name is in no page or metric: its link would not fit a request.
+pub const MAX_HTTP_NAME_BYTES: usize = 4096;
+
+/// The streams and groups whose last minutes the dashboard keeps.
+pub const MAX_HTTP_FOLLOWED: usize = 1024;

@@ -170,7 +170,10 @@ fn bind_unix(path: &Path, mode: u32) -> io::Result<UnixSocket> {
 }
 
 /// Waits out failures, and logs only the first of a run.
-async fn accepted<T>(accept: impl AsyncFn() -> io::Result<T>) -> T {
+pub async fn accepted<T, Accepting>(accept: impl Fn() -> Accepting) -> T
+where
+    Accepting: Future<Output = io::Result<T>>,
+{
     let mut is_logged = false;
     loop {
         match accept().await {

@@ -2,6 +2,7 @@
 
 mod connection;
 mod descriptors;
+mod http;
 mod import;
 mod listen;
 mod machine;
@@ -66,6 +67,7 @@ async fn serve(
         descriptors::make_room(&mut config.maxclients)?;
     }
     let listeners = Listeners::bind(&config)?;
+    let http_listeners = listen::bind_all(&config, config.http_port)?;
     let engine = Engine::new(config, machine::host(), machine::now()).map_err(ServerError)?;
     let shared = Rc::new(Shared::new(engine));
     let storage = persist::open(&shared)?;
@@ -78,6 +80,7 @@ async fn serve(
     tokio::task::spawn_local(Rc::clone(&shared).run_timers());
     let persisting = tokio::task::spawn_local(persist::run(Rc::clone(&shared), storage));
     tokio::task::spawn_local(save::run(Rc::clone(&shared)));
+    let _http = http::start(http_listeners, &shared)?;
     listeners.start(&shared);
     on_ready(address);
 

@@ -54,6 +54,12 @@ impl Consumers {
         self.by_name.iter().filter_map(|(_, owner)| self.get(*owner))
     }
 
+    /// Those whose names come after `name`, or all.
+    pub fn iter_after(&self, name: Option<&[u8]>) -> impl Iterator<Item = &Consumer> {
+        let later = self.by_name.iter_past(move |other| Some(other.as_slice()) <= name);
+        later.filter_map(|(_, owner)| self.get(*owner))
+    }
+
     pub(super) fn pending_of(&self, owner: Owner) -> usize {
         match self.ownerless.get(owner.0 as usize) {
             Some(&count) => count,

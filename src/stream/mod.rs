@@ -81,6 +81,11 @@ impl Stream {
         self.groups.iter()
     }
 
+    /// Those whose names come after `name`, or all.
+    pub fn groups_after(&self, name: Option<&[u8]>) -> impl Iterator<Item = &Group> {
+        self.groups.iter_past(move |other| Some(other.as_slice()) <= name)
+    }
+
     pub fn group_count(&self) -> usize {
         self.groups.len()
     }

@@ -5,21 +5,25 @@ mod support;
 
 mod acl;
 mod cli;
+mod client;
 mod config;
+mod http_access;
+mod http_client;
+mod http_metrics;
+mod http_pages;
 mod import;
 mod layers;
-mod persistence;
-mod protocol;
-mod save;
-mod streams;
-mod policy;
-mod tls;
-mod client;
 mod maxmemory;
 mod observe;
+mod persistence;
+mod policy;
+mod protocol;
 mod pubsub;
 mod recipe;
+mod save;
+mod streams;
 mod test_controls;
+mod tls;
 mod transcripts;
 
 /// The server for the modules that the live tests share, where it is Redis.

@@ -1,0 +1,80 @@
+# Example Prometheus alert rules for xrill's /metrics. Fit the thresholds to your traffic.
+groups:
+  - name: xrill-server
+    rules:
+      - alert: XrillDown
+        expr: up{job="xrill"} == 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} cannot be scraped."
+
+      - alert: XrillLogFailing
+        expr: xrill_log_failing == 1
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} cannot write its log, and refuses writes. Check the disk."
+
+      - alert: XrillSnapshotsFailing
+        expr: xrill_snapshot_failures > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} cannot take a snapshot, so its log keeps growing."
+
+      - alert: XrillSlowFsync
+        expr: histogram_quantile(0.99, rate(xrill_fsync_duration_seconds_bucket[5m])) > 0.5
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "Syncs on {{ $labels.instance }} take {{ $value | humanizeDuration }}."
+
+      - alert: XrillMemoryNearCap
+        expr: xrill_memory_used_bytes / (xrill_memory_max_bytes > 0) > 0.9
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} uses {{ $value | humanizePercentage }} of maxmemory."
+
+      - alert: XrillClientsNearCap
+        expr: xrill_connected_clients / xrill_max_clients > 0.9
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} uses {{ $value | humanizePercentage }} of maxclients."
+
+      - alert: XrillSeriesDropped
+        expr: xrill_metrics_series_dropped > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} leaves out {{ $value }} series. Raise metrics-max-series."
+
+  - name: xrill-groups
+    rules:
+      - alert: XrillGroupBehind
+        expr: xrill_group_oldest_unread_age_seconds > 300
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.group }} is {{ $value | humanizeDuration }} behind on {{ $labels.stream }}."
+
+      - alert: XrillEntryStuck
+        expr: xrill_group_oldest_pending_age_seconds > 900
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.group }} has not finished an entry of {{ $labels.stream }} that is {{ $value | humanizeDuration }} old."
+
+      - alert: XrillGroupHasNoConsumers
+        expr: xrill_group_lag > 0 and xrill_group_consumers == 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "Nobody in {{ $labels.group }} reads {{ $labels.stream }}."
+
+      - alert: XrillDeadLetters
+        expr: increase(xrill_group_dead_letters_total[10m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.group }} gave up on entries of {{ $labels.stream }}."

@@ -1,0 +1,162 @@
+//! Visits every stream and group, a bounded slice at a time.
+
+use super::access::{Sight, Viewer};
+use super::{Executor, Refusal};
+use crate::command::Context;
+use crate::keyspace::{Slot, Typed};
+use crate::limits::{HTTP_SLICE_ITEMS, MAX_HTTP_NAME_BYTES};
+use crate::stream::{Group, GroupStats, Stream};
+
+/// A stream with more groups than this gets slices of its own for them.
+const GROUPS_IN_PASSING: usize = 2;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct StreamName {
+    pub database: usize,
+    pub key: Vec<u8>,
+}
+
+impl StreamName {
+    /// It counts as no use of the key.
+    pub fn find<'a>(&'a self, cx: &'a Context) -> Option<Found<'a>> {
+        let slot = cx.db.databases().get(self.database)?.keys().get(&self.key)?;
+        Found::in_slot(cx, self.database, &self.key, slot)
+    }
+}
+
+/// A stream in the engine.
+#[derive(Clone, Copy)]
+pub struct Found<'a> {
+    pub cx: &'a Context,
+    pub database: usize,
+    pub key: &'a [u8],
+    pub stream: &'a Stream,
+}
+
+impl<'a> Found<'a> {
+    fn in_slot(cx: &'a Context, database: usize, key: &'a [u8], slot: &'a Slot) -> Option<Self> {
+        let stream = Stream::of(&slot.value).filter(|_| cx.db.is_live(slot))?;
+        Some(Self { cx, database, key, stream })
+    }
+
+    pub fn name(&self) -> StreamName {
+        StreamName { database: self.database, key: self.key.to_vec() }
+    }
+
+    pub fn stats(&self, group: &Group) -> GroupStats {
+        group.stats(self.stream.log(), self.cx.db.now())
+    }
+}
+
+/// Its methods run on the executor's thread, and must be quick.
+pub trait Visitor: Send + 'static {
+    /// Gives whether to visit the stream's groups.
+    fn stream(&mut self, found: Found) -> bool;
+
+    fn group(&mut self, _found: Found, _group: &Group) {}
+
+    /// A stream or group was passed over for the length of its name.
+    fn overlong(&mut self) {}
+}
+
+/// How far a walk has come. What exists throughout a walk is visited exactly once.
+#[derive(Default)]
+pub struct Walk {
+    /// With none, everything is visited.
+    viewer: Option<Viewer>,
+    database: usize,
+    cursor: u64,
+    /// Streams whose groups are still to visit, each with the last group visited.
+    crowded: Vec<(StreamName, Option<Vec<u8>>)>,
+}
+
+impl Walk {
+    /// Takes one slice, and gives whether there is more.
+    pub fn step(&mut self, cx: &Context, visitor: &mut impl Visitor) -> bool {
+        if self.crowded.is_empty() {
+            self.visit_keys(cx, visitor);
+        } else {
+            self.visit_crowded(cx, visitor);
+        }
+        !self.crowded.is_empty() || self.database < cx.db.databases().len()
+    }
+
+    fn visit_keys(&mut self, cx: &Context, visitor: &mut impl Visitor) {
+        let Some(database) = cx.db.databases().get(self.database) else { return };
+        self.cursor = if self.viewer.is_none_or(|viewer| viewer.may_enter(cx, self.database)) {
+            database.keys().scan(self.cursor, HTTP_SLICE_ITEMS, |key, slot| {
+                if let Some(found) = Found::in_slot(cx, self.database, key, slot) {
+                    self.visit_stream(found, visitor);
+                }
+            })
+        } else {
+            0
+        };
+        if self.cursor == 0 {
+            let later = cx.db.databases()[self.database + 1..].iter();
+            self.database += 1 + later.take_while(|database| database.keys().is_empty()).count();
+        }
+    }
+
+    fn visit_stream(&mut self, found: Found, visitor: &mut impl Visitor) {
+        if found.key.len() > MAX_HTTP_NAME_BYTES {
+            return visitor.overlong();
+        }
+        let viewer = self.viewer;
+        let may_see =
+            |sight| viewer.is_none_or(|viewer| viewer.may_see(found.cx, sight, found.key));
+        let groups = found.stream.group_count();
+        if !(may_see(Sight::Stream)
+            && visitor.stream(found)
+            && groups > 0
+            && may_see(Sight::Groups))
+        {
+            return;
+        }
+        if groups > GROUPS_IN_PASSING {
+            self.crowded.push((found.name(), None));
+        } else {
+            found.stream.groups().for_each(|group| visit_group(found, group, visitor));
+        }
+    }
+
+    fn visit_crowded(&mut self, cx: &Context, visitor: &mut impl Visitor) {
+        let mut room = HTTP_SLICE_ITEMS;
+        while let Some((name, after)) = self.crowded.last_mut() {
+            if let Some(found) = name.find(cx) {
+                let last = after.take();
+                for group in found.stream.groups_after(last.as_deref()) {
+                    visit_group(found, group, visitor);
+                    room -= 1;
+                    if room == 0 {
+                        *after = Some(group.name().to_vec());
+                        return;
+                    }
+                }
+            }
+            self.crowded.pop();
+        }
+    }
+}
+
+fn visit_group(found: Found, group: &Group, visitor: &mut impl Visitor) {
+    if group.name().len() > MAX_HTTP_NAME_BYTES {
+        visitor.overlong();
+    } else {
+        visitor.group(found, group);
+    }
+}
+
+/// Shows `visitor` all that `viewer` may see, and gives it back.
+pub async fn everything<V: Visitor>(
+    executor: &Executor,
+    viewer: Viewer,
+    mut visitor: V,
+) -> Result<V, Refusal> {
+    let (mut walk, mut has_more) = (Walk { viewer: Some(viewer), ..Walk::default() }, true);
+    while has_more {
+        let slice = move |cx: &Context| (walk.step(cx, &mut visitor), walk, visitor);
+        (has_more, walk, visitor) = executor.read(slice).await?;
+    }
+    Ok(visitor)
+}

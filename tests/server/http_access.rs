@@ -1,0 +1,178 @@
+//! Who may use the HTTP port, and what they see.
+
+use crate::http_client::{Site, basic, sample};
+
+const GUARDED: [&str; 8] = [
+    "/",
+    "/metrics",
+    "/stream?key=jobs",
+    "/group?key=jobs&group=workers",
+    "/dead-letters",
+    "/letters?key=dead",
+    "/dashboard.js",
+    "/dashboard.css",
+];
+
+const ONE_LETTER: &str = "XGROUP CREATE jobs workers 0 MKSTREAM
+    XRILL.POLICY SET jobs workers MAXDELIVERIES 1 DEADLETTER dead
+    XADD jobs 1 payload confidential
+    XREADGROUP GROUP workers ann STREAMS jobs >
+    XNACK jobs workers FAIL IDS 1 1";
+
+#[test]
+fn a_password_closes_everything_but_health() {
+    let site = Site::start(&["--requirepass", "pass:word"]);
+    let mut client = site.client();
+    client.run(&format!("AUTH pass:word\n{ONE_LETTER}"));
+    assert_eq!(site.get("/healthz").status, 200);
+    assert_eq!(site.get("/absent").status, 401);
+    for target in GUARDED {
+        assert!(site.get(target).header("www-authenticate").starts_with("Basic "));
+        for (login, status) in [
+            ("default:pass:word", 200),
+            (":pass:word", 200),
+            ("default:pass", 401),
+            ("x:pass:word", 401),
+        ] {
+            assert_eq!(site.get_as(login, target).status, status, "{login} {target}");
+        }
+    }
+    for header in ["Authorization: Basic !", "Authorization: Bearer x", &basic("no colon")] {
+        assert_eq!(site.request("GET", "/", &[header], "").status, 401, "{header}");
+    }
+    assert_eq!(site.redrive(&[&site.own_origin()], "key=dead").status, 401);
+    let log = client.call("ACL LOG").to_string();
+    assert!(log.contains("cmd=http") && !log.contains("pass:word"), "{log}");
+}
+
+#[test]
+fn without_a_password_the_host_must_be_known() {
+    let site = Site::start(&["--http-hosts", "queue.example"]);
+    let status =
+        |host: &str, target| site.request("GET", target, &[&format!("Host: {host}")], "").status;
+    for host in ["localhost", "LOCALHOST:80", "192.0.2.1:80", "[::1]:80", "Queue.Example:8080"] {
+        assert_eq!(status(host, "/"), 200, "{host}");
+    }
+    for host in ["other.example", "localhost.example", "127.0.0.1.example", "a@localhost", ""] {
+        assert_eq!([status(host, "/"), status(host, "/metrics")], [403, 403], "{host}");
+        assert_eq!(status(host, "/healthz"), 200);
+    }
+    site.client().run("CONFIG SET requirepass word");
+    let headers = ["Host: other.example", &basic("default:word")];
+    assert_eq!(site.request("GET", "/", &headers, "").status, 200);
+}
+
+#[test]
+fn an_action_must_come_from_the_same_origin() {
+    let site = Site::start(&[]);
+    let mut client = site.client();
+    client.run(ONE_LETTER);
+    let own = site.own_origin();
+    let refused: [&[&str]; 6] = [
+        &[],
+        &["Origin: null"],
+        &["Origin: http://other.example"],
+        &["Origin: http://127.0.0.1:1"],
+        &[&own, "Sec-Fetch-Site: cross-site"],
+        &[&own, "Sec-Fetch-Site: same-site"],
+    ];
+    for headers in refused {
+        assert_eq!(site.redrive(headers, "key=dead").status, 403, "{headers:?}");
+    }
+    assert_eq!(client.call("XLEN dead"), "1");
+    let proxied = ["Origin: https://queue.example", "Sec-Fetch-Site: same-origin"];
+    assert_eq!(site.redrive(&proxied, "key=dead").status, 303);
+    assert_eq!(client.call("XLEN dead"), "0");
+    assert!(site.get("/").header("content-security-policy").contains("frame-ancestors 'none'"));
+}
+
+#[test]
+fn key_patterns_filter_what_is_seen() {
+    let site = Site::start(&[]);
+    site.client().run(&format!(
+        "{ONE_LETTER}\nXADD jobs 2 f v\nXADD open * f v\nACL SETUSER ann on >pw +@all %R~open"
+    ));
+    for target in ["/", "/?q=o", "/metrics", "/dead-letters"] {
+        let response = site.get_as("ann:pw", target);
+        assert_eq!(response.status, 200);
+        for hidden in ["jobs", "workers", "key=dead", "\"dead\""] {
+            assert!(!response.body.contains(hidden), "{hidden} in {target}");
+        }
+    }
+    assert_eq!(sample(&site.get_as("ann:pw", "/metrics").body, "xrill_streams"), Some("1"));
+    assert_eq!(site.get_as("ann:pw", "/stream?key=open").status, 200);
+    for target in [
+        "/stream?key=jobs",
+        "/stream?key=absent",
+        "/group?key=jobs&group=workers",
+        "/letters?key=dead",
+    ] {
+        assert_eq!(site.get_as("ann:pw", target).status, 403, "{target}");
+    }
+    // As with XLEN itself, a right to write is enough for the length, and for nothing more.
+    site.client().run("ACL SETUSER ann %W~jobs");
+    let page = site.get_as("ann:pw", "/stream?key=jobs").body;
+    assert!(page.contains("<dt>Length</dt><dd>2</dd>"), "{page}");
+    assert!(!page.contains("confidential") && !page.contains("workers"), "{page}");
+    site.client().run("ACL SETUSER ann off");
+    assert_eq!(site.get_as("ann:pw", "/").status, 401);
+}
+
+#[test]
+fn each_part_takes_the_right_to_its_command() {
+    let site = Site::start(&[]);
+    let mut client = site.client();
+    client.run(&format!(
+        "{ONE_LETTER}
+         XADD jobs 2 f v
+         XREADGROUP GROUP workers keeper STREAMS jobs >
+         XGROUP CREATECONSUMER jobs workers idler
+         XRILL.RETENTION SET jobs MAXLEN 9
+         SELECT 1
+         XADD elsewhere * f v"
+    ));
+    let group = "/group?key=jobs&group=workers";
+    for (command, target, text) in [
+        ("xlen", "/", "jobs"),
+        ("xlen", "/metrics", "xrill_stream_length{"),
+        ("xrange", "/stream?key=jobs", "confidential"),
+        ("xrange", "/letters?key=dead", "confidential"),
+        ("xrange", "/dead-letters", "key=dead"),
+        ("xinfo|groups", "/metrics", "workers"),
+        ("xinfo|groups", "/stream?key=jobs", "group=workers"),
+        ("xinfo|groups", group, "keeper"),
+        ("xinfo|consumers", group, "idler"),
+        ("xpending", group, "2-0"),
+        ("xpending", "/", "keeper"),
+        ("xrill.policy|get", group, "Max deliveries"),
+        ("xrill.retention|get", "/stream?key=jobs", "Max length"),
+        ("xrill.redrive", "/letters?key=dead", "./redrive"),
+        ("info", "/metrics", "xrill_memory_used_bytes"),
+        ("info", "/", "Uptime"),
+        ("select", "/", "elsewhere"),
+        ("select", "/stream?db=1&key=elsewhere", "Length"),
+    ] {
+        client.run("ACL SETUSER ann reset on >pw ~* +@all");
+        assert!(site.get_as("ann:pw", target).body.contains(text), "{text} in {target}");
+        client.run(&format!("ACL SETUSER ann -{command}"));
+        assert!(!site.get_as("ann:pw", target).body.contains(text), "{text} without {command}");
+    }
+}
+
+#[test]
+fn a_redrive_runs_with_the_users_own_rights() {
+    let site = Site::start(&[]);
+    let mut client = site.client();
+    client.run(ONE_LETTER);
+    for (rules, status, letters) in [
+        ("~* +@all -xrill.redrive", 403, "1"),
+        ("%R~* +@all", 403, "1"),
+        ("~dead +@all", 403, "1"),
+        ("~dead ~jobs +xrill.redrive", 303, "0"),
+    ] {
+        client.run(&format!("ACL SETUSER ann reset on >pw {rules}"));
+        let response = site.redrive(&[&site.own_origin(), &basic("ann:pw")], "key=dead");
+        assert_eq!(response.status, status, "{rules}");
+        assert_eq!(client.call("XLEN dead"), letters, "{rules}");
+    }
+}
