@@ -7,6 +7,10 @@ mod config;
 mod effect;
 mod embedded;
 mod engine;
+#[cfg(fuzzing)]
+pub mod fuzzing;
+#[cfg(all(test, not(fuzzing)))]
+mod fuzzing;
 mod glob;
 mod host;
 mod keyspace;

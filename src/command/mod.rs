@@ -23,6 +23,8 @@ mod observe;
 pub mod persistence;
 mod policy;
 mod pubsub;
+#[cfg(test)]
+mod reference;
 pub mod save;
 mod scan;
 mod script;

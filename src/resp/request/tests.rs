@@ -3,32 +3,7 @@ use proptest::test_runner::RngSeed;
 use redis_protocol::resp2::types::OwnedFrame;
 
 use super::*;
-
-const LIMITS: RequestLimits = RequestLimits { max_bulk_bytes: 1000, authenticated: true };
-
-type Requests = Vec<Vec<Vec<u8>>>;
-
-fn parse_pieces<'a>(pieces: impl Iterator<Item = &'a [u8]>) -> (Requests, Option<ProtocolError>) {
-    let (mut input, mut requests) = (Input::default(), Vec::new());
-    for piece in pieces {
-        input.compact();
-        input.bytes.extend_from_slice(piece);
-        let mut argv = Argv::new();
-        loop {
-            let copy = |argv: &Argv| argv.iter().map(|word| word.to_vec()).collect();
-            let (length, words) =
-                match input.parser.parse(&input.bytes[input.start..], LIMITS, &mut argv) {
-                    Ok(Parsed::Incomplete) => break,
-                    Ok(Parsed::Framed { length }) => (length, copy(&argv)),
-                    Ok(Parsed::Inline { length, request }) => (length, copy(&request.argv())),
-                    Err(error) => return (requests, Some(error)),
-                };
-            input.start += length;
-            requests.push(words);
-        }
-    }
-    (requests, None)
-}
+use crate::fuzzing::requests::parse_pieces;
 
 fn encode_with_oracle(words: &[Vec<u8>]) -> Vec<u8> {
     let frame = OwnedFrame::Array(words.iter().cloned().map(OwnedFrame::BulkString).collect());
