@@ -12,3 +12,8 @@ run_examples() {
     python sensor_range.py
 }
 on_both_servers run_examples
+
+echo "--- xrill, with one line of configuration"
+start_server "$XRILL" "$PWD/stock-ticker/ordered.toml"
+node stock-ticker/price-changes.js --expect ordered
+stop_server

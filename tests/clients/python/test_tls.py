@@ -4,10 +4,11 @@ import os
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import pytest
 import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
 
 
 def openssl_request(folder: Path, name: str, *options: str) -> None:
@@ -42,14 +43,14 @@ def port(folder: Path) -> Iterator[int]:
             server.terminate()
 
 
-def connect(folder: Path, port: int, protocol: int, *, certified: bool) -> Any:
+def connect(folder: Path, port: int, protocol: int, *, certified: bool) -> redis.Redis:
     return redis.Redis(
         host="127.0.0.1",
         port=port,
         username="worker",
         password="secret",
         protocol=protocol,
-        retry=None,
+        retry=Retry(NoBackoff(), retries=0),
         ssl=True,
         ssl_ca_certs=str(folder / "ca.crt"),
         ssl_certfile=str(folder / "client.crt") if certified else None,
