@@ -122,6 +122,7 @@ pub fn check_log_is_writable(cx: &Context) -> Outcome {
 /// Answers a request that was not run, which dooms any transaction that it was to join.
 #[cold]
 pub(super) fn refuse(cx: &mut Context, command: Option<&Command>, error: &CommandError) {
+    cx.client_mut().was_delayed = false;
     if let Some(command) = command {
         cx.stats.commands[command.index].rejected += 1;
     }

@@ -19,6 +19,9 @@ pub const COMMANDS: &[Command] = &[
     row("monitor", 1, monitor).flags(&[NoScript]).doc("", "Shows every command as it runs."),
 ];
 
+const SECRET_OPTIONS: [&str; 5] =
+    ["requirepass", "masterauth", "masteruser", "tls-key-file-pass", "tls-client-key-file-pass"];
+
 #[derive(Debug)]
 struct SlowCommand {
     id: u64,
@@ -42,17 +45,10 @@ fn is_secret(command: &Command, argv: &[&[u8]], index: usize) -> bool {
     match command.name {
         "auth" => index > 0,
         "hello" => follows(1, b"auth") || follows(2, b"auth"),
-        "acl|setuser" => index > 1,
-        "config|set" => [
-            &b"requirepass"[..],
-            b"masterauth",
-            b"masteruser",
-            b"tls-key-file-pass",
-            b"tls-client-key-file-pass",
-            b"tls-client-key-file-pass",
-        ]
-        .iter()
-        .any(|option| follows(1, option)),
+        "acl|setuser" | "acl|getuser" | "acl|deluser" => index > 1,
+        // The command being tried out may be any of these.
+        "acl|dryrun" => index > 3,
+        "config|set" => SECRET_OPTIONS.iter().any(|option| follows(1, option.as_bytes())),
         _ => false,
     }
 }

@@ -156,6 +156,8 @@ pub(super) fn deliver(cx: &mut Context) {
     let outbox = std::mem::take(&mut cx.outbox);
     let (caller, awaited) = (cx.caller(), cx.db.commit.awaited());
     for (id, message) in outbox.deliveries {
+        // Checked first, so that a huge message is not copied for each client that it would drop.
+        limit_output(cx, id, message.len());
         let client = &mut cx.clients[id];
         if client.closing != Closing::No {
             continue;
@@ -171,13 +173,16 @@ pub(super) fn deliver(cx: &mut Context) {
             cx.held.push(id);
         }
         cx.clients.wake(id);
-        enforce_output_limit(cx, id);
     }
 }
 
 /// Drops a client that has let too much output pile up.
 pub fn enforce_output_limit(cx: &mut Context, id: ClientId) {
-    let (unsent, now) = (cx.unsent_bytes(id), cx.clock.monotonic());
+    limit_output(cx, id, 0);
+}
+
+fn limit_output(cx: &mut Context, id: ClientId, bytes_to_come: usize) {
+    let (unsent, now) = (cx.unsent_bytes(id) + bytes_to_come, cx.clock.monotonic());
     let client = &mut cx.clients[id];
     let limits = &cx.config.client_output_buffer_limit;
     // Backpressure cannot slow what a monitor is sent, any more than a subscriber's messages.

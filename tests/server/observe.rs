@@ -87,6 +87,26 @@ fn passwords_reach_neither_the_slow_log_nor_a_monitor() {
 }
 
 #[test]
+fn the_slow_log_hides_users_names_and_rules() {
+    let (_server, mut client) = logging_everything();
+    for command in ["SETUSER ann >secret", "GETUSER ann", "DELUSER ann"] {
+        client.run(&format!("ACL {command}"));
+        let words = newest_slow_command(&mut client)[3].clone();
+        assert_eq!(words.items()[2..], vec![r#""(redacted)""#; command.matches(' ').count()]);
+    }
+}
+
+/// Redis does keep this password, so the server is xrill in the live tests too.
+#[test]
+fn the_slow_log_hides_the_arguments_of_a_dry_run() {
+    let server = Process::xrill(&["--slowlog-log-slower-than", "0"]);
+    let mut client = server.client();
+    client.run("ACL DRYRUN default AUTH secret");
+    let words = r#"["ACL", "DRYRUN", "default", "AUTH", "(redacted)"]"#;
+    assert_eq!(newest_slow_command(&mut client)[3], words);
+}
+
+#[test]
 fn a_monitor_line_has_the_time_database_address_and_escaped_words() {
     let (_server, mut monitor, mut client) = monitored();
     client.run("SELECT 2");

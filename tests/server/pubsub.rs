@@ -70,6 +70,29 @@ fn the_hard_limit_drops_a_stalled_subscriber_and_spares_one_that_reads() {
 }
 
 #[test]
+fn one_message_over_the_hard_limit_drops_its_subscribers() {
+    let server = Process::xrill(&["--client-output-buffer-limit", "pubsub 1mb 0 0"]);
+    let (listeners, mut publisher) = ([(); 3].map(|()| subscriber(&server)), server.client());
+    assert_eq!(publisher.call_args(&["PUBLISH", "news", &"x".repeat(2 << 20)]), "3");
+    for mut listener in listeners {
+        assert_eq!(listener.read_until_closed(), "");
+    }
+    assert_eq!(publisher.info("client_output_buffer_limit_disconnections"), "3");
+}
+
+#[test]
+fn a_stalled_monitor_is_dropped_as_a_subscriber_is() {
+    let server = Process::xrill(&["--client-output-buffer-limit", "pubsub 1mb 0 0"]);
+    let (mut monitor, mut client) = (server.client(), server.client());
+    monitor.run("MONITOR");
+    wait_until("it is dropped", || {
+        publish_100_kb(&mut client);
+        client.info("client_output_buffer_limit_disconnections") == "1"
+    });
+    monitor.read_until_closed();
+}
+
+#[test]
 fn the_soft_limit_drops_a_subscriber_that_stays_over_it() {
     let server = Process::xrill(&["--client-output-buffer-limit", "pubsub 0 200kb 1"]);
     let (_stalled, mut publisher) = (subscriber(&server), server.client());

@@ -243,3 +243,45 @@ fn a_drop_after_reset_is_not_undone_by_it() {
     client.send_raw(b"RESET\r\nQUIT\r\n");
     assert_eq!(client.read_until_closed(), "");
 }
+
+#[test]
+fn a_delayed_command_that_is_then_refused_does_not_shield_the_next() {
+    let (server, mut client) = frozen();
+    client.run(&format!("XRILL.FAULT ADD XADD DELAY {HOUR}\nXRILL.FAULT ADD XLEN ERROR NO"));
+    let mut slow = server.client();
+    slow.send_raw(b"XADD s * f v\r\nXLEN s\r\n");
+    wait_until("it is delayed", || client.call("CLIENT LIST").text().contains("cmd=xadd"));
+    client.run(&format!("CONFIG SET maxmemory 1\nXRILL.CLOCK ADVANCE {HOUR}"));
+    assert!(slow.read().text().starts_with("OOM"));
+    assert_eq!(slow.read(), "-NO");
+}
+
+#[test]
+fn advancing_announces_the_keys_that_expire() {
+    let (server, mut client) = frozen();
+    let mut listener = server.client();
+    listener.run("SUBSCRIBE __keyevent@0__:expired");
+    client.run("CONFIG SET notify-keyspace-events Ex\nSET late v PX 20\nSET soon v PX 10");
+    client.run("XRILL.CLOCK ADVANCE 21");
+    assert_eq!([listener.read()[2].text(), listener.read()[2].text()], ["soon", "late"]);
+}
+
+#[test]
+fn the_controls_obey_acls() {
+    let (_server, mut client) = frozen();
+    client.run("ACL SETUSER app on nopass ~* +@all -@admin\nAUTH app any");
+    for command in ["XRILL.CLOCK ADVANCE 1", "XRILL.FAULT ADD PING DROP BEFORE"] {
+        assert!(client.call(command).text().starts_with("NOPERM"), "{command}");
+    }
+}
+
+#[test]
+fn only_so_many_faults_can_wait() {
+    let (_server, mut client) = frozen();
+    client.run(&"XRILL.FAULT ADD XLEN ERROR NO\n".repeat(1024));
+    assert_eq!(
+        client.call("XRILL.FAULT ADD PING ERROR NO"),
+        "-ERR 1024 faults are already waiting"
+    );
+    assert_eq!(client.call("PING"), "PONG");
+}
