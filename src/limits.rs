@@ -49,3 +49,19 @@ pub const MAX_HTTP_NAME_BYTES: usize = 4096;
 
 /// The streams and groups whose last minutes the dashboard keeps.
 pub const MAX_HTTP_FOLLOWED: usize = 1024;
+
+/// A batch that runs scripts ends after this long, so that a pipeline of them pauses nobody.
+pub const SCRIPT_BATCH_NANOSECONDS: u64 = 2_000_000;
+
+/// The depth of a script's reply, of its JSON and MessagePack, and of a pattern's backtracking.
+pub const MAX_SCRIPT_NESTING: usize = 1000;
+
+/// The values that one `struct.unpack` or `cmsgpack.unpack` gives. Lua's stack holds 8,000.
+pub const MAX_SCRIPT_RESULTS: usize = 7900;
+
+/// The Lua instructions that a library's top level may run. Unlike a time limit, it means that a
+/// library which loaded once will load again after a restart.
+pub const MAX_LIBRARY_LOAD_STEPS: u64 = 20_000_000;
+
+/// The scripts kept from `EVAL`, the least recently used going first.
+pub const MAX_EVAL_SCRIPTS: usize = 500;

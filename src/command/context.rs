@@ -45,6 +45,7 @@ pub struct Context {
     pub slowlog: SlowLog,
     pub saves: Saves,
     pub faults: Faults,
+    pub scripts: super::script::Scripts,
     pub log: crate::storage::Status,
     /// The clients with replies that wait for the log.
     pub held: Vec<ClientId>,
@@ -84,6 +85,7 @@ impl Context {
             slowlog: SlowLog::default(),
             saves: Saves::new(moment.unix_micros / 1000),
             faults: Faults::default(),
+            scripts: Default::default(),
             log: Default::default(),
             held: Vec::new(),
             in_transaction: false,

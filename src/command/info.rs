@@ -116,6 +116,7 @@ fn memory(cx: &mut Context, out: &mut Fields) {
     out.add_bytes("used_memory_rss", resident);
     out.add_bytes("used_memory_peak", peak);
     out.add("used_memory_peak_perc", format_args!("{:.2}%", ratio(used, peak) * 100.0));
+    super::script::info(cx, out);
     out.add_bytes("maxmemory", cx.config.maxmemory);
     out.add("maxmemory_policy", "noeviction");
     out.add("mem_fragmentation_ratio", format_args!("{:.2}", ratio(resident, used)));
@@ -144,6 +145,7 @@ fn stats(cx: &mut Context, out: &mut Fields) {
     out.add("expired_subkeys", totals.expired_fields);
     out.add("expired_keys", cx.db.counters.expired);
     out.add("evicted_keys", 0);
+    out.add("evicted_scripts", totals.evicted_scripts);
     out.add("keyspace_hits", cx.db.counters.hits.get());
     out.add("keyspace_misses", cx.db.counters.misses.get());
     out.add("pubsub_channels", cx.subscribers.of(Topic::Channel).len());

@@ -46,6 +46,7 @@ pub use context::{Context, Shutdown};
 pub use error::CommandError;
 pub use policy::rules_of;
 pub use pubsub::enforce_output_limit;
+pub use script::Loan;
 pub use stream::configured_window;
 
 /// What every family's file needs.

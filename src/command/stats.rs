@@ -24,6 +24,7 @@ pub struct Totals {
     pub reads: u64,
     pub writes: u64,
     pub errors: u64,
+    pub evicted_scripts: u64,
     pub errors_by_code: BTreeMap<Vec<u8>, u64>,
     pub expired_fields: u64,
     pub query_limit_disconnections: u64,

@@ -8,7 +8,9 @@ use crate::command::dispatch::{self, Verdict};
 use crate::command::{CommandError, Context, timers};
 use crate::config::Config;
 use crate::host::Host;
-use crate::limits::{BACKPRESSURE_BYTES, BATCH_COMMANDS, MAX_QUERY_BYTES_BEFORE_AUTH};
+use crate::limits::{
+    BACKPRESSURE_BYTES, BATCH_COMMANDS, MAX_QUERY_BYTES_BEFORE_AUTH, SCRIPT_BATCH_NANOSECONDS,
+};
 use crate::resp::{Argv, Input, Parsed, RequestLimits};
 use crate::time::{Moment, MonotonicMs};
 
@@ -42,6 +44,11 @@ impl Engine {
     pub fn new(config: Config, host: Host, moment: Moment) -> Result<Self, String> {
         let next_housekeeping = moment.monotonic + housekeeping::PERIOD_MS;
         Ok(Self { cx: Box::new(Context::new(config, host, moment)?), next_housekeeping })
+    }
+
+    /// For running batches on a context that another engine owns and keeps the time for.
+    pub fn around(cx: Box<Context>) -> Self {
+        Self { cx, next_housekeeping: MonotonicMs::MAX }
     }
 
     /// A client that is refused gets its error as output, and is closed.
@@ -188,7 +195,11 @@ impl Engine {
 
 fn run_requests(cx: &mut Context, input: &mut Input, lua_may_run: bool) -> Progress {
     let mut argv = Argv::new();
+    let started = cx.stats.lap;
     for _ in 0..BATCH_COMMANDS {
+        if lua_may_run && cx.stats.lap.saturating_sub(started) > SCRIPT_BATCH_NANOSECONDS {
+            break;
+        }
         let client = cx.client();
         if client.is_waiting() || client.closing != Closing::No || cx.shutdown.is_some() {
             return Progress::Stalled;

@@ -118,13 +118,32 @@ impl Reply {
         if self.is_resp3() { self.line(b',', text.as_ref()) } else { self.bulk(text) }
     }
 
+    pub fn boolean(&mut self, value: bool) {
+        if self.is_resp3() {
+            self.line(b'#', if value { b"t" } else { b"f" })
+        } else {
+            self.flag(value)
+        }
+    }
+
+    pub fn big_number(&mut self, digits: &[u8]) {
+        let on_one_line = |&byte| if matches!(byte, b'\r' | b'\n') { b' ' } else { byte };
+        let digits: Vec<u8> = digits.iter().map(on_one_line).collect();
+        if self.is_resp3() { self.line(b'(', &digits) } else { self.bulk(digits) }
+    }
+
     /// Text meant for a person, such as `INFO`'s.
     pub fn verbatim(&mut self, text: impl AsRef<[u8]>) {
+        self.verbatim_as(*b"txt", text);
+    }
+
+    pub fn verbatim_as(&mut self, format: [u8; 3], text: impl AsRef<[u8]>) {
         if !self.is_resp3() {
             return self.bulk(text);
         }
         self.header(b'=', text.as_ref().len() + 4);
-        self.raw(b"txt:");
+        self.raw(&format);
+        self.raw(b":");
         self.raw(text.as_ref());
         self.raw(b"\r\n");
     }

@@ -1,10 +1,116 @@
-//! Runs the batches that may call Lua.
+//! Runs the batches that may call Lua on a thread of their own, so that a long script does not
+//! deafen the server.
+//!
+//! The runtime hands the context over and blocks, as if it had run the batch itself. Once
+//! `busy-reply-threshold` has passed it takes turns with the script: it borrows the context, lets
+//! the other tasks run, and gives it back. So no task ever finds the context missing.
+
+use std::mem::{swap, take};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
+use std::time::Duration;
 
 use super::{Shared, machine};
-use crate::client::ClientId;
-use crate::engine::Progress;
+use crate::client::{ClientId, Closing};
+use crate::command::{Context, Loan};
+use crate::engine::{Engine, Progress};
 use crate::resp::Input;
 
+/// Lua nests 200 calls through C, and one of them may nest `MAX_SCRIPT_NESTING` more in Rust.
+/// Only the pages that are touched take memory.
+const STACK_BYTES: usize = 64 * 1024 * 1024;
+
+const SCRIPT_TURN: Duration = Duration::from_millis(5);
+const OTHERS_TURN: Duration = Duration::from_millis(1);
+
+struct Batch {
+    cx: Box<Context>,
+    client: ClientId,
+    input: Input,
+}
+
+/// The thread ends when this is dropped.
+pub struct ScriptThread {
+    batches: SyncSender<Batch>,
+    finished: Receiver<(Batch, Progress)>,
+    /// What the runtime's engine holds while the context is away.
+    stand_in: Box<Context>,
+}
+
+impl ScriptThread {
+    fn spawn() -> std::io::Result<Self> {
+        let (batches, inbox) = sync_channel::<Batch>(1);
+        let (outbox, finished) = sync_channel(1);
+        let serve = move || {
+            let mut engine = Engine::around(Loan::stand_in());
+            for mut batch in inbox {
+                swap(&mut engine.cx, &mut batch.cx);
+                let progress = engine.run_scripts(batch.client, &mut batch.input, machine::now());
+                swap(&mut engine.cx, &mut batch.cx);
+                let _ = outbox.send((batch, progress));
+            }
+        };
+        std::thread::Builder::new().name("lua".into()).stack_size(STACK_BYTES).spawn(serve)?;
+        Ok(Self { batches, finished, stand_in: Loan::stand_in() })
+    }
+}
+
 pub async fn run(shared: &Shared, client: ClientId, input: &mut Input) -> Progress {
-    shared.engine().run_scripts(client, input, machine::now())
+    let thread = match shared.script_thread.take().map_or_else(ScriptThread::spawn, Ok) {
+        Ok(thread) => thread,
+        Err(error) => {
+            tracing::warn!("Closed a connection: cannot start the thread for its script: {error}");
+            shared.engine().cx.close(client, Closing::Now);
+            return Progress::Stalled;
+        }
+    };
+    let ScriptThread { batches, finished, stand_in } = thread;
+    let mut cx = std::mem::replace(&mut shared.engine().cx, stand_in);
+    let (loan, threshold) = (Loan::of(&mut cx), cx.config.busy_reply_threshold);
+    let _ = batches.send(Batch { cx, client, input: take(input) });
+
+    let mut patience =
+        if threshold == 0 { Duration::MAX } else { Duration::from_millis(threshold) };
+    let (mut batch, progress) = loop {
+        match finished.recv_timeout(patience) {
+            Ok(done) => break done,
+            Err(RecvTimeoutError::Timeout) => {
+                if std::mem::replace(&mut patience, SCRIPT_TURN) != SCRIPT_TURN {
+                    tracing::warn!("A script has run for {threshold} ms: others now get BUSY");
+                }
+                answer_others(shared, &loan).await;
+            }
+            Err(RecvTimeoutError::Disconnected) => {
+                // Its panic took the data with it, and the stand-in must not be saved in its place.
+                tracing::error!("The script thread has failed");
+                std::process::abort();
+            }
+        }
+    };
+    swap(&mut shared.engine().cx, &mut batch.cx);
+    *input = batch.input;
+    shared.script_thread.set(Some(ScriptThread { batches, finished, stand_in: batch.cx }));
+    progress
+}
+
+async fn answer_others(shared: &Shared, loan: &Loan) {
+    let Some(suspended) = loan.borrow(&mut shared.engine().cx) else { return };
+    let _if_dropped = Abandon { shared, loan };
+    shared.react();
+    tokio::time::sleep(OTHERS_TURN).await;
+    if shared.engine().cx.shutdown.is_some() {
+        std::future::pending::<()>().await;
+    }
+    loan.give_back(&mut shared.engine().cx, suspended);
+}
+
+/// Ends the script if the runtime stops before the context is given back.
+struct Abandon<'a> {
+    shared: &'a Shared,
+    loan: &'a Loan,
+}
+
+impl Drop for Abandon<'_> {
+    fn drop(&mut self) {
+        self.loan.abandon(&self.shared.engine().cx);
+    }
 }

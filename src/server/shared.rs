@@ -23,6 +23,8 @@ pub struct Shared {
     pub records: Notify,
     pub save_jobs: Notify,
     pub shutdown: Notify,
+    /// Started by the first script.
+    pub script_thread: Cell<Option<super::script_thread::ScriptThread>>,
 }
 
 impl Shared {
@@ -36,6 +38,7 @@ impl Shared {
             records: Notify::new(),
             save_jobs: Notify::new(),
             shutdown: Notify::new(),
+            script_thread: Cell::new(None),
         }
     }
 

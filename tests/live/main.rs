@@ -3,14 +3,14 @@
 #[path = "../support/mod.rs"]
 mod support;
 
-mod config;
 #[path = "../server/client.rs"]
 mod client;
+mod config;
 mod differential;
+mod migration;
 #[path = "../server/observe.rs"]
 mod observe;
 mod pubsub;
-mod migration;
 mod streams;
 mod transcripts;
 
@@ -18,4 +18,5 @@ mod transcripts;
 fn start(flags: &[&str]) -> support::Process {
     support::Process::redis(flags)
 }
+mod script;
 mod types;

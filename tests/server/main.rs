@@ -30,3 +30,5 @@ mod transcripts;
 fn start(flags: &[&str]) -> support::Process {
     support::Process::xrill(flags)
 }
+mod script;
+mod script_busy;

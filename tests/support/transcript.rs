@@ -3,6 +3,7 @@
 //! ```text
 //! # a comment
 //! XADD s 1-0 f "a b"     a command on connection a, quoted as in a shell
+//! EVAL "a⏎b" 0           ⏎ stands for a line break
 //! @b COMMAND             a command on connection b
 //! @b& COMMAND            send it, wait until it blocks, and go on
 //! @b<                    read the next reply on b
@@ -82,6 +83,7 @@ impl Player {
             std::thread::sleep(Duration::from_millis(milliseconds.parse().unwrap()));
             return None;
         }
+        let line: &str = &line.replace('⏎', "\n");
         let (name, action, command) = match line.as_bytes() {
             [b'@', name, action, ..] => (char::from(*name), *action, &line[3..]),
             _ => ('a', b' ', line),

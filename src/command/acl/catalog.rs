@@ -10,11 +10,11 @@ const ABSENT: &str = "\
     armset arnext arop arring arscan arseek arset asking bgrewriteaof bitcount bitfield \
     bitfield_ro bitop bitpos client|caching client|getredir client|no-evict client|no-touch \
     client|pause client|tracking client|trackinginfo client|unpause cluster debug \
-    expiretime failover function geoadd geodist geohash geopos georadius georadius_ro \
+    expiretime failover geoadd geodist geohash geopos georadius georadius_ro \
     georadiusbymember georadiusbymember_ro geosearch geosearchstore getbit hotkeys \
     latency lolwut memory|doctor memory|malloc-stats memory|purge memory|stats migrate module \
     object pexpiretime pfadd pfcount pfdebug pfmerge pfselftest psync pttl readonly readwrite \
-    replicaof restore-asking script setbit slaveof trimslots ttl vadd \
+    replicaof restore-asking setbit slaveof trimslots ttl vadd \
     vcard vdim vemb vgetattr vinfo vismember vlinks vrandmember vrange vrem vsetattr vsim wait \
     waitaof";
 

@@ -6,6 +6,7 @@ pub mod hash;
 pub mod keys;
 pub mod list;
 mod parts;
+pub mod script;
 pub mod set;
 pub mod sorted_set;
 pub mod stream;

@@ -95,7 +95,11 @@ pub fn command(dice: &mut Dice) -> Vec<String> {
     let line = match dice.number(0..=34) {
         0..=7 => format!("ZADD {key} {}", add_arguments(dice)),
         8 => {
-            return words(&format!("ZADD {LEXICON} 0 {name} 0 {} 0 {}", member(dice), member(dice)));
+            return words(&format!(
+                "ZADD {LEXICON} 0 {name} 0 {} 0 {}",
+                member(dice),
+                member(dice)
+            ));
         }
         9 => format!("ZINCRBY {key} {} {name}", float(dice)),
         10 | 11 => format!("{} {key} {}", dice.pick(&["ZREM", "ZMSCORE"]), members(dice)),

@@ -1,0 +1,71 @@
+//! `redis.call`: the checks on a script's request, which then runs as any other.
+
+use std::mem::swap;
+
+use super::Loan;
+use crate::command::prelude::*;
+use crate::command::{acl, dispatch, table};
+use crate::resp::Reply;
+use crate::script::Dispatch;
+
+impl Dispatch for Loan {
+    fn call(&self, argv: &[&[u8]], reply: &mut Reply) {
+        self.with(|cx| {
+            swap(&mut cx.reply, reply);
+            match admit(cx, argv) {
+                Ok(command) => {
+                    cx.stats.lap = (cx.host.stopwatch)();
+                    dispatch::call(cx, command, argv);
+                }
+                Err(error) => dispatch::reply_error(cx, &error),
+            }
+            swap(&mut cx.reply, reply);
+        });
+    }
+
+    fn is_permitted(&self, argv: &[&[u8]]) -> Result<bool, &'static str> {
+        let command =
+            table::lookup(argv).map_err(|_| "Invalid command passed to redis.acl_check_cmd()")?;
+        if !command.accepts(argv.len()) {
+            return Err("Wrong number of args for redis.acl_check_cmd()");
+        }
+        Ok(self.with(|cx| acl::permits(cx, cx.client().user, command, argv)).unwrap_or(false))
+    }
+}
+
+fn admit(cx: &mut Context, argv: &[&[u8]]) -> Result<&'static Command, CommandError> {
+    let command = table::lookup(argv)
+        .map_err(|_| CommandError::fixed("ERR Unknown Redis command called from script"))?;
+    check(cx, command, argv).inspect_err(|_| cx.stats.commands[command.index].rejected += 1)?;
+    Ok(command)
+}
+
+fn check(cx: &mut Context, command: &'static Command, argv: &[&[u8]]) -> Outcome {
+    if !command.accepts(argv.len()) {
+        return Err(CommandError::err("Wrong number of args calling Redis command from script"));
+    }
+    if command.has(NoScript) {
+        return Err(CommandError::err("This Redis command is not allowed from script"));
+    }
+    acl::authorize(cx, command, argv)?;
+    let log = if command.has(Write) { dispatch::check_log_is_writable(cx) } else { Ok(()) };
+    let running = cx.scripts.running.as_mut().expect("only a running script calls");
+    if running.is_killed {
+        // The kill came after the script's last look at its guard, and promised no writes.
+        return Err(CommandError::err("Script killed by user with SCRIPT KILL..."));
+    }
+    if running.is_read_only
+        && (command.has(Write) || matches!(command.name, "publish" | "spublish"))
+    {
+        return Err(CommandError::err("Write commands are not allowed from read-only scripts."));
+    }
+    // A script that has begun to write is let finish, so that it does not stop half way.
+    if !running.has_written {
+        log?;
+        if command.has(DenyOom) && running.lacks_memory {
+            return Err(CommandError::OUT_OF_MEMORY);
+        }
+    }
+    running.has_written |= command.has(Write);
+    Ok(())
+}

@@ -1,0 +1,65 @@
+//! `EVAL`, `EVALSHA` and `SCRIPT`.
+
+use super::run::{Inputs, run};
+use crate::command::prelude::*;
+use crate::script::{Digest, Retention};
+
+const NO_SCRIPT: CommandError =
+    CommandError::fixed("NOSCRIPT No matching script. Please use EVAL.");
+
+pub fn eval(cx: &mut Context, args: &mut Args) -> Outcome {
+    let source = args.bytes()?;
+    let inputs = Inputs::parse(args, CommandError::NOT_INTEGER)?;
+    let digest = cache(cx, source, Retention::WhileRecent)?;
+    run_cached(cx, args, digest, inputs)
+}
+
+pub fn evalsha(cx: &mut Context, args: &mut Args) -> Outcome {
+    let digest = Digest::parse(args.bytes()?).ok_or(NO_SCRIPT)?;
+    let inputs = Inputs::parse(args, CommandError::NOT_INTEGER)?;
+    run_cached(cx, args, digest, inputs)
+}
+
+fn run_cached(cx: &mut Context, args: &Args, digest: Digest, inputs: Inputs) -> Outcome {
+    let program = cx.scripts.cache.get(&digest).ok_or(NO_SCRIPT)?;
+    run(cx, args, digest.as_bytes(), &program, inputs)
+}
+
+fn cache(cx: &mut Context, source: &[u8], retention: Retention) -> Result<Digest, CommandError> {
+    let digest = Digest::of(source);
+    let evicted = cx.scripts.cache.add(digest, source, retention, cx.config.script_memory_limit)?;
+    cx.stats.totals.evicted_scripts += u64::from(evicted);
+    Ok(digest)
+}
+
+pub fn load(cx: &mut Context, args: &mut Args) -> Outcome {
+    let digest = cache(cx, args.bytes()?, Retention::UntilFlush)?;
+    cx.reply.bulk(digest.as_bytes());
+    Ok(())
+}
+
+pub fn exists(cx: &mut Context, args: &mut Args) -> Outcome {
+    cx.reply.array(args.len());
+    for digest in args.map(Digest::parse) {
+        cx.reply.flag(digest.is_some_and(|digest| cx.scripts.cache.contains(&digest)));
+    }
+    Ok(())
+}
+
+pub fn flush(cx: &mut Context, args: &mut Args) -> Outcome {
+    if !super::is_flush_mode(args) {
+        return Err(CommandError::err("SCRIPT FLUSH only support SYNC|ASYNC option"));
+    }
+    cx.db.garbage.push(Box::new(std::mem::take(&mut cx.scripts.cache)));
+    cx.reply.ok();
+    Ok(())
+}
+
+pub fn debug(cx: &mut Context, args: &mut Args) -> Outcome {
+    match &*keyword(args.bytes()?) {
+        b"NO" => cx.reply.ok(),
+        b"YES" | b"SYNC" => return Err(CommandError::err("xrill has no Lua debugger")),
+        _ => return Err(CommandError::err("Use SCRIPT DEBUG YES/SYNC/NO")),
+    }
+    Ok(())
+}

@@ -1,0 +1,130 @@
+//! One run of a script or function, and the commands that can end it.
+
+use std::sync::Arc;
+
+use super::Loan;
+use crate::command::dispatch;
+use crate::command::prelude::*;
+use crate::resp::{OwnedRequest, Reply};
+use crate::script::{Flags, Guard, Invocation, Program};
+
+pub struct Running {
+    /// For a function alone: the request, which `FUNCTION STATS` shows.
+    pub function_request: Option<OwnedRequest>,
+    /// By the host's stopwatch.
+    pub started: u64,
+    pub guard: Arc<Guard>,
+    pub is_read_only: bool,
+    /// Memory was over the limit at the start, and the script's flags do not excuse that.
+    pub lacks_memory: bool,
+    pub has_written: bool,
+    pub is_killed: bool,
+}
+
+impl Running {
+    pub fn is_function(&self) -> bool {
+        self.function_request.is_some()
+    }
+
+    pub fn busy_error(&self) -> CommandError {
+        CommandError::fixed(if self.is_function() {
+            "BUSY Redis is busy running a script. You can only call FUNCTION KILL or SHUTDOWN NOSAVE."
+        } else {
+            "BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE."
+        })
+    }
+}
+
+/// What follows a script's name in a request.
+pub struct Inputs<'a> {
+    keys: &'a [&'a [u8]],
+    arguments: &'a [&'a [u8]],
+}
+
+impl<'a> Inputs<'a> {
+    pub fn parse(args: &mut Args<'a>, not_a_count: CommandError) -> Result<Self, CommandError> {
+        let count = usize::try_from(args.integer_or(not_a_count)?)
+            .map_err(|_| CommandError::err("Number of keys can't be negative"))?;
+        let (keys, arguments) = (args.rest().split_at_checked(count)).ok_or(
+            CommandError::fixed("ERR Number of keys can't be greater than number of args"),
+        )?;
+        Ok(Self { keys, arguments })
+    }
+}
+
+pub fn run(
+    cx: &mut Context,
+    args: &Args,
+    name: &[u8],
+    program: &Program,
+    inputs: Inputs,
+) -> Outcome {
+    let command = args.command();
+    if let Some(flags) = program.flags {
+        check_declared(cx, flags, command)?;
+    }
+    cx.scripts.running = Some(Running {
+        function_request: command.name.starts_with("fcall").then(|| args.argv().iter().collect()),
+        started: cx.stats.lap,
+        guard: program.arm(cx.config.script_memory_limit),
+        is_read_only: command.has(ReadOnly)
+            || program.flags.is_some_and(|flags| flags.contains(Flags::NO_WRITES)),
+        lacks_memory: program.flags.is_none() && cx.is_out_of_memory(),
+        has_written: false,
+        is_killed: false,
+    });
+    let (loan, database) = (Loan::of(cx), cx.db.selected());
+    let Inputs { keys, arguments } = inputs;
+    let invocation = Invocation { name, keys, arguments, dispatch: Arc::clone(&loan) as _ };
+    let mut reply = Reply::new(cx.reply.protocol);
+    cx.in_script = true;
+    let outcome = loan.lend(cx, || program.run(invocation, &mut reply));
+    cx.in_script = false;
+    cx.scripts.running = None;
+    cx.select(database);
+    match outcome {
+        Ok(()) => cx.reply.raw(&reply.bytes),
+        Err(error) if error.is_counted => {
+            cx.stats.commands[command.index].failed += 1;
+            cx.reply.error(error.line);
+        }
+        Err(error) => return Err(error.into()),
+    }
+    Ok(())
+}
+
+/// A script that declares its flags is refused before it starts, or not at all.
+fn check_declared(cx: &Context, flags: Flags, command: &Command) -> Outcome {
+    if flags.contains(Flags::NO_WRITES) {
+        return Ok(());
+    }
+    if !flags.contains(Flags::ALLOW_OOM) && cx.is_out_of_memory() {
+        return Err(CommandError::OUT_OF_MEMORY);
+    }
+    if command.has(ReadOnly) {
+        return Err(CommandError::err(
+            "Can not execute a script with write flag using *_ro command.",
+        ));
+    }
+    dispatch::check_log_is_writable(cx)
+}
+
+/// `SCRIPT KILL` and `FUNCTION KILL`.
+pub fn kill(cx: &mut Context, args: &mut Args) -> Outcome {
+    let running = (cx.scripts.running.as_mut())
+        .ok_or(CommandError::fixed("NOTBUSY No scripts in execution right now."))?;
+    if running.has_written {
+        return Err(CommandError::fixed(
+            "UNKILLABLE Sorry the script already executed write commands against the dataset. You \
+             can either wait the script termination or kill the server in a hard way using the \
+             SHUTDOWN NOSAVE command.",
+        ));
+    }
+    if running.is_function() != (args.command().name == "function|kill") {
+        return Err(running.busy_error());
+    }
+    running.is_killed = true;
+    running.guard.kill();
+    cx.reply.ok();
+    Ok(())
+}

@@ -1,0 +1,197 @@
+//! The `redis` table.
+
+use std::sync::Arc;
+
+use mlua::{BorrowedBytes, Lua, Result, Table, Value};
+use smallvec::SmallVec;
+
+use super::interpreter::Dialect;
+use super::native::{Call, Module, as_number, truncate};
+use super::{Digest, Dispatch, ScriptError, from_reply};
+use crate::resp::{Protocol, Reply};
+use crate::types::float;
+use crate::version::REDIS_VERSION;
+
+/// The state of one run.
+pub struct Session {
+    dispatch: Arc<dyn Dispatch>,
+    /// Takes each command's reply, in the protocol that `redis.setresp` chose.
+    scratch: Reply,
+}
+
+impl Session {
+    pub fn new(dispatch: Arc<dyn Dispatch>) -> Self {
+        Self { dispatch, scratch: Reply::new(Protocol::Resp2) }
+    }
+}
+
+pub fn protocol(lua: &Lua) -> Protocol {
+    lua.app_data_ref::<Session>().map_or(Protocol::Resp2, |session| session.scratch.protocol)
+}
+
+fn session(lua: &Lua) -> Result<mlua::AppDataRefMut<'_, Session>> {
+    lua.app_data_mut().ok_or_else(|| refusal("commands can only be called while a script runs"))
+}
+
+pub fn refusal(message: &str) -> mlua::Error {
+    ScriptError::err(message).into()
+}
+
+pub fn install(redis: &Module, dialect: Dialect) -> Result<()> {
+    install_basics(redis)?;
+    redis.define("call", call_command)?;
+    redis.define("pcall", |call| {
+        call_command(call).or_else(|error| match error.downcast_ref::<ScriptError>() {
+            Some(error) if call.guard.check().is_ok() => {
+                from_reply::error_table(call.lua, error).map(Value::Table)
+            }
+            _ => Err(error),
+        })
+    })?;
+    redis.define("acl_check_cmd", |call| {
+        with_request(call, |argv| session(call.lua)?.dispatch.is_permitted(argv).map_err(refusal))
+    })?;
+    redis.define("error_reply", |call| single_field(call, "err", error_line))?;
+    redis.define("status_reply", |call| single_field(call, "ok", <[u8]>::to_vec))?;
+    redis.define("sha1hex", sha1hex)?;
+    redis.define("setresp", setresp)?;
+    redis.define("set_repl", set_repl)?;
+    let targets = [("NONE", 0), ("AOF", 1), ("SLAVE", 2), ("REPLICA", 2), ("ALL", 3)];
+    for (name, bits) in targets {
+        redis.table.raw_set(format!("REPL_{name}"), bits)?;
+    }
+    if dialect == Dialect::Script {
+        // What Redis answers when effects are logged and no debugger is attached: here, always.
+        redis.define("replicate_commands", |_| Ok(true))?;
+        redis.define("breakpoint", |_| Ok(false))?;
+        redis.define("debug", |_| Ok(()))?;
+    }
+    Ok(())
+}
+
+/// The part that a library also has while it loads.
+pub fn install_basics(redis: &Module) -> Result<()> {
+    redis.define("log", log)?;
+    for (level, name) in ["DEBUG", "VERBOSE", "NOTICE", "WARNING"].into_iter().enumerate() {
+        redis.table.raw_set(format!("LOG_{name}"), level)?;
+    }
+    let parts = REDIS_VERSION.split('.').filter_map(|part| part.parse::<u32>().ok());
+    redis.table.raw_set("REDIS_VERSION_NUM", parts.fold(0, |number, part| number << 8 | part))?;
+    redis.table.raw_set("REDIS_VERSION", REDIS_VERSION)
+}
+
+enum Word {
+    Text(BorrowedBytes),
+    Number(float::Spelling),
+}
+
+fn with_request<R>(call: &Call, work: impl FnOnce(&[&[u8]]) -> Result<R>) -> Result<R> {
+    if call.count() == 0 {
+        return Err(refusal("Please specify at least one argument for this redis lib call"));
+    }
+    let mut words = SmallVec::<[Word; 8]>::with_capacity(call.count());
+    for value in &call.values {
+        words.push(match (value, as_number(value)) {
+            (Value::String(text), _) => Word::Text(text.as_bytes()),
+            (_, Some(number)) => Word::Number(float::spell(number)),
+            _ => {
+                return Err(refusal("Lua redis lib command arguments must be strings or integers"));
+            }
+        });
+    }
+    let argv: SmallVec<[&[u8]; 8]> = (words.iter())
+        .map(|word| match word {
+            Word::Text(text) => &**text,
+            Word::Number(text) => &**text,
+        })
+        .collect();
+    call.guard.admit(argv.iter().map(|word| word.len()).sum())?;
+    work(&argv)
+}
+
+fn call_command(call: &Call) -> Result<Value> {
+    let mut session = session(call.lua)?;
+    let Session { dispatch, scratch } = &mut *session;
+    scratch.bytes.clear();
+    with_request(call, |argv| {
+        dispatch.call(argv, scratch);
+        Ok(())
+    })?;
+    call.guard.check()?;
+    from_reply::read(call.lua, scratch)
+}
+
+fn single_field(call: &Call, field: &str, shape: fn(&[u8]) -> Vec<u8>) -> Result<Table> {
+    match call.value(1) {
+        Value::String(text) if call.count() == 1 => {
+            call.lua.create_table_from([(field, call.lua.create_string(shape(&text.as_bytes()))?)])
+        }
+        _ => call.lua.create_table_from([("err", "ERR wrong number or type of arguments")]),
+    }
+}
+
+/// The first word is the code, unless it is the only one.
+fn error_line(text: &[u8]) -> Vec<u8> {
+    let mut text = text.strip_prefix(b"-").unwrap_or(text);
+    while let [start @ .., b'\r' | b'\n'] = text {
+        text = start;
+    }
+    if text.contains(&b' ') { text.to_vec() } else { [b"ERR ", text].concat() }
+}
+
+fn sha1hex(call: &Call) -> Result<mlua::LuaString> {
+    if call.count() != 1 {
+        return Err(refusal("wrong number of arguments"));
+    }
+    let digest =
+        call.string(1).map_or_else(|_| Digest::of(b""), |text| Digest::of(&text.as_bytes()));
+    call.lua.create_string(digest.as_bytes())
+}
+
+fn setresp(call: &Call) -> Result<()> {
+    if call.count() != 1 {
+        return Err(refusal("redis.setresp() requires one argument."));
+    }
+    session(call.lua)?.scratch.protocol = match call.integer(1) {
+        Ok(2) => Protocol::Resp2,
+        Ok(3) => Protocol::Resp3,
+        _ => return Err(refusal("RESP version must be 2 or 3.")),
+    };
+    Ok(())
+}
+
+/// The choice is checked and then ignored: a log with gaps in its effects could not be replayed.
+fn set_repl(call: &Call) -> Result<()> {
+    if call.count() != 1 {
+        return Err(refusal("redis.set_repl() requires one argument."));
+    }
+    if !(0..=3).contains(&call.integer(1).unwrap_or(0)) {
+        return Err(refusal(
+            "Invalid replication flags. Use REPL_AOF, REPL_REPLICA, REPL_ALL or REPL_NONE.",
+        ));
+    }
+    Ok(())
+}
+
+fn log(call: &Call) -> Result<()> {
+    const MAX_MESSAGE_BYTES: usize = 1024;
+    if call.count() < 2 {
+        return Err(refusal("redis.log() requires two arguments or more."));
+    }
+    let level =
+        call.number(1).map_err(|_| refusal("First argument must be a number (log level)."))?;
+    let mut message = Vec::new();
+    for word in (2..=call.count()).filter_map(|position| call.string(position).ok()) {
+        let room = MAX_MESSAGE_BYTES.saturating_sub(message.len());
+        message.extend(b" ".iter().chain(&*word.as_bytes()).take(room));
+    }
+    let message = String::from_utf8_lossy(&message).replace(char::is_control, " ");
+    match truncate(level) {
+        0 => tracing::trace!("Script:{message}"),
+        1 => tracing::debug!("Script:{message}"),
+        2 => tracing::info!("Script:{message}"),
+        3 => tracing::warn!("Script:{message}"),
+        _ => return Err(refusal("Invalid log level.")),
+    }
+    Ok(())
+}

@@ -1,0 +1,119 @@
+//! The compiled function libraries. The keyspace holds their sources, and this follows it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::interpreter::{Dialect, Interpreter};
+use super::{LibraryHeader, Program, ScriptError, register};
+use crate::keyspace::Libraries;
+
+#[derive(Clone)]
+pub struct Function {
+    pub name: Vec<u8>,
+    pub description: Option<Vec<u8>>,
+    pub program: Program,
+}
+
+pub struct Library {
+    pub name: Vec<u8>,
+    pub source: Vec<u8>,
+    pub functions: Vec<Function>,
+}
+
+/// What becomes of a library whose name is taken.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Conflict {
+    Refuse,
+    Replace,
+}
+
+/// A clone shares the compiled code, so a change of several libraries can be tried on one.
+#[derive(Clone, Default)]
+pub struct Registry {
+    interpreter: Option<Arc<Interpreter>>,
+    libraries: BTreeMap<Vec<u8>, Arc<Library>>,
+    /// By name in lower case: the library, and the function's place in it.
+    functions: HashMap<Vec<u8>, (Arc<Library>, usize)>,
+    /// The sources as they were when last followed.
+    followed: Option<triomphe::Arc<Libraries>>,
+}
+
+impl Registry {
+    pub fn libraries(&self) -> impl ExactSizeIterator<Item = &Library> + Clone {
+        self.libraries.values().map(|library| &**library)
+    }
+
+    pub fn function_count(&self) -> usize {
+        self.functions.len()
+    }
+
+    pub fn used_memory(&self) -> usize {
+        self.interpreter.as_ref().map_or(0, |interpreter| interpreter.used_memory())
+    }
+
+    pub fn function(&self, name: &[u8]) -> Option<&Function> {
+        let (library, place) = self.functions.get(&name.to_ascii_lowercase())?;
+        Some(&library.functions[*place])
+    }
+
+    /// Compiles what a restart, an import or a command has put in `sources`, and drops the rest.
+    pub fn follow(&mut self, sources: &triomphe::Arc<Libraries>, memory_limit: usize) {
+        if self.followed.as_ref().is_some_and(|seen| triomphe::Arc::ptr_eq(seen, sources)) {
+            return;
+        }
+        let is_stale = |library: &&Library| sources.get(&library.name) != Some(&library.source);
+        let stale: Vec<_> = self.libraries().filter(is_stale).map(|it| it.name.clone()).collect();
+        for name in stale {
+            self.remove(&name);
+        }
+        for (name, source) in sources.iter() {
+            if !self.libraries.contains_key(name)
+                && let Err(error) = self.load(source, Conflict::Refuse, memory_limit)
+            {
+                let (name, error) = (name.escape_ascii(), error.line.escape_ascii());
+                tracing::warn!("The stored library '{name}' does not load: {error}");
+            }
+        }
+        self.followed = Some(sources.clone());
+    }
+
+    /// Changes nothing unless it succeeds.
+    pub fn load(
+        &mut self,
+        source: &[u8],
+        conflict: Conflict,
+        memory_limit: usize,
+    ) -> Result<Arc<Library>, ScriptError> {
+        let LibraryHeader { name, code } = LibraryHeader::parse(source)?;
+        if conflict == Conflict::Refuse && self.libraries.contains_key(&name) {
+            return Err(ScriptError::quoting("Library '", &name, "' already exists"));
+        }
+        let interpreter = Interpreter::in_slot(&mut self.interpreter, Dialect::Function)?;
+        let functions = register::load(&interpreter, code, memory_limit)?;
+        for function in &functions {
+            let holder = self.functions.get(&function.name.to_ascii_lowercase());
+            if holder.is_some_and(|(holder, _)| holder.name != name) {
+                return Err(ScriptError::quoting("Function ", &function.name, " already exists"));
+            }
+        }
+        self.remove(&name);
+        let library = Arc::new(Library { name, source: source.to_vec(), functions });
+        for (place, function) in library.functions.iter().enumerate() {
+            self.functions
+                .insert(function.name.to_ascii_lowercase(), (Arc::clone(&library), place));
+        }
+        self.libraries.insert(library.name.clone(), Arc::clone(&library));
+        Ok(library)
+    }
+
+    /// Gives whether there was such a library.
+    pub fn remove(&mut self, name: &[u8]) -> bool {
+        let Some(library) = self.libraries.remove(name) else { return false };
+        for function in &library.functions {
+            self.functions.remove(&function.name.to_ascii_lowercase());
+        }
+        true
+    }
+}

@@ -1,0 +1,172 @@
+//! Rust functions that behave as Lua's own: the same coercions, and errors that give a line.
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use mlua::{Error, IntoLuaMulti, Lua, LuaString, MultiValue, Result, Table, Value};
+
+use super::Guard;
+
+/// The chunk name of `sandbox.lua`, whose frames an error never blames.
+pub const SANDBOX_CHUNK: &str = "=[sandbox]";
+
+/// Defines functions in one table.
+#[derive(Clone)]
+pub struct Module<'a> {
+    pub lua: &'a Lua,
+    pub guard: &'a Arc<Guard>,
+    pub table: Table,
+}
+
+impl Module<'_> {
+    /// A new module, in no table yet.
+    pub fn sibling(&self) -> Result<Self> {
+        Ok(Self { table: self.lua.create_table()?, ..*self })
+    }
+
+    /// The module under `name`, which is made if need be.
+    pub fn child(&self, name: &str) -> Result<Self> {
+        if let Some(table) = self.table.raw_get(name)? {
+            return Ok(Self { table, ..*self });
+        }
+        let child = self.sibling()?;
+        self.table.raw_set(name, &child.table)?;
+        Ok(child)
+    }
+
+    pub fn define<R: IntoLuaMulti>(
+        &self,
+        name: &'static str,
+        body: impl Fn(&Call) -> Result<R> + Send + 'static,
+    ) -> Result<()> {
+        self.table.raw_set(name, function(self.lua, self.guard, name, body)?)
+    }
+}
+
+pub fn function<R: IntoLuaMulti>(
+    lua: &Lua,
+    guard: &Arc<Guard>,
+    name: &'static str,
+    body: impl Fn(&Call) -> Result<R> + Send + 'static,
+) -> Result<mlua::Function> {
+    let guard = Arc::clone(guard);
+    lua.create_function(move |lua, values| {
+        body(&Call { lua, guard: &guard, name, values }).map_err(|error| match error {
+            Error::RuntimeError(message) => Error::RuntimeError(locate(lua, &message)),
+            other => other,
+        })
+    })
+}
+
+/// One call of a native function. Arguments count from 1, as Lua's errors do.
+pub struct Call<'a> {
+    pub lua: &'a Lua,
+    pub guard: &'a Arc<Guard>,
+    name: &'static str,
+    pub values: MultiValue,
+}
+
+impl Call<'_> {
+    pub fn count(&self) -> usize {
+        self.values.len()
+    }
+
+    pub fn value(&self, position: usize) -> &Value {
+        self.values.get(position - 1).unwrap_or(&Value::Nil)
+    }
+
+    pub fn bad_argument(&self, position: usize, problem: impl Display) -> Error {
+        Error::runtime(format!("bad argument #{position} to '{}' ({problem})", self.name))
+    }
+
+    pub fn wrong_type(&self, position: usize, expected: &str) -> Error {
+        let found = self.values.get(position - 1).map_or("no value", type_name);
+        self.bad_argument(position, format_args!("{expected} expected, got {found}"))
+    }
+
+    pub fn string(&self, position: usize) -> Result<LuaString> {
+        let string = self.lua.coerce_string(self.value(position).clone())?;
+        string.ok_or_else(|| self.wrong_type(position, "string"))
+    }
+
+    pub fn number(&self, position: usize) -> Result<f64> {
+        let value = self.value(position);
+        match as_number(value) {
+            Some(number) => Ok(number),
+            None => (self.lua.coerce_number(value.clone())?)
+                .ok_or_else(|| self.wrong_type(position, "number")),
+        }
+    }
+
+    pub fn integer(&self, position: usize) -> Result<i64> {
+        self.number(position).map(truncate)
+    }
+
+    pub fn integer_or(&self, position: usize, default: i64) -> Result<i64> {
+        if self.value(position).is_nil() { Ok(default) } else { self.integer(position) }
+    }
+}
+
+/// Lua 5.1 has only doubles; mlua shows the whole ones as integers.
+pub fn as_number(value: &Value) -> Option<f64> {
+    match *value {
+        Value::Integer(integer) => Some(integer as f64),
+        Value::Number(number) => Some(number),
+        _ => None,
+    }
+}
+
+/// As C converts on x86-64, where NaN and anything out of range become the least integer.
+pub fn truncate(number: f64) -> i64 {
+    if number < i64::MAX as f64 { number as i64 } else { i64::MIN }
+}
+
+pub fn is_true(value: &Value) -> bool {
+    !matches!(value, Value::Nil | Value::Boolean(false))
+}
+
+pub fn type_name(value: &Value) -> &'static str {
+    match value {
+        Value::Integer(_) => "number",
+        Value::LightUserData(_) | Value::Error(_) => "userdata",
+        other => other.type_name(),
+    }
+}
+
+/// The place in a script's own code that is now running.
+pub struct Position {
+    pub source: String,
+    short_source: String,
+    pub line: usize,
+}
+
+pub fn position(lua: &Lua) -> Option<Position> {
+    /// More native and sandbox frames than one call stacks up.
+    const FRAMES: usize = 8;
+    (1..=FRAMES).find_map(|level| {
+        lua.inspect_stack(level, |frame| {
+            let (line, names) = (frame.current_line()?, frame.source());
+            let source = names.source.filter(|source| source != SANDBOX_CHUNK)?.into_owned();
+            Some(Position { source, short_source: names.short_src?.into_owned(), line })
+        })?
+    })
+}
+
+pub fn locate(lua: &Lua, message: &str) -> String {
+    match position(lua) {
+        Some(at) => format!("{}:{}: {message}", at.short_source, at.line),
+        None => message.to_owned(),
+    }
+}
+
+/// An error's own words, without the traceback and the labels that mlua adds.
+pub fn message(error: &Error) -> String {
+    match error {
+        Error::CallbackError { cause, .. } => message(cause),
+        Error::RuntimeError(text) | Error::MemoryError(text) => {
+            text.split("\nstack traceback:").next().unwrap_or_default().to_owned()
+        }
+        Error::SyntaxError { message, .. } => message.clone(),
+        other => other.to_string(),
+    }
+}

@@ -1,0 +1,133 @@
+//! Runs a library's top level, and gathers what it passes to `redis.register_function`.
+
+use std::sync::Arc;
+
+use mlua::{Lua, Result, Table, Value};
+
+use super::api::{self, refusal};
+use super::interpreter::Interpreter;
+use super::native::{Call, Module};
+use super::{Flags, Function, Program, ScriptError, header};
+
+/// Present only while a library loads.
+struct Registered {
+    interpreter: Arc<Interpreter>,
+    functions: indexmap::IndexMap<Vec<u8>, Function>,
+    /// What they take outside Lua's heap.
+    bytes: usize,
+}
+
+pub fn load(
+    interpreter: &Arc<Interpreter>,
+    code: &[u8],
+    memory_limit: usize,
+) -> std::result::Result<Vec<Function>, ScriptError> {
+    let lua = &interpreter.lua;
+    let chunk = interpreter.compile(code, memory_limit)?;
+    let redis = Module { lua, guard: &interpreter.guard, table: lua.create_table()? };
+    api::install_basics(&redis)?;
+    redis.define("register_function", register)?;
+
+    let functions = indexmap::IndexMap::new();
+    lua.set_app_data(Registered { interpreter: Arc::clone(interpreter), functions, bytes: 0 });
+    let outcome = interpreter.load_library(chunk, redis.table, memory_limit);
+    let registered = lua.remove_app_data::<Registered>().expect("set above");
+    outcome
+        .map_err(|error| ScriptError::quoting("Error registering functions: ", &error.line, ""))?;
+    if registered.functions.is_empty() {
+        return Err(ScriptError::err("No functions registered"));
+    }
+    Ok(registered.functions.into_values().collect())
+}
+
+#[derive(Default)]
+struct Request {
+    name: Option<Vec<u8>>,
+    callback: Option<mlua::Function>,
+    description: Option<Vec<u8>>,
+    flags: Flags,
+}
+
+fn register(call: &Call) -> Result<()> {
+    let mut registered = (call.lua.app_data_mut::<Registered>()).ok_or_else(|| {
+        refusal("redis.register_function can only be called on FUNCTION LOAD command")
+    })?;
+    let request = match (call.count(), call.value(1)) {
+        (1, Value::Table(fields)) => named_arguments(call.lua, fields)?,
+        (1, _) => {
+            return Err(refusal(
+                "calling redis.register_function with a single argument is only applicable to Lua \
+                 table (representing named arguments).",
+            ));
+        }
+        (2, name) => Request {
+            name: Some(text(call.lua, name, "first argument")?),
+            callback: Some(callback(call.value(2), "second argument")?),
+            ..Request::default()
+        },
+        _ => return Err(refusal("wrong number of arguments to redis.register_function")),
+    };
+    let missing = |what| refusal(&format!("redis.register_function must get a {what} argument"));
+    let name = request.name.ok_or_else(|| missing("function name"))?;
+    let callback = request.callback.ok_or_else(|| missing("callback"))?;
+    header::check_name(&name)?;
+    if registered.functions.contains_key(&name) {
+        return Err(refusal("Function already exists in the library"));
+    }
+    let program = Program {
+        interpreter: Arc::clone(&registered.interpreter),
+        callback: Arc::new(call.lua.create_registry_value(callback)?),
+        flags: Some(request.flags),
+    };
+    registered.bytes += size_of::<Function>() + 2 * name.len();
+    registered.bytes += request.description.as_ref().map_or(0, Vec::len);
+    call.guard.admit(registered.bytes)?;
+    let function = Function { name: name.clone(), description: request.description, program };
+    registered.functions.insert(name, function);
+    Ok(())
+}
+
+fn named_arguments(lua: &Lua, fields: &Table) -> Result<Request> {
+    let mut request = Request::default();
+    for pair in fields.pairs() {
+        let (key, value) = pair?;
+        let key = lua.coerce_string(key)?.ok_or_else(|| {
+            refusal("named argument key given to redis.register_function is not a string")
+        })?;
+        match &*key.as_bytes().to_ascii_lowercase() {
+            b"function_name" => {
+                request.name = Some(text(lua, &value, "function_name argument given")?)
+            }
+            b"description" => {
+                request.description = Some(text(lua, &value, "description argument given")?);
+            }
+            b"callback" => request.callback = Some(callback(&value, "callback argument given")?),
+            b"flags" => request.flags = flags(&value)?,
+            _ => return Err(refusal("unknown argument given to redis.register_function")),
+        }
+    }
+    Ok(request)
+}
+
+fn wrong_type(argument: &str, expected: &str) -> mlua::Error {
+    refusal(&format!("{argument} to redis.register_function must be a {expected}"))
+}
+
+fn text(lua: &Lua, value: &Value, argument: &str) -> Result<Vec<u8>> {
+    let text = lua.coerce_string(value.clone())?.ok_or_else(|| wrong_type(argument, "string"))?;
+    Ok(text.as_bytes().to_vec())
+}
+
+fn callback(value: &Value, argument: &str) -> Result<mlua::Function> {
+    value.as_function().cloned().ok_or_else(|| wrong_type(argument, "function"))
+}
+
+fn flags(value: &Value) -> Result<Flags> {
+    let names = (value.as_table())
+        .ok_or_else(|| wrong_type("flags argument", "table representing function flags"))?;
+    let flag = |name: Value| Flags::named(&name.as_string()?.as_bytes().to_ascii_lowercase());
+    names
+        .sequence_values()
+        .map(|name| flag(name?).ok_or_else(|| refusal("unknown flag given")))
+        .collect()
+}

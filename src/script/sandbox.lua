@@ -1,0 +1,184 @@
+-- Builds the one environment that scripts see. The real globals stay out of their reach.
+--
+-- Lua 5.1 has no read-only tables, so a script gets empty views that forward reads, and the
+-- functions that would bypass a metatable are wrapped to know about them.
+
+local native, libraries = ...
+
+local error, next, pairs, pcall, rawget, rawset = error, next, pairs, pcall, rawget, rawset
+local setmetatable, tonumber, tostring, type = setmetatable, tonumber, tostring, type
+local collectgarbage, unpack, xpcall = collectgarbage, unpack, xpcall
+local concat, insert = table.concat, table.insert
+local create, resume, wrap = coroutine.create, coroutine.resume, coroutine.wrap
+
+local READ_ONLY = "Attempt to modify a readonly table"
+
+-- Read-only views ---------------------------------------------------------------------------
+
+local behind = setmetatable({}, { __mode = "k" })
+
+local function refuse_write()
+  error(READ_ONLY, 2)
+end
+
+local function refuse_read(_, name)
+  error("Script attempted to access nonexistent global variable '" .. tostring(name) .. "'", 2)
+end
+
+local function view(real, shown_metatable)
+  local metatable = { __index = real, __newindex = refuse_write, __metatable = shown_metatable }
+  local proxy = setmetatable({}, metatable)
+  behind[proxy] = real
+  return proxy, metatable
+end
+
+local hidden = view({}, false)
+
+local function freeze(real)
+  return view(real, hidden)
+end
+
+local function strict(real)
+  return setmetatable(real, { __index = refuse_read })
+end
+
+local globals = strict({})
+
+function globals.rawget(from, key)
+  return rawget(behind[from] or from, key)
+end
+
+function globals.rawset(into, key, value)
+  if behind[into] then error(READ_ONLY, 0) end
+  return rawset(into, key, value)
+end
+
+function table.insert(into, ...)
+  if behind[into] then error(READ_ONLY, 0) end
+  insert(into, ...)
+end
+
+local function next_in_view(proxy, key)
+  return next(behind[proxy], key)
+end
+
+function globals.pairs(of)
+  if behind[of] then return next_in_view, of, nil end
+  return pairs(of)
+end
+
+-- Catching errors ---------------------------------------------------------------------------
+
+-- Whatever catches an error raises it again if the script has been stopped.
+local function caught(succeeded, ...)
+  if succeeded then return succeeded, ... end
+  native.tick()
+  return false, native.error_value((...))
+end
+
+local function caught_as_text(succeeded, ...)
+  if succeeded then return succeeded, ... end
+  local _, problem = caught(false, ...)
+  local line = type(problem) == "table" and rawget(problem, "err")
+  return false, type(line) == "string" and line or problem
+end
+
+function globals.pcall(...)
+  return caught_as_text(pcall(...))
+end
+
+function globals.xpcall(body, handler)
+  return caught(xpcall(body, function(problem)
+    -- The handler of an error from the hook runs with the hook off, and could never be stopped.
+    if native.is_stopped() then return problem end
+    return handler(native.error_value(problem))
+  end))
+end
+
+function coroutine.resume(...)
+  return caught(resume(...))
+end
+
+-- Each coroutine counts instructions afresh, so a tree of short ones would never meet the hook.
+function coroutine.create(body)
+  native.tick()
+  return create(body)
+end
+
+function coroutine.wrap(body)
+  native.tick()
+  return wrap(body)
+end
+
+-- Functions that need a limit ---------------------------------------------------------------
+
+-- Lua's own check of the count overflows when the ends are far apart.
+function globals.unpack(list, first, last)
+  if first or last then
+    local from, to = tonumber(first) or 1, tonumber(last) or 1
+    if not (from > -2 ^ 30 and from < 2 ^ 30 and to > -2 ^ 30 and to < 2 ^ 30) then
+      error("too many results to unpack", 2)
+    end
+  end
+  return unpack(list, first, last)
+end
+
+-- The collector's settings would outlive the script.
+function globals.collectgarbage(option, size)
+  if option == "stop" or option == "setpause" or option == "setstepmul" then return 0 end
+  return collectgarbage(option, size)
+end
+
+local environment, environment_metatable = freeze(globals)
+
+globals.loadstring = native.loadstring
+
+function globals.load(read, name)
+  local pieces = {}
+  for piece in read do
+    if piece == "" then break end
+    pieces[#pieces + 1] = piece
+  end
+  return native.loadstring(concat(pieces), name or "=(load)")
+end
+
+-- The rest of the environment ---------------------------------------------------------------
+
+for _, name in pairs({
+  "_VERSION", "assert", "error", "gcinfo", "getmetatable", "ipairs", "next", "rawequal", "select",
+  "setmetatable", "tonumber", "tostring", "type",
+}) do
+  globals[name] = _G[name]
+end
+for _, name in pairs(libraries) do
+  globals[name] = freeze(_G[name])
+end
+globals.os = freeze({ clock = os.clock })
+globals._G = environment
+getmetatable("").__metatable = freeze({ __index = globals.string })
+
+-- What Rust calls ---------------------------------------------------------------------------
+
+local sandbox = { environment = environment }
+
+function sandbox.run_script(script, keys, arguments)
+  globals.KEYS, globals.ARGV = keys, arguments
+  local succeeded, result = xpcall(script, native.note_position)
+  globals.KEYS, globals.ARGV = nil, nil
+  return succeeded, result
+end
+
+function sandbox.run_function(callback, keys, arguments)
+  return xpcall(function() return (callback(keys, arguments)) end, native.note_position)
+end
+
+-- A library's top level sees one global, which can only register functions and log.
+function sandbox.load_library(chunk, api)
+  local loading = strict({ redis = freeze(strict(api)) })
+  environment_metatable.__index = loading
+  local succeeded, problem = xpcall(chunk, native.note_position)
+  environment_metatable.__index = globals
+  return succeeded, problem
+end
+
+return sandbox

@@ -1,0 +1,171 @@
+//! Scripts: their limits, their cache, and libraries across a restart. The replies that Redis
+//! also gives are in tests/transcripts.
+
+use crate::support::{Client, Process, Reply};
+
+const LIBRARY: &str = "#!lua name=shop\nredis.register_function('count', \
+    function(keys) return redis.call('xlen', keys[1]) end)";
+
+fn eval(client: &mut Client, script: &str) -> Reply {
+    client.call_args(&["EVAL", script, "0"])
+}
+
+#[track_caller]
+fn assert_fails(client: &mut Client, script: &str, words: &str) {
+    let reply = eval(client, script);
+    assert!(reply.is_error() && reply.text().contains(words), "{script} gave {reply}");
+    assert_eq!(eval(client, "return #string.rep('x', 100000)"), "100000", "after {script}");
+}
+
+#[test]
+fn memory_is_bounded_inside_lua_and_out() {
+    const DOUBLED: &str = "local t = string.rep('x', 1e4) for _ = 1, 15 do t = {t, t} end";
+    let server = Process::xrill(&["--script-memory-limit", "2mb"]);
+    let mut client = server.client();
+    for script in [
+        "return string.rep('x', 1e9)",
+        "local t = {} for i = 1, 1e9 do t[i] = {} end",
+        "local s = 'x' while true do s = s .. s end",
+        "local t = {} while true do t[#t + 1] = redis.call('time') end",
+        "local t = {} while true do t[#t + 1] = coroutine.create(function() end) end",
+        "return cjson.decode('[' .. string.rep('[],', 1e5) .. '[]]')",
+        "return string.rep('x', 1e4):gsub('.+', string.rep('%0', 1e4))",
+        "local s = string.rep('x', 5e5) return redis.call('exists', s, s, s, s, s)",
+        &format!("{DOUBLED} return t"),
+        &format!("{DOUBLED} return cjson.encode(t)"),
+        &format!("{DOUBLED} return cmsgpack.pack(t)"),
+    ] {
+        assert_fails(&mut client, script, "not enough memory");
+    }
+}
+
+#[test]
+fn depth_is_bounded() {
+    let server = Process::xrill(&[]);
+    let mut client = server.client();
+    for (script, words) in [
+        ("local t = {} t[1] = t return t", "reached lua stack limit"),
+        ("local t = {} t.map = {[t] = t} return t", "reached lua stack limit"),
+        ("return string.rep('a', 3e5):find(string.rep('a?', 3e5))", "pattern too complex"),
+        ("cmsgpack.unpack(string.rep('\\145', 1e6))", "Too many nested"),
+        ("cmsgpack.unpack(string.rep('\\161a', 1e4))", "too many results"),
+        ("struct.unpack(string.rep('c1', 1e4), string.rep('a', 1e4))", "too many results"),
+        ("cjson.decode_max_depth(2e9) cjson.decode(string.rep('[', 1e6))", "too many nested"),
+        ("cjson.encode_max_depth(2e9) local t = {} t.t = t cjson.encode(t)", "excessive nesting"),
+        ("local function f() return ('a'):gsub('a', f) end f()", "stack overflow"),
+        ("local function f() coroutine.wrap(f)() end f()", "stack overflow"),
+        ("local function f() table.sort({1, 2}, f) end f()", "stack overflow"),
+        (&format!("return {}1", "(".repeat(100_000)), "too many syntax levels"),
+    ] {
+        assert_fails(&mut client, script, words);
+    }
+}
+
+#[test]
+fn a_call_takes_as_many_arguments_as_lua_can_pass() {
+    let server = Process::xrill(&[]);
+    let mut client = server.client();
+    let script = "local t = {} for i = 1, ARGV[1] do t[i] = 'k' .. i end \
+        return redis.call('exists', unpack(t))";
+    for count in 7950..8005 {
+        let reply = client.call_args(&["EVAL", script, "0", &count.to_string()]);
+        assert!(reply == "0" || (count > 7950 && reply.is_error()), "{count} gave {reply}");
+    }
+    let mut request = vec!["EVAL", "return #ARGV", "0"];
+    request.resize(20_003, "word");
+    assert_eq!(client.call_args(&request), "20000");
+}
+
+#[test]
+fn bytecode_is_refused_at_every_entrance() {
+    let server = Process::xrill(&[]);
+    let mut client = server.client();
+    let bytecode = eval(&mut client, "return string.dump(function() return 1 end)");
+    let reply = client.call_args(&[b"EVAL", bytecode.bytes(), b"0"]);
+    assert!(reply.text().starts_with("ERR Error compiling script"), "{reply}");
+    let script = "local code = {ARGV[1]} \
+        return {loadstring(code[1]) == nil, load(function() return table.remove(code) end) == nil}";
+    assert_eq!(client.call_args(&[b"EVAL", script.as_bytes(), b"0", bytecode.bytes()]), "[1, 1]");
+}
+
+#[test]
+fn neither_an_error_nor_a_log_line_can_be_split() {
+    let server = Process::xrill(&[]);
+    let mut client = server.client();
+    assert_fails(&mut client, "error('a\\r\\n+OK', 0)", "ERR a  +OK script: ");
+    assert_fails(&mut client, "error({err = 'a\\n+OK'})", "a +OK script: ");
+    eval(&mut client, "redis.log(redis.LOG_WARNING, 'one\\nline', 2)");
+    server.wait_for_log("Script: one line 2");
+}
+
+#[test]
+fn only_scripts_from_eval_are_evicted_and_the_least_used_go_first() {
+    let server = Process::xrill(&[]);
+    let mut client = server.client();
+    let loaded = client.call("SCRIPT LOAD 'return -1'").text();
+    let digest_of = |client: &mut Client, number: u32| {
+        client.call(&format!("EVAL 'return redis.sha1hex(ARGV[1])' 0 'return {number}'")).text()
+    };
+    let [first, second] = [1, 2].map(|number| digest_of(&mut client, number));
+    for number in (1..=400).chain([1]).chain(401..=600) {
+        assert_eq!(eval(&mut client, &format!("return {number}")).integer(), number);
+    }
+    assert_eq!(client.call(&format!("SCRIPT EXISTS {loaded} {first} {second}")), "[1, 1, 0]");
+    assert_eq!(client.info_number("number_of_cached_scripts"), 501);
+    assert_eq!(client.info_number("evicted_scripts"), 101);
+}
+
+#[test]
+fn over_maxmemory_a_script_runs_as_its_flags_allow() {
+    const ADD: &str = "return redis.call('xadd', 's', '*', 'f', 'v') and 1";
+    let server = Process::xrill(&["--maxmemory", "1"]);
+    let mut client = server.client();
+    assert_fails(&mut client, ADD, "OOM command not allowed");
+    assert_fails(&mut client, "#!lua\nreturn 1", "OOM command not allowed");
+    assert_eq!(eval(&mut client, "#!lua flags=no-writes\nreturn 1"), "1");
+    assert_eq!(eval(&mut client, &format!("#!lua flags=allow-oom\n{ADD}")), "1");
+    assert_eq!(eval(&mut client, &format!("redis.call('del', 's') {ADD}")), "1");
+}
+
+#[test]
+fn libraries_and_a_scripts_writes_survive_a_crash() {
+    let folder = tempfile::tempdir().unwrap();
+    let flags = ["--appendonly", "yes", "--dir", folder.path().to_str().unwrap()];
+    let server = Process::xrill(&flags);
+    let mut client = server.client();
+    client.call_args(&["FUNCTION", "LOAD", &LIBRARY.replace("shop", "gone")]);
+    client.run("FUNCTION DELETE gone");
+    assert_eq!(client.call_args(&["FUNCTION", "LOAD", LIBRARY]), "\"shop\"");
+    eval(&mut client, "for _ = 1, 3 do redis.call('xadd', 's', '*', 'f', 'v') end");
+    drop(server);
+
+    let server = Process::xrill(&flags);
+    assert_eq!(server.client().call("FCALL count 1 s"), "3");
+    assert_eq!(server.client().call("FUNCTION LIST").items().len(), 1);
+}
+
+#[test]
+fn a_dump_is_restored_whole_or_not_at_all() {
+    let server = Process::xrill(&[]);
+    let mut client = server.client();
+    let load = |client: &mut Client, library: &str, function: &str| {
+        let source = LIBRARY.replace("shop", library).replace("count", function);
+        assert!(!client.call_args(&["FUNCTION", "LOAD", &source]).is_error());
+    };
+    load(&mut client, "a", "f");
+    load(&mut client, "b", "g");
+    let dump = client.call("FUNCTION DUMP");
+    let restore = |client: &mut Client, policy: &str| {
+        client.call_args(&[b"FUNCTION", &b"RESTORE"[..], dump.bytes(), policy.as_bytes()])
+    };
+    assert_eq!(restore(&mut client, "APPEND"), "-ERR Library a already exists");
+    assert_eq!(restore(&mut client, "REPLACE"), "OK");
+
+    client.run("FUNCTION FLUSH");
+    load(&mut client, "c", "g");
+    assert_eq!(restore(&mut client, "REPLACE"), "-ERR Function g already exists");
+    assert_eq!(client.call("FCALL f 1 s"), "-ERR Function not found");
+    assert_eq!(restore(&mut client, "FLUSH"), "OK");
+    assert_eq!(client.call("FCALL f 1 s"), "0");
+    assert_eq!(client.call("FUNCTION DUMP"), dump);
+}
