@@ -4,7 +4,8 @@ use std::iter::Peekable;
 
 use crate::resp::Reply;
 
-const KEY_NAMES: &[&str] = &["key", "newkey", "source", "destination", "deadletter-key"];
+const KEY_NAMES: &[&str] =
+    &["key", "key1", "key2", "newkey", "source", "destination", "deadletter-key"];
 
 #[derive(Debug, Clone, PartialEq)]
 enum Piece<'a> {
