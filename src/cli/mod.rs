@@ -19,7 +19,7 @@ use crate::version::{REDIS_VERSION, XRILL_VERSION};
 /// The binary's entry. It is not part of the API.
 pub fn run(allocated_bytes: fn() -> usize) -> ExitCode {
     server::measure_memory_with(allocated_bytes);
-    let matches = command().get_matches();
+    let matches = command().get_matches_from(arguments());
     let outcome = match matches.subcommand() {
         Some(("check", matches)) => check::run(matches).map(print),
         Some(("ping", matches)) => ping::run(matches).map(print),
@@ -28,6 +28,20 @@ pub fn run(allocated_bytes: fn() -> usize) -> ExitCode {
     let Err(problem) = outcome else { return ExitCode::SUCCESS };
     let _ = writeln!(io::stderr(), "xrill: {problem}");
     ExitCode::FAILURE
+}
+
+/// A final `--help` or `--version` counts after FILE too, which is where a container puts it.
+fn arguments() -> Vec<OsString> {
+    let arguments: Vec<_> = std::env::args_os().collect();
+    match &arguments[..] {
+        [program, first, .., last]
+            if (last == "--help" || last == "--version")
+                && command().find_subcommand(first).is_none() =>
+        {
+            vec![program.clone(), last.clone()]
+        }
+        _ => arguments,
+    }
 }
 
 /// A reader that has gone away is no failure of ours.

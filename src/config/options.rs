@@ -118,8 +118,6 @@ options! {
         auto_aof_rewrite_min_size: u64 = "64mb", Size(0, LONG), Live;
         /// The RDB file in `dir` that is imported at start and written by `SAVE`.
         dbfilename: String = "dump.rdb", FileName, Protected;
-        /// Compress long strings in RDB files.
-        rdbcompression: bool = "yes", YesNo, Live;
         /// The folder in `dir` that holds a Redis AOF to import.
         appenddirname: String = "appendonlydir", FileName, Start;
         /// The base name of that AOF's files.

@@ -50,6 +50,8 @@ fn help_lists_commands_and_options() {
         status == 0 && help.contains("ping") && help.contains("--appendfsync everysec"),
         "{help}"
     );
+    assert_eq!(run(&["xrill.toml", "--help"], ""), (0, help));
+    assert!(run(&["ping", "--help"], "").1.contains("Usage: xrill ping"));
 }
 
 #[test]

@@ -3,6 +3,8 @@
 mod file;
 mod log;
 mod selector;
+#[cfg(test)]
+mod tests;
 mod user;
 
 use std::collections::BTreeMap;
