@@ -37,8 +37,8 @@ pub const MAX_RDB_TRANSFERS: usize = 8;
 /// One that reads nothing for this long is dropped.
 pub const RDB_TRANSFER_STALL_MS: u64 = 60_000;
 
-/// The keys or groups that the HTTP thread visits in one turn of the executor.
-pub const HTTP_SLICE_ITEMS: usize = 128;
+/// The keys that the HTTP thread visits in one turn of the executor.
+pub const HTTP_SLICE_KEYS: usize = 128;
 
 /// More wait to be accepted.
 pub const MAX_HTTP_CONNECTIONS: usize = 128;

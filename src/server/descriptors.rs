@@ -3,17 +3,19 @@
 use rustix::process::{Resource, getrlimit, setrlimit};
 
 use super::ServerError;
+use crate::limits::MAX_HTTP_CONNECTIONS;
 
 /// Kept from clients, so that they cannot starve the log and the snapshots of files.
 const RESERVED: u64 = 32;
 
-pub fn make_room(maxclients: &mut usize) -> Result<(), ServerError> {
-    let (mut limit, wanted) = (getrlimit(Resource::Nofile), *maxclients as u64 + RESERVED);
+pub fn make_room(maxclients: &mut usize, serves_http: bool) -> Result<(), ServerError> {
+    let reserved = RESERVED + if serves_http { MAX_HTTP_CONNECTIONS as u64 } else { 0 };
+    let (mut limit, wanted) = (getrlimit(Resource::Nofile), *maxclients as u64 + reserved);
     if limit.current.is_none_or(|current| current >= wanted) {
         return Ok(());
     }
     let granted = wanted.min(limit.maximum.unwrap_or(wanted));
-    if granted <= RESERVED {
+    if granted <= reserved {
         return Err(ServerError(format!(
             "a limit of {granted} open files is too low: raise ulimit -n"
         )));
@@ -25,7 +27,7 @@ pub fn make_room(maxclients: &mut usize) -> Result<(), ServerError> {
         ))
     })?;
     if granted < wanted {
-        *maxclients = (granted - RESERVED) as usize;
+        *maxclients = (granted - reserved) as usize;
         tracing::warn!("maxclients is lowered to {maxclients}, since ulimit -n is {granted}");
     }
     Ok(())

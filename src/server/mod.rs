@@ -19,7 +19,7 @@ use std::rc::Rc;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 
-use crate::config::Config;
+use crate::config::{Config, Port};
 use crate::engine::Engine;
 use listen::Listeners;
 pub use machine::measure_memory_with;
@@ -64,7 +64,7 @@ async fn serve(
 ) -> Result<(), ServerError> {
     // An embedded server leaves its host's limits alone.
     if matches!(stop, Stop::OnSignal) {
-        descriptors::make_room(&mut config.maxclients)?;
+        descriptors::make_room(&mut config.maxclients, config.http_port != Port::Off)?;
     }
     let listeners = Listeners::bind(&config)?;
     let http_listeners = listen::bind_all(&config, config.http_port)?;

@@ -34,6 +34,12 @@ fn a_taken_http_port_stops_the_start() {
 }
 
 #[test]
+fn open_files_are_kept_for_http_connections() {
+    let site = Site::of(Process::xrill_limited("-n 200", &["--http-port", "auto"]));
+    assert_eq!(sample(&site.page("/metrics"), "xrill_max_clients"), Some("40"));
+}
+
+#[test]
 fn a_groups_figures_are_exact() {
     let site = Site::start(&["--test-controls", "yes"]);
     let mut client = site.client();

@@ -15,8 +15,8 @@ use crate::command::Context;
 use crate::resp::Reply;
 use crate::server::{Shared, connection, machine};
 
-/// After this much work the executor rests from HTTP for [`REST_FACTOR`] times as long, so that
-/// no number of requests takes more than a twentieth of its time.
+/// After this much work, an executor that has clients to serve rests from HTTP for [`REST_FACTOR`]
+/// times as long, so that no number of requests takes more than a twentieth of its time.
 const WORK_BETWEEN_RESTS: Duration = Duration::from_micros(250);
 const REST_FACTOR: u32 = 19;
 
@@ -93,6 +93,20 @@ impl Executor {
     }
 }
 
+/// Ends a slice by time, since one group's exact lag can take a pass over its stream's blocks.
+#[derive(Clone, Copy)]
+pub struct Allowance(Instant);
+
+impl Allowance {
+    pub fn start() -> Self {
+        Self(Instant::now())
+    }
+
+    pub fn is_spent(self) -> bool {
+        self.0.elapsed() >= WORK_BETWEEN_RESTS
+    }
+}
+
 pub struct Session {
     pipe: tokio::io::DuplexStream,
     unread: BytesMut,
@@ -124,15 +138,18 @@ fn stopping<Cause>(_: Cause) -> Refusal {
 }
 
 async fn run_jobs(mut jobs: mpsc::UnboundedReceiver<Job>, shared: Rc<Shared>) {
-    let mut worked = Duration::ZERO;
+    let client_reads = || shared.engine().cx.stats.totals.reads;
+    let (mut worked, mut reads_before) = (Duration::ZERO, client_reads());
     while let Some(job) = jobs.recv().await {
         let started = Instant::now();
         job(&shared);
         worked += started.elapsed();
-        if worked < WORK_BETWEEN_RESTS {
-            tokio::task::yield_now().await;
-        } else {
-            tokio::time::sleep(LONGEST_REST.min(std::mem::take(&mut worked) * REST_FACTOR)).await;
+        tokio::task::yield_now().await;
+        if worked >= WORK_BETWEEN_RESTS {
+            if client_reads() != reads_before {
+                tokio::time::sleep(LONGEST_REST.min(worked * REST_FACTOR)).await;
+            }
+            (worked, reads_before) = (Duration::ZERO, client_reads());
         }
     }
 }

@@ -9,10 +9,11 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
+use super::executor::Allowance;
 use super::walk::{Found, StreamName, Visitor, Walk};
 use super::{Executor, Refusal};
 use crate::command::Context;
-use crate::limits::{HTTP_SLICE_ITEMS, MAX_HTTP_FOLLOWED};
+use crate::limits::MAX_HTTP_FOLLOWED;
 use crate::server::machine;
 use crate::stream::Group;
 use crate::time::MonotonicMs;
@@ -130,16 +131,16 @@ impl History {
     }
 
     async fn read_followed(&self, executor: &Executor) -> Result<(), Refusal> {
-        let subjects: Vec<_> = self.lock().keys().cloned().collect();
-        for batch in subjects.chunks(HTTP_SLICE_ITEMS) {
-            let asked = batch.to_vec();
-            let slice = move |cx: &Context| asked.iter().map(|subject| read(cx, subject)).collect();
-            let readings: Vec<_> = executor.read(slice).await?;
+        let mut unread: Vec<_> = self.lock().keys().cloned().collect();
+        while !unread.is_empty() {
+            let readings;
+            let slice = move |cx: &Context| (read_some(cx, &mut unread), unread);
+            (readings, unread) = executor.read(slice).await?;
             let (mut followed, now) = (self.lock(), machine::now().monotonic);
-            for (subject, reading) in batch.iter().zip(readings) {
-                match (followed.get_mut(subject), reading) {
+            for (subject, reading) in readings {
+                match (followed.get_mut(&subject), reading) {
                     (Some(series), Some(reading)) => series.push(now, reading),
-                    _ => drop(followed.shift_remove(subject)),
+                    _ => drop(followed.shift_remove(&subject)),
                 }
             }
         }
@@ -149,6 +150,18 @@ impl History {
     fn lock(&self) -> MutexGuard<'_, Followed> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+fn read_some(cx: &Context, unread: &mut Vec<Arc<Subject>>) -> Vec<(Arc<Subject>, Option<Reading>)> {
+    let (allowance, mut readings) = (Allowance::start(), Vec::new());
+    while let Some(subject) = unread.pop() {
+        let reading = read(cx, &subject);
+        readings.push((subject, reading));
+        if allowance.is_spent() {
+            break;
+        }
+    }
+    readings
 }
 
 fn read(cx: &Context, subject: &Subject) -> Option<Reading> {

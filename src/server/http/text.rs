@@ -87,10 +87,12 @@ mod tests {
         assert_eq!(label(b"a\n\r"), "a\n\\x0d");
     }
 
+    const AWKWARD: &[u8] = b"\\\\xx5cF\n\0\xc3\xa9\xff";
+
     proptest! {
         #[test]
         fn every_name_comes_back(
-            bytes in prop::collection::vec(prop::sample::select(&b"\\\\xx5cF\n\0\xc3\xa9\xff"[..]), 0..12)
+            bytes in prop::collection::vec(prop::sample::select(AWKWARD), 0..12)
         ) {
             prop_assert_eq!(&original(&shown(&bytes)), &bytes);
             prop_assert_eq!(&original(&label(&bytes)), &bytes);

@@ -1,14 +1,12 @@
 //! Visits every stream and group, a bounded slice at a time.
 
 use super::access::{Sight, Viewer};
+use super::executor::Allowance;
 use super::{Executor, Refusal};
 use crate::command::Context;
 use crate::keyspace::{Slot, Typed};
-use crate::limits::{HTTP_SLICE_ITEMS, MAX_HTTP_NAME_BYTES};
+use crate::limits::{HTTP_SLICE_KEYS, MAX_HTTP_NAME_BYTES};
 use crate::stream::{Group, GroupStats, Stream};
-
-/// A stream with more groups than this gets slices of its own for them.
-const GROUPS_IN_PASSING: usize = 2;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct StreamName {
@@ -67,24 +65,24 @@ pub struct Walk {
     database: usize,
     cursor: u64,
     /// Streams whose groups are still to visit, each with the last group visited.
-    crowded: Vec<(StreamName, Option<Vec<u8>>)>,
+    unfinished: Vec<(StreamName, Option<Vec<u8>>)>,
 }
 
 impl Walk {
     /// Takes one slice, and gives whether there is more.
     pub fn step(&mut self, cx: &Context, visitor: &mut impl Visitor) -> bool {
-        if self.crowded.is_empty() {
+        let allowance = Allowance::start();
+        if self.unfinished.is_empty() {
             self.visit_keys(cx, visitor);
-        } else {
-            self.visit_crowded(cx, visitor);
         }
-        !self.crowded.is_empty() || self.database < cx.db.databases().len()
+        self.visit_groups(cx, visitor, allowance);
+        !self.unfinished.is_empty() || self.database < cx.db.databases().len()
     }
 
     fn visit_keys(&mut self, cx: &Context, visitor: &mut impl Visitor) {
         let Some(database) = cx.db.databases().get(self.database) else { return };
         self.cursor = if self.viewer.is_none_or(|viewer| viewer.may_enter(cx, self.database)) {
-            database.keys().scan(self.cursor, HTTP_SLICE_ITEMS, |key, slot| {
+            database.keys().scan(self.cursor, HTTP_SLICE_KEYS, |key, slot| {
                 if let Some(found) = Found::in_slot(cx, self.database, key, slot) {
                     self.visit_stream(found, visitor);
                 }
@@ -105,45 +103,30 @@ impl Walk {
         let viewer = self.viewer;
         let may_see =
             |sight| viewer.is_none_or(|viewer| viewer.may_see(found.cx, sight, found.key));
-        let groups = found.stream.group_count();
-        if !(may_see(Sight::Stream)
-            && visitor.stream(found)
-            && groups > 0
-            && may_see(Sight::Groups))
-        {
-            return;
-        }
-        if groups > GROUPS_IN_PASSING {
-            self.crowded.push((found.name(), None));
-        } else {
-            found.stream.groups().for_each(|group| visit_group(found, group, visitor));
+        let wants_groups = may_see(Sight::Stream) && visitor.stream(found);
+        if wants_groups && found.stream.group_count() > 0 && may_see(Sight::Groups) {
+            self.unfinished.push((found.name(), None));
         }
     }
 
-    fn visit_crowded(&mut self, cx: &Context, visitor: &mut impl Visitor) {
-        let mut room = HTTP_SLICE_ITEMS;
-        while let Some((name, after)) = self.crowded.last_mut() {
+    fn visit_groups(&mut self, cx: &Context, visitor: &mut impl Visitor, allowance: Allowance) {
+        while let Some((name, after)) = self.unfinished.last_mut() {
             if let Some(found) = name.find(cx) {
                 let last = after.take();
                 for group in found.stream.groups_after(last.as_deref()) {
-                    visit_group(found, group, visitor);
-                    room -= 1;
-                    if room == 0 {
+                    if group.name().len() > MAX_HTTP_NAME_BYTES {
+                        visitor.overlong();
+                    } else {
+                        visitor.group(found, group);
+                    }
+                    if allowance.is_spent() {
                         *after = Some(group.name().to_vec());
                         return;
                     }
                 }
             }
-            self.crowded.pop();
+            self.unfinished.pop();
         }
-    }
-}
-
-fn visit_group(found: Found, group: &Group, visitor: &mut impl Visitor) {
-    if group.name().len() > MAX_HTTP_NAME_BYTES {
-        visitor.overlong();
-    } else {
-        visitor.group(found, group);
     }
 }
 

@@ -53,8 +53,8 @@ const OF_COMMAND: &[Metric<CommandStats>] = &[
         |stats| stats.failed),
     Metric::counter("xrill_commands_rejected", "Commands refused before they ran.",
         |stats| stats.rejected),
-    Metric::<CommandStats>::counter("xrill_commands_duration_seconds", "Time spent running commands.",
-        |stats| stats.nanoseconds)
+    Metric::<CommandStats>::counter("xrill_commands_duration_seconds",
+        "Time spent running commands.", |stats| stats.nanoseconds)
         .read_in(Unit::Nanoseconds),
 ];
 

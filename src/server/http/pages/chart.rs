@@ -34,7 +34,8 @@ fn plot(
     read: fn(&Reading) -> u64,
 ) -> Markup {
     let peak = series.0.iter().map(|(_, reading)| read(reading)).max().unwrap_or(0);
-    let ceiling = ceiling(peak);
+    // The margin keeps a steady line off the top of the frame.
+    let ceiling = ceiling(peak.saturating_add(1));
     let x = |ago: u64| RIGHT - (RIGHT - LEFT) * ago.min(KEPT_MS) as f64 / KEPT_MS as f64;
     let y = |value: u64| BOTTOM - (BOTTOM - TOP) * value as f64 / ceiling as f64;
     let mut line = String::new();
@@ -50,7 +51,9 @@ fn plot(
                 aria-label={ (title) " over the last minutes: now " (latest) ", at most " (peak) } {
                 @for value in [0, ceiling / 2, ceiling] {
                     line.grid x1=(LEFT) x2=(RIGHT) y1=(y(value)) y2=(y(value)) {}
-                    text x=(LEFT - 8.0) y=(y(value) + 4.0) text-anchor="end" { (abbreviated(value)) }
+                    text x=(LEFT - 8.0) y=(y(value) + 4.0) text-anchor="end" {
+                        (abbreviated(value))
+                    }
                 }
                 @for minutes in 0..=KEPT_MS / MINUTE_MS {
                     text x=(x(minutes * MINUTE_MS)) y=(HEIGHT - 6.0) text-anchor="middle" {

@@ -30,9 +30,12 @@ impl EntryCopy {
 
     pub fn render_fields(&self) -> Markup {
         html! {
-            dl.fields { @for (name, value) in &self.fields { div { dt { (name) } dd { (value) } } } }
+            dl.fields {
+                @for (name, value) in &self.fields { div { dt { (name) } dd { (value) } } }
+            }
             @if self.more_fields > 0 {
-                span.faint { "and " (format::counted(self.more_fields as u64, "more field", "more fields")) }
+                @let more = format::counted(self.more_fields as u64, "more field", "more fields");
+                span.faint { "and " (more) }
             }
         }
     }

@@ -36,7 +36,9 @@ impl Render for Clipped {
 }
 
 pub fn name(bytes: &[u8]) -> Markup {
-    html! { @if bytes.is_empty() { span.faint { "(empty)" } } @else { bdi { (text::shown(bytes)) } } }
+    html! {
+        @if bytes.is_empty() { span.faint { "(empty)" } } @else { bdi { (text::shown(bytes)) } }
+    }
 }
 
 pub fn nothing() -> Markup {
@@ -79,8 +81,12 @@ pub fn size(bytes: u64) -> String {
 /// Its two largest units.
 pub fn duration(milliseconds: u64) -> String {
     let whole = if milliseconds < 1000 { milliseconds } else { milliseconds / 1000 * 1000 };
-    let text = humantime::format_duration(Duration::from_millis(whole)).to_string();
-    text.split(' ').take(2).collect::<Vec<_>>().join(" ")
+    exact_duration(whole).split(' ').take(2).collect::<Vec<_>>().join(" ")
+}
+
+pub fn exact_duration(milliseconds: u64) -> String {
+    let text = humantime::format_duration(Duration::from_millis(milliseconds)).to_string();
+    text.replace("days", "d").replace("day", "d")
 }
 
 pub fn duration_if_any(milliseconds: Option<u64>) -> Markup {
@@ -121,6 +127,7 @@ mod tests {
         assert_eq!(count(u64::MAX), "18,446,744,073,709,551,615");
         assert_eq!([0, 1536, u64::MAX].map(size), ["0 B", "1.5 KiB", "16.0 EiB"]);
         assert_eq!([0, 999, 61_500, 3_725_000].map(duration), ["0s", "999ms", "1m 1s", "1h 2m"]);
+        assert_eq!([86_400_000, 2 * 86_400_000 + 1].map(exact_duration), ["1d", "2d 1ms"]);
         assert!(duration(u64::MAX).contains("years"));
         assert!(time(PLAUSIBLE_TIMES.end - 1).0.contains("9999-12-31T23:59:59.999Z"));
         assert_eq!(time(u64::MAX).0, nothing().0);

@@ -22,7 +22,7 @@ use crate::time::UnixMs;
 
 const PENDING_ROWS: usize = 20;
 
-/// A consumer that holds entries, and has not been seen for this long, is marked.
+/// A consumer with entries that is unseen for this long is marked, and so is an entry this idle.
 const SILENT_AFTER_MS: u64 = 60_000;
 
 #[derive(Clone, Deserialize)]
@@ -83,10 +83,12 @@ pub async fn page(
         p.crumbs { a href="./" { "Streams" } " / " (layout::stream_link("stream", &stream)) " /" }
         h1.title { (format::name(name)) }
         div #summary data-live { (view.render_tiles(rates)) (chart::render(&series, now)) }
-        section.card #policy data-live { header { h2 { "Policy" } (view.render_policy(&stream, name)) } }
+        section.card #policy data-live {
+            header { h2 { "Policy" } (view.render_policy(&stream, name)) }
+        }
         div.pair {
             section.card #consumers data-live {
-                header { h2 { "Consumers " span.faint { (format::count(view.consumer_count as u64)) } } }
+                header { (layout::counted_heading("Consumers", view.consumer_count)) }
                 (view.render_consumers(Link::group(&stream, name), &asked))
             }
             section.card #pending data-live {
@@ -117,13 +119,14 @@ impl View {
 
     fn render_tiles(&self, rates: Option<Rates>) -> Markup {
         let stats = &self.stats;
+        let oldest = format::oldest(self.now, stats.pending, stats.oldest_pending_ms);
         html! {
             dl.tiles {
                 (tile("Lag", format::figure(stats.lag)))
                 (tile("Pending", format::figure(stats.pending)))
                 (tile("Held", format::figure(stats.held)))
                 (tile("Finished/s", format::rate(rates.map(|rates| rates.leaving))))
-                (tile("Oldest pending", format::oldest(self.now, stats.pending, stats.oldest_pending_ms)))
+                (tile("Oldest pending", oldest))
                 (tile("Redelivered", format::figure(stats.redelivered)))
                 (tile("Dead-lettered", format::figure(stats.dead_lettered)))
             }
@@ -135,8 +138,11 @@ impl View {
             @match &self.policy {
                 None => p.faint { (layout::forbidden_words(Sight::Policy)) },
                 Some(None) => p.faint {
-                    "None: an entry stays pending until it is acknowledged or claimed. For retries, try "
-                    code { "XRILL.POLICY SET " (text::shown(&stream.key)) " " (text::shown(name)) " ACKWAIT 30000" }
+                    "None: an entry stays pending until it is acknowledged or claimed. "
+                    "For retries, try " code {
+                        "XRILL.POLICY SET " (text::shown(&stream.key)) " " (text::shown(name))
+                        " ACKWAIT 30000"
+                    }
                 },
                 Some(Some(policy)) => (policy),
             }
@@ -146,16 +152,20 @@ impl View {
     fn render_consumers(&self, first_page: Link, asked: &Asked) -> Markup {
         let Some(consumers) = &self.consumers else { return layout::forbidden(Sight::Consumers) };
         let (consumers, next) = layout::paged(consumers);
+        let last = next.and(consumers.last()).map(|last| &last.name);
         html! {
             @if consumers.is_empty() {
-                (layout::empty("No consumers", html! { "A worker appears here with its first " code { "XREADGROUP" } "." }))
+                (layout::empty("No consumers", html! {
+                    "A worker appears here with its first " code { "XREADGROUP" } "."
+                }))
             } @else {
                 table {
                     (layout::columns(&["Consumer", "#Pending", "#Last seen", "#Last given work"]))
                     tbody { @for consumer in consumers { tr {
                         td.name { (Clipped::of(&consumer.name)) }
                         td.number { (format::figure(consumer.pending)) }
-                        td.number.warn[consumer.pending > 0 && consumer.seen_ms_ago >= SILENT_AFTER_MS] {
+                        @let is_silent = consumer.seen_ms_ago >= SILENT_AFTER_MS;
+                        td.number.warn[is_silent && consumer.pending > 0] {
                             (format::duration(consumer.seen_ms_ago))
                         }
                         td.number { (format::duration_if_any(consumer.active_ms_ago)) }
@@ -164,7 +174,7 @@ impl View {
             }
             (layout::pager([
                 ("First consumers", asked.consumers_after.is_some().then(|| first_page.clone())),
-                ("More consumers", next.and(consumers.last()).map(|last| first_page.with_name("consumers_after", &last.name))),
+                ("More consumers", last.map(|last| first_page.with_name("consumers_after", last))),
             ]))
         }
     }
@@ -182,12 +192,19 @@ impl View {
             table {
                 (layout::columns(&["ID", "Owner", "#Age", "#Idle", "#Deliveries"]))
                 tbody { @for row in rows { tr {
-                    td.id { a href=(Link::about("stream", stream).with("from", row.id).with("to", row.id)) { (row.id) } }
-                    td.name { @if let Some(owner) = &row.owner { (owner) } @else { span.faint { "nobody" } } }
+                    @let link = Link::about("stream", stream).with("from", row.id);
+                    td.id { a href=(link.with("to", row.id)) { (row.id) } }
+                    td.name { @match &row.owner {
+                        Some(owner) => (owner),
+                        None => span.faint { "nobody" },
+                    } }
                     td.number { (format::age(self.now, row.id.ms)) }
-                    td.number { (format::duration_if_any(row.idle_ms)) }
+                    td.number.warn[row.idle_ms >= Some(SILENT_AFTER_MS)] {
+                        (format::duration_if_any(row.idle_ms))
+                    }
                     td.number.warn[row.deliveries > 1] {
-                        @if row.deliveries == MAX_DELIVERY_COUNT { "fatal" } @else { (format::count(row.deliveries)) }
+                        @if row.deliveries == MAX_DELIVERY_COUNT { "fatal" }
+                        @else { (format::count(row.deliveries)) }
                     }
                 } } }
             }

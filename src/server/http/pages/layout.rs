@@ -35,9 +35,8 @@ impl IntoResponse for Failure {
             return self.0.into_response();
         }
         let title = status.canonical_reason().unwrap_or_default();
-        let content = html! {
-            section.card { (empty(title, html! { (reason) " " a href="./" { "Back to the streams" } })) }
-        };
+        let advice = html! { (reason) " " a href="./" { "Back to the streams" } };
+        let content = html! { section.card { (empty(title, advice)) } };
         (*status, frame(title, Tab::Streams, content)).into_response()
     }
 }
@@ -57,10 +56,14 @@ pub fn frame(title: &str, tab: Tab, content: Markup) -> Html<String> {
             }
             body {
                 header.top {
-                    a.brand href="./" { img src="./icon.svg" alt="" width="22" height="22"; "xrill" }
+                    a.brand href="./" {
+                        img src="./icon.svg" alt="" width="22" height="22"; "xrill"
+                    }
                     nav aria-label="Sections" {
                         a href="./" aria-current=[current(Tab::Streams)] { "Streams" }
-                        a href="./dead-letters" aria-current=[current(Tab::DeadLetters)] { "Dead letters" }
+                        a href="./dead-letters" aria-current=[current(Tab::DeadLetters)] {
+                            "Dead letters"
+                        }
                         a href="./metrics" { "Metrics" }
                     }
                     span #status role="status" {}
@@ -88,6 +91,10 @@ pub fn hidden_stream(stream: &StreamName) -> Markup {
         input type="hidden" name="db" value=(stream.database);
         input type="hidden" name="key" value=(text::shown(&stream.key));
     }
+}
+
+pub fn counted_heading(title: &str, count: usize) -> Markup {
+    html! { h2 { (title) " " span.faint { (format::count(count as u64)) } } }
 }
 
 pub fn tile(label: &str, value: impl Render) -> Markup {

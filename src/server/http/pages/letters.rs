@@ -86,8 +86,8 @@ pub async fn index(
             header { h1 { "Dead letters" } span.faint { "Entries that used up their deliveries" } }
             @if rows.is_empty() {
                 (layout::empty("No dead letters", html! {
-                    "They collect here once a group's policy has " code { "MAXDELIVERIES n DEADLETTER key" }
-                    " and an entry fails n times."
+                    "They collect here once a group's policy has "
+                    code { "MAXDELIVERIES n DEADLETTER key" } " and an entry fails n times."
                 }))
             } @else {
                 table {
@@ -157,13 +157,16 @@ pub async fn page(
         // Not live: a row must not move from under a button.
         section.card #letters {
             header {
-                h2 { (format::counted(view.length, "letter", "letters")) " " span.faint { "oldest first" } }
+                h2 {
+                    (format::counted(view.length, "letter", "letters"))
+                    " " span.faint { "oldest first" }
+                }
                 @if view.may_redrive && view.length > 0 {
                     form method="post" action="./redrive" {
                         (layout::hidden_stream(&name))
                         button.primary {
-                            @if view.length > REDRIVE_BATCH { "Redrive the oldest " (format::count(REDRIVE_BATCH)) }
-                            @else { "Redrive all" }
+                            @if view.length <= REDRIVE_BATCH { "Redrive all" }
+                            @else { "Redrive the oldest " (format::count(REDRIVE_BATCH)) }
                         }
                     }
                 }
@@ -206,8 +209,8 @@ fn render_outcome(redriven: u64, skipped: u64) -> Markup {
         p.notice.good[skipped == 0] role="status" {
             "Redrove " (format::counted(redriven, "letter", "letters")) "."
             @if skipped > 0 {
-                " Skipped " (format::count(skipped)) ": a letter stays if its group is gone, or if its "
-                "entry is gone from a stream that other groups read too."
+                " Skipped " (format::count(skipped)) ": a letter stays if its group is gone, "
+                "or if its entry is gone from a stream that other groups read too."
             }
         }
     }
@@ -221,18 +224,21 @@ fn render_letters(
     if letters.is_empty() {
         return layout::empty(
             "No letters here",
-            html! { "An entry arrives when its last delivery fails, and leaves when it is redriven." },
+            html! { "An entry arrives when its last delivery fails, and leaves once redriven." },
         );
     }
     html! {
         table {
-            (layout::columns(&["Given up at", "Group", "Entry", "Last with", "#Deliveries", "Fields", ""]))
+            (layout::columns(&[
+                "Given up at", "Group", "Entry", "Last with", "#Deliveries", "Fields", "",
+            ]))
             tbody { @for (letter, origin) in letters { tr {
                 td.when title=(letter.id) { (format::time(letter.id.ms)) }
                 @if let Some(origin) = origin {
-                    @let stream = StreamName { database: name.database, key: origin.stream.clone() };
+                    @let stream = StreamName { key: origin.stream.clone(), ..*name };
+                    @let group = Link::group(&stream, &origin.group);
                     td.name {
-                        a href=(Link::group(&stream, &origin.group)) { (format::name(&origin.group)) }
+                        a href=(group) { (format::name(&origin.group)) }
                         span.faint { " of " (format::name(&stream.key)) }
                     }
                     td.id { (origin.id) }

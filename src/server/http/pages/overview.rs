@@ -55,7 +55,8 @@ pub async fn page(
         }
         section.card {
             header {
-                h1 { "Streams " span.faint #total data-live { (format::count(survey.listing.total)) } }
+                @let total = format::count(survey.listing.total);
+                h1 { "Streams " span.faint #total data-live { (total) } }
                 form role="search" action="./" {
                     input type="search" name="q" value=(text::shown(&sought))
                         placeholder="Part of a name" aria-label="Search streams";
@@ -202,14 +203,18 @@ impl Server {
                 p.notice.bad { "Writes are refused, because the log cannot be written: " (cause) }
             }
             @if self.is_out_of_memory {
-                p.notice.bad { "Memory is at its cap. Commands that add data are refused until some is freed." }
+                p.notice.bad {
+                    "Memory is at its cap. Commands that add data are refused until some is freed."
+                }
             }
             dl.tiles {
                 (tile("Commands/s", format::count(self.commands_per_second)))
                 (tile("Clients", format::count(self.clients as u64)))
                 (tile("Memory", html! {
                     (format::size(self.memory as u64))
-                    @if self.maxmemory > 0 { small { " of " (format::size(self.maxmemory as u64)) } }
+                    @if self.maxmemory > 0 {
+                        small { " of " (format::size(self.maxmemory as u64)) }
+                    }
                 }))
                 (tile("Uptime", format::duration(self.uptime_ms)))
             }
@@ -220,11 +225,15 @@ impl Server {
 fn render_oldest(oldest: &[Backlog]) -> Markup {
     html! {
         section.card #waiting {
-            header { h2 { "Waiting longest" } span.faint { "Groups by their oldest unfinished entry" } }
+            header {
+                h2 { "Waiting longest" }
+                span.faint { "Groups by their oldest unfinished entry" }
+            }
             table {
-                (layout::columns(&["Group", "Stream", "With", "#Lag", "#Pending", "#Oldest"]))
+                (layout::columns(&["Group", "Stream", "Oldest is with", "#Lag", "#Pending", "#Oldest"]))
                 tbody { @for backlog in oldest { tr {
-                    td.name { a href=(Link::group(&backlog.stream, &backlog.group)) { (format::name(&backlog.group)) } }
+                    @let group = Link::group(&backlog.stream, &backlog.group);
+                    td.name { a href=(group) { (format::name(&backlog.group)) } }
                     td.name { (layout::stream_link("stream", &backlog.stream)) }
                     td.name { @match &backlog.holder {
                         Holder::Consumer(name) => (name),
@@ -245,7 +254,10 @@ fn render_streams(survey: &Survey, rows: &[Row], sought: &[u8]) -> Markup {
     html! {
         @if !rows.is_empty() {
             table {
-                (layout::columns(&["Stream", "#Length", "#Size", "#Added/s", "#Removed/s", "#Groups", "#Last entry"]))
+                (layout::columns(&[
+                    "Stream", "#Length", "#Size", "#Added/s", "#Removed/s", "#Groups",
+                    "#Last entry",
+                ]))
                 tbody { @for row in rows { tr {
                     td.name { (layout::stream_link("stream", &row.name)) }
                     td.number { (format::figure(row.length)) }
@@ -264,11 +276,15 @@ fn render_streams(survey: &Survey, rows: &[Row], sought: &[u8]) -> Markup {
             }))
         } @else {
             (layout::empty("No stream matches", html! {
-                "No name contains “" (format::name(sought)) "”. " a href="./" { "Show all streams" }
+                "No name contains “" (format::name(sought)) "”. "
+                a href="./" { "Show all streams" }
             }))
         }
         @if survey.overlong > 0 {
-            p.note { "Not listed: " (format::counted(survey.overlong, "name", "names")) " of over " (MAX_HTTP_NAME_BYTES) " bytes." }
+            p.note {
+                "Not listed: " (format::counted(survey.overlong, "name", "names"))
+                " of over " (MAX_HTTP_NAME_BYTES) " bytes."
+            }
         }
         (survey.listing.pager(&Link::to("").with_name("q", sought)))
     }

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::format::{self, Clipped};
+use super::format::{self, Clipped, exact_duration};
 use super::layout::tile;
 use super::link::Link;
 use crate::limits::MAX_HTTP_NAME_BYTES;
@@ -14,9 +14,10 @@ pub fn policy(policy: &Policy, database: usize) -> Markup {
     html! {
         dl.options {
             @if let Some(field) = &policy.order_by { (tile("Ordered by", Clipped::of(field))) }
-            @if let Some(wait) = policy.ack_wait { (tile("Ack wait", exact(wait))) }
+            @if let Some(wait) = policy.ack_wait { (tile("Ack wait", exact_duration(wait))) }
             @if let Some(backoff) = policy.backoff {
-                (tile("Backoff", html! { (exact(backoff.first)) " to " (exact(backoff.max)) }))
+                @let [first, max] = [backoff.first, backoff.max].map(exact_duration);
+                (tile("Backoff", format!("{first} to {max}")))
             }
             @if let Some(letters) = &policy.dead_letter {
                 @let key = letters.key.iter().take(MAX_HTTP_NAME_BYTES + 1).copied().collect();
@@ -26,7 +27,9 @@ pub fn policy(policy: &Policy, database: usize) -> Markup {
             }
             @if let Some(field) = &policy.not_before { (tile("Not before", Clipped::of(field))) }
             @if let Some(most) = policy.max_pending { (tile("Max pending", format::count(most))) }
-            @if let Some(life) = policy.consumer_ttl { (tile("Consumer TTL", exact(life))) }
+            @if let Some(life) = policy.consumer_ttl {
+                (tile("Consumer TTL", exact_duration(life)))
+            }
         }
     }
 }
@@ -34,14 +37,10 @@ pub fn policy(policy: &Policy, database: usize) -> Markup {
 pub fn retention(retention: &Retention) -> Markup {
     html! {
         dl.options {
-            @if let Some(age) = retention.max_age { (tile("Max age", exact(age))) }
+            @if let Some(age) = retention.max_age { (tile("Max age", exact_duration(age))) }
             @if let Some(length) = retention.max_len { (tile("Max length", format::count(length))) }
             @if let Some(bytes) = retention.max_bytes { (tile("Max size", format::size(bytes))) }
             (tile("Mode", retention.mode()))
         }
     }
-}
-
-fn exact(milliseconds: u64) -> String {
-    humantime::format_duration(std::time::Duration::from_millis(milliseconds)).to_string()
 }

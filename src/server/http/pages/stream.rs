@@ -67,7 +67,7 @@ pub async fn page(
         h1.title { (format::name(&name.key)) (layout::database(&name)) }
         div #summary data-live { (view.render_summary(&name, rates)) }
         section.card #groups data-live {
-            header { h2 { "Groups " span.faint { (format::count(view.group_count as u64)) } } }
+            header { (layout::counted_heading("Groups", view.group_count)) }
             (view.render_groups(&name, &asked))
         }
         section.card {
@@ -96,19 +96,25 @@ impl View {
     }
 
     fn render_summary(&self, name: &StreamName, rates: Option<Rates>) -> Markup {
+        let oldest = self.first_id.map_or_else(format::nothing, |id| format::age(self.now, id.ms));
         html! {
             @if self.holds_letters {
-                p.notice { "This stream holds dead letters. " a href=(Link::about("letters", name)) { "Review and redrive them" } }
+                p.notice {
+                    "This stream holds dead letters. "
+                    a href=(Link::about("letters", name)) { "Review and redrive them" }
+                }
             }
             dl.tiles {
                 (tile("Length", format::count(self.length)))
                 (tile("Size", format::size(self.bytes)))
                 (tile("Added/s", format::rate(rates.map(|rates| rates.arriving))))
                 (tile("Removed/s", format::rate(rates.map(|rates| rates.leaving))))
-                (tile("Oldest entry", self.first_id.map_or_else(format::nothing, |id| format::age(self.now, id.ms))))
+                (tile("Oldest entry", oldest))
             }
             @if let Some(retention) = &self.retention {
-                section.card #retention { header { h2 { "Retention" } (settings::retention(retention)) } }
+                section.card #retention {
+                    header { h2 { "Retention" } (settings::retention(retention)) }
+                }
             }
         }
     }
@@ -116,20 +122,27 @@ impl View {
     fn render_groups(&self, stream: &StreamName, asked: &Asked) -> Markup {
         let Some(groups) = &self.groups else { return layout::forbidden(Sight::Groups) };
         let (first_page, (groups, next)) = (Link::about("stream", stream), layout::paged(groups));
+        let last = next.and(groups.last()).map(|last| &last.name);
         html! {
             @if groups.is_empty() {
                 (layout::empty("No consumer groups", html! {
-                    "Share the entries among workers with " code { "XGROUP CREATE " (text::shown(&stream.key)) " workers 0" }
+                    "Share the entries among workers with "
+                    code { "XGROUP CREATE " (text::shown(&stream.key)) " workers 0" }
                 }))
             } @else {
                 table {
-                    (layout::columns(&["Group", "#Lag", "#Pending", "#Held", "#Oldest pending", "#Redelivered", "#Dead-lettered", "#Consumers"]))
+                    (layout::columns(&[
+                        "Group", "#Lag", "#Pending", "#Held", "#Oldest pending", "#Redelivered",
+                        "#Dead-lettered", "#Consumers",
+                    ]))
                     tbody { @for GroupRow { name, consumers, stats } in groups { tr {
                         td.name { a href=(Link::group(stream, name)) { (format::name(name)) } }
                         td.number { (format::figure(stats.lag)) }
                         td.number { (format::figure(stats.pending)) }
                         td.number { (format::figure(stats.held)) }
-                        td.number { (format::oldest(self.now, stats.pending, stats.oldest_pending_ms)) }
+                        td.number {
+                            (format::oldest(self.now, stats.pending, stats.oldest_pending_ms))
+                        }
                         td.number { (format::figure(stats.redelivered)) }
                         td.number { (format::figure(stats.dead_lettered)) }
                         td.number { (format::figure(*consumers as u64)) }
@@ -138,7 +151,7 @@ impl View {
             }
             (layout::pager([
                 ("First groups", asked.groups_after.is_some().then(|| first_page.clone())),
-                ("More groups", next.and(groups.last()).map(|last| first_page.with_name("groups_after", &last.name))),
+                ("More groups", last.map(|last| first_page.with_name("groups_after", last))),
             ]))
         }
     }
@@ -152,6 +165,7 @@ impl View {
             Some(Ok(entries)) => layout::paged(entries),
         };
         let tail = Link::about("stream", stream);
+        let is_range = !asked.from.is_empty() || !asked.to.is_empty();
         html! {
             @if !entries.is_empty() {
                 table {
@@ -163,12 +177,16 @@ impl View {
                     } } }
                 }
             } @else if self.length == 0 {
-                (layout::empty("The stream is empty", html! { "New entries appear here as they arrive." }))
+                (layout::empty("The stream is empty", html! {
+                    "New entries appear here as they arrive."
+                }))
             } @else {
-                (layout::empty("No entries in this range", html! { "Widen it, or go back to the live tail." }))
+                (layout::empty("No entries in this range", html! {
+                    "Widen it, or go back to the live tail."
+                }))
             }
             (layout::pager([
-                ("Live tail", (!asked.from.is_empty() || !asked.to.is_empty()).then(|| tail.clone())),
+                ("Live tail", is_range.then(|| tail.clone())),
                 ("Older", next.map(|next| tail.with("from", &asked.from).with("to", next.id))),
             ]))
         }
@@ -200,7 +218,10 @@ fn range_form(stream: &StreamName, asked: &Asked) -> Markup {
     html! {
         form action="./stream" {
             (layout::hidden_stream(stream))
-            label { "From " input name="from" value=(asked.from) placeholder="15m, a time or an ID" title=(HINT); }
+            label {
+                "From "
+                input name="from" value=(asked.from) placeholder="15m, a time or ID" title=(HINT);
+            }
             label { "To " input name="to" value=(asked.to) placeholder="now" title=(HINT); }
             button { "Show" }
         }
