@@ -184,11 +184,7 @@ impl<'a> Request<'a> {
             return Ok(());
         }
         let scored = weighed.map(|(weight, element)| {
-            let weight = weight.unwrap_or_default();
-            Some((
-                if weight.is_empty() { 0.0 } else { float::parse(weight.trim_ascii_start())? },
-                element,
-            ))
+            Some((weight.map_or(Some(0.0), |weight| float::parse(&weight))?, element))
         });
         let mut scored: Vec<_> = scored
             .collect::<Option<_>>()

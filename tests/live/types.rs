@@ -34,12 +34,26 @@ fn is_left_open(command: &[String]) -> bool {
     }
 }
 
+/// Requests that Redis answers wrongly, and xrill does not.
+fn meets_fault(command: &[String]) -> bool {
+    let has_bad_digest = command.windows(2).any(|pair| {
+        (has(&pair[..1], "IFDEQ") || has(&pair[..1], "IFDNE")) && pair[1].len() != 16
+    });
+    match command[0].as_str() {
+        // It sends two replies: the old value and the error.
+        "SET" => has_bad_digest && has(command, "GET"),
+        // It takes the least integer for an index within the list.
+        "LSET" => has(command, &i64::MIN.to_string()),
+        _ => false,
+    }
+}
+
 /// Mostly from `main`, and otherwise from any family, so that keys of other kinds come to exist.
 fn mixed(dice: &mut Dice, percent: u32, main: Generator) -> Vec<String> {
     let mut commands = std::iter::repeat_with(|| {
         if dice.chance(percent) { main(dice) } else { types::command(dice) }
     });
-    commands.find(|command| !is_left_open(command)).unwrap()
+    commands.find(|command| !is_left_open(command) && !meets_fault(command)).unwrap()
 }
 
 fn mask(reply: &mut Reply) {
@@ -51,7 +65,17 @@ fn mask(reply: &mut Reply) {
     }
 }
 
+/// Redis's `ZSCAN` spells a large set's scores in 17 digits, and not in the fewest.
+fn respell_scores(page: &mut Reply) {
+    for score in page.items_mut().iter_mut().skip(1).step_by(2) {
+        *score = Reply::Bulk(score.text().parse::<f64>().unwrap().to_string().into());
+    }
+}
+
 fn normalise(command: &[String], reply: &mut Reply) {
+    if let ("ZSCAN", [_, page]) = (command[0].as_str(), reply.items_mut()) {
+        respell_scores(page);
+    }
     match command[0].as_str() {
         "SRANDMEMBER" | "HRANDFIELD" | "ZRANDMEMBER" | "OBJECT" => mask(reply),
         "SPOP" if has(command, POOL) => mask(reply),
