@@ -22,13 +22,13 @@ pub const COMMANDS: &[Command] = &[
     Command::help("object|help").categories(&[Category::Keyspace]),
 ];
 
-/// The longest string that Redis keeps in one allocation with its key.
-const EMBEDDED_BYTES: usize = 44;
+/// The most bytes of a key and its string that Redis keeps in one allocation.
+const EMBEDDED_BYTES: usize = 41;
 
-fn text_encoding(text: &Text) -> &'static str {
+fn text_encoding(key: &[u8], text: &Text) -> &'static str {
     match text.as_short() {
         Some(bytes) if parse_integer(bytes).is_some() => "int",
-        Some(bytes) if bytes.len() <= EMBEDDED_BYTES => "embstr",
+        Some(bytes) if key.len() + bytes.len() <= EMBEDDED_BYTES => "embstr",
         _ => "raw",
     }
 }
@@ -44,10 +44,10 @@ fn list_fits_listpack(list: &List, limit: i64) -> bool {
 }
 
 /// Redis never returns a value to a small encoding, but this goes by the present contents alone.
-fn encoding_of(value: &Value, config: &Config) -> &'static str {
+fn encoding_of(key: &[u8], value: &Value, config: &Config) -> &'static str {
     match value {
         Value::Stream(_) => "stream",
-        Value::Text(text) => text_encoding(text),
+        Value::Text(text) => text_encoding(key, text),
         Value::List(list) if list_fits_listpack(list, config.list_max_listpack_size) => "listpack",
         Value::List(_) => "quicklist",
         Value::Hash(hash)
@@ -79,8 +79,8 @@ fn encoding_of(value: &Value, config: &Config) -> &'static str {
 }
 
 fn encoding(cx: &mut Context, args: &mut Args) -> Outcome {
-    let slot = cx.db.lookup(args.bytes()?);
-    cx.reply.bulk_or_null(slot.map(|slot| encoding_of(&slot.value, &cx.config)));
+    let key = args.bytes()?;
+    cx.reply.bulk_or_null(cx.db.lookup(key).map(|slot| encoding_of(key, &slot.value, &cx.config)));
     Ok(())
 }
 

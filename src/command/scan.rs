@@ -18,8 +18,11 @@ pub const COMMANDS: &[Command] = &[
 
 pub fn parse_cursor(text: &[u8]) -> Result<u64, CommandError> {
     let text = text.trim_ascii_start();
-    parse_digits(text.strip_prefix(b"+").unwrap_or(text))
-        .ok_or(CommandError::fixed("ERR invalid cursor"))
+    let cursor = match text {
+        [b'-', digits @ ..] => parse_digits(digits).filter(|&cursor| cursor == 0),
+        [b'+', digits @ ..] | digits => parse_digits(digits),
+    };
+    cursor.ok_or(CommandError::fixed("ERR invalid cursor"))
 }
 
 pub struct ScanOptions<'a> {

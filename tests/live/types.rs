@@ -27,8 +27,8 @@ fn is_left_open(command: &[String]) -> bool {
         "HSETEX" | "HGETEX" => follows_small("EX") || follows_small("PX"),
         "SPOP" => word(1) != POOL && (command.len() == 2 || is_small(word(2))),
         // A range of strings means nothing where scores differ.
-        "ZRANGESTORE" => word(1) == LEXICON,
-        // Equal texts are left in any order, and a set has no order to keep.
+        "ZRANGESTORE" => [LEXICON, POOL].contains(&word(1)),
+        // Equal texts are left in any order.
         "SORT" | "SORT_RO" => has(command, "BY") && has(command, "ALPHA"),
         _ => false,
     }
@@ -36,14 +36,14 @@ fn is_left_open(command: &[String]) -> bool {
 
 /// Requests that Redis answers wrongly, and xrill does not.
 fn meets_fault(command: &[String]) -> bool {
-    let has_bad_digest = command.windows(2).any(|pair| {
-        (has(&pair[..1], "IFDEQ") || has(&pair[..1], "IFDNE")) && pair[1].len() != 16
-    });
+    let has_bad_digest = command
+        .windows(2)
+        .any(|pair| (has(&pair[..1], "IFDEQ") || has(&pair[..1], "IFDNE")) && pair[1].len() != 16);
     match command[0].as_str() {
         // It sends two replies: the old value and the error.
         "SET" => has_bad_digest && has(command, "GET"),
-        // It takes the least integer for an index within the list.
-        "LSET" => has(command, &i64::MIN.to_string()),
+        // It ignores the upper bits of the index.
+        "LSET" => [i64::MIN, i64::MAX].iter().any(|index| has(command, &index.to_string())),
         _ => false,
     }
 }
@@ -65,16 +65,23 @@ fn mask(reply: &mut Reply) {
     }
 }
 
-/// Redis's `ZSCAN` spells a large set's scores in 17 digits, and not in the fewest.
-fn respell_scores(page: &mut Reply) {
-    for score in page.items_mut().iter_mut().skip(1).step_by(2) {
-        *score = Reply::Bulk(score.text().parse::<f64>().unwrap().to_string().into());
+/// Redis sometimes spells a score in more digits than it needs, and a large set keeps `-0`.
+fn respell_scores(reply: &mut Reply) {
+    let respell = |text: &str| text.parse::<f64>().ok().map(|score| (score + 0.0).to_string());
+    let respelt = match &*reply {
+        Reply::Bulk(_) => respell(&reply.text()).map(|text| Reply::Bulk(text.into())),
+        Reply::Double(text) => respell(text).map(Reply::Double),
+        _ => None,
+    };
+    match respelt {
+        Some(respelt) => *reply = respelt,
+        None => reply.items_mut().iter_mut().for_each(respell_scores),
     }
 }
 
 fn normalise(command: &[String], reply: &mut Reply) {
-    if let ("ZSCAN", [_, page]) = (command[0].as_str(), reply.items_mut()) {
-        respell_scores(page);
+    if command[0].starts_with('Z') || command[0].starts_with("BZ") {
+        respell_scores(reply);
     }
     match command[0].as_str() {
         "SRANDMEMBER" | "HRANDFIELD" | "ZRANDMEMBER" | "OBJECT" => mask(reply),
@@ -144,7 +151,19 @@ fn fill(dice: &mut Dice) -> Vec<Vec<String>> {
 
 #[test]
 fn large_collections_answer_as_in_redis() {
-    Family { command: |dice| mixed(dice, 0, types::command), setup: fill, normalise }.compare();
+    let command = |dice: &mut Dice| {
+        // A pattern without `*` keeps the order, and a large set has none.
+        let keeps_order = |pair: &[String]| has(&pair[..1], "BY") && !pair[1].contains('*');
+        let mut commands = std::iter::repeat_with(|| mixed(dice, 0, types::command));
+        commands.find(|command| !command.windows(2).any(keeps_order)).unwrap()
+    };
+    Family { command, setup: fill, normalise }.compare();
+}
+
+/// Access rights go by these.
+#[test]
+fn keys_are_found_as_in_redis() {
+    compare(|dice| [words("COMMAND GETKEYSANDFLAGS"), types::command(dice)].concat());
 }
 
 #[test]
@@ -166,4 +185,27 @@ fn every_command_of_the_five_families_is_generated_and_described_as_in_redis() {
             assert_eq!(actual, expected);
         }
     }
+}
+
+#[test]
+fn a_score_is_laid_out_as_in_redis_wherever_the_digits_agree() {
+    let servers = [Process::redis(&[]), Process::xrill(&[])];
+    let (mut clients, mut dice) = (servers.each_ref().map(Process::client), Dice::new(0));
+    let digits = |text: &str| {
+        let significand = text.split('e').next().unwrap().replace(['-', '.'], "");
+        significand.trim_matches('0').to_owned()
+    };
+    let mut respelt = 0;
+    for _ in 0..2000 {
+        let size = 10_i64.pow(dice.rng.u32(1..=17));
+        let score = format!("{}e{}", dice.number(-size..=size), dice.number(-25..=15));
+        let [expected, actual] = clients.each_mut().map(|client| {
+            client.run(&format!("ZADD z {score} member"));
+            client.call("ZSCORE z member").text()
+        });
+        assert_eq!(actual.parse::<f64>(), expected.parse::<f64>());
+        assert!(actual == expected || digits(&actual) != digits(&expected), "{actual} {expected}");
+        respelt += usize::from(actual != expected);
+    }
+    assert!(respelt < 40, "{respelt} scores have other digits");
 }

@@ -23,10 +23,11 @@ pub fn horizon(db: &Keyspace) -> UnixMs {
 
 fn remove_expired(cx: &mut Context, key: &[u8], limit: usize) {
     let now = horizon(&cx.db);
-    if let Ok(Some(mut hash)) = cx.db.edit::<Hash>(key)
-        && hash.remove_expired(now, limit) > 0
-    {
+    let Ok(Some(mut hash)) = cx.db.edit::<Hash>(key) else { return };
+    let removed = hash.remove_expired(now, limit);
+    if removed > 0 {
         hash.changed("hexpired");
+        cx.stats.totals.expired_fields += removed as u64;
     }
 }
 

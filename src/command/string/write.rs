@@ -71,8 +71,15 @@ fn put(cx: &mut Context, key: &[u8], value: &[u8], expiry: Expiry) {
 
 /// `SET` needs the right to read its key only with `GET`.
 pub fn keys_of_set(argv: &[&[u8]]) -> Vec<FoundKey> {
-    let reads = argv[3..].iter().any(|word| word.eq_ignore_ascii_case(b"GET"));
-    vec![(1, Keys::at(1, if reads { &[Rw, Access, Update] } else { &[Ow, Update] }))]
+    let options = || argv[3..].iter().map(|word| keyword(word));
+    let flags: &[_] = if options().any(|option| *option == *b"GET") {
+        &[Rw, Access, Update]
+    } else if options().any(|option| Comparison::from_keyword(&option).is_some()) {
+        &[Rw, Update]
+    } else {
+        &[Ow, Update]
+    };
+    vec![(1, Keys::at(1, flags))]
 }
 
 pub fn set(cx: &mut Context, args: &mut Args) -> Outcome {

@@ -1,9 +1,10 @@
 //! Every sorted-set command.
 
 use super::parts::{
-    self, STREAM_KEY, cardinality, count, counted, draw, float, keys, member, members, multi_pop,
-    scan, span, timeout,
+    self, cardinality, count, counted, draw, float, keys, member, members, multi_pop, scan, span,
+    timeout,
 };
+use super::set::POOL;
 use super::{Dice, words};
 
 /// A set whose scores are all equal, as ranges of strings need.
@@ -32,7 +33,7 @@ fn range(dice: &mut Dice, by: &str, is_reversed: bool) -> String {
     let (key, mut ends) = match by {
         "BYSCORE" => (parts::key(dice, "zset"), ["-inf", "+inf"].map(|end| score_bound(dice, end))),
         "BYLEX" => {
-            let key = if dice.chance(95) { LEXICON } else { STREAM_KEY };
+            let key = if dice.chance(95) { LEXICON } else { POOL };
             (key.to_owned(), ["-", "+"].map(|end| lex_bound(dice, end)))
         }
         _ => return format!("{} {}", parts::key(dice, "zset"), span(dice)),
