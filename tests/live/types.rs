@@ -42,6 +42,8 @@ fn meets_fault(command: &[String]) -> bool {
     match command[0].as_str() {
         // It sends two replies: the old value and the error.
         "SET" => has_bad_digest && has(command, "GET"),
+        // It takes a target named `STORE` for the option, when it looks for keys.
+        "SORT" => command.windows(2).any(|pair| pair == ["STORE", "STORE"]),
         // It ignores the upper bits of the index.
         "LSET" => [i64::MIN, i64::MAX].iter().any(|index| has(command, &index.to_string())),
         _ => false,
@@ -163,7 +165,16 @@ fn large_collections_answer_as_in_redis() {
 /// Access rights go by these.
 #[test]
 fn keys_are_found_as_in_redis() {
-    compare(|dice| [words("COMMAND GETKEYSANDFLAGS"), types::command(dice)].concat());
+    compare(|dice| {
+        // Redis finds keys after a count such as `+1` or `1.5`, which the command itself refuses.
+        let is_odd = |word: &String| {
+            let is_plain = word.parse::<i32>().is_ok_and(|number| number.to_string() == *word);
+            word.trim().parse::<f64>().is_ok() && !is_plain
+        };
+        let mut commands = std::iter::repeat_with(|| mixed(dice, 0, types::command));
+        let command = commands.find(|command| !command.iter().take(3).any(is_odd));
+        [words("COMMAND GETKEYSANDFLAGS"), command.unwrap()].concat()
+    });
 }
 
 #[test]

@@ -25,6 +25,7 @@ mod streams;
 mod test_controls;
 mod tls;
 mod transcripts;
+mod types;
 
 /// The server for the modules that the live tests share, where it is Redis.
 fn start(flags: &[&str]) -> support::Process {
