@@ -33,6 +33,12 @@ fn padded_request(row: &Reply) -> Vec<String> {
     words
 }
 
+/// The reply to a request from a script that declares no key.
+fn in_script(client: &mut Client, request: &[String]) -> String {
+    let script = ["EVAL", "return redis.pcall(unpack(ARGV))", "0"].map(str::to_owned);
+    client.call_args(&[&script, request].concat()).text()
+}
+
 #[test]
 fn every_command_needs_a_login_and_a_right() {
     let server = Process::xrill(&["--test-controls", "yes"]);
@@ -57,6 +63,16 @@ fn every_command_needs_a_login_and_a_right() {
     }
     open.sort();
     assert_eq!(open, ["auth", "hello", "quit", "reset"]);
+}
+
+#[test]
+fn every_command_needs_its_right_in_a_script() {
+    let server = Process::xrill(&[]);
+    let (mut admin, mut user) = (server.client(), log_in(&server, "u", "~* &* +eval"));
+    for row in command_table(&mut admin).iter().filter(|row| !has_flag(row, "noscript")) {
+        let (name, refusal) = (row[0].text(), in_script(&mut user, &padded_request(row)));
+        assert!(refusal.contains(&format!("to run the '{name}' command")), "{name}: {refusal}");
+    }
 }
 
 #[test]
@@ -118,7 +134,12 @@ fn every_documented_key_is_checked() {
         for denied in &keys {
             let others: String =
                 keys.iter().filter(|key| *key != denied).map(|key| format!(" ~{key}")).collect();
-            let refusal = log_in(&server, "u", &format!("+@all {others}")).call_args(&words);
+            let mut user = log_in(&server, "u", &format!("+@all {others}"));
+            if !has_flag(&row, "noscript") {
+                let refusal = in_script(&mut user, &words);
+                assert!(refusal.contains("to access a key"), "{words:?} in a script: {refusal}");
+            }
+            let refusal = user.call_args(&words);
             assert_eq!(refusal, NO_KEY, "{words:?} without {denied}");
             checked += 1;
         }
