@@ -22,9 +22,20 @@ pub const COMMANDS: &[Command] = &[
         ),
 ];
 
+/// Between warnings, so that copying every key does not flood the log.
+const QUIET_MS: u64 = 60_000;
+
 fn dump(cx: &mut Context, args: &mut Args) -> Outcome {
-    let slot = cx.db.lookup(args.bytes()?).inspect(|slot| slot.touch(cx.db.now()));
-    cx.reply.bulk_or_null(slot.map(|slot| rdb::dump(&slot.value)));
+    let (key, now) = (args.bytes()?, cx.clock.monotonic());
+    let value = cx.db.lookup(key).inspect(|slot| slot.touch(cx.db.now())).map(|slot| &slot.value);
+    cx.reply.bulk_or_null(value.map(rdb::dump));
+    if now >= cx.saves.dump_is_quiet_until
+        && let Some(value) = value
+        && let Some(omissions) = rdb::Omissions::of_key(cx.db.selected(), key, value)
+    {
+        tracing::warn!("DUMP {omissions}. Other keys get no such warning for a minute");
+        cx.saves.dump_is_quiet_until = now + QUIET_MS;
+    }
     Ok(())
 }
 
@@ -94,7 +105,7 @@ fn restore(cx: &mut Context, args: &mut Args) -> Outcome {
 fn refusal(error: rdb::Error) -> CommandError {
     match error {
         rdb::Error::Footer => CommandError::err("DUMP payload version or checksum are wrong"),
-        rdb::Error::Damaged(_) | rdb::Error::Io(_) => CommandError::err("Bad data format"),
         rdb::Error::TooLarge | rdb::Error::Refused(_) => CommandError::err(error),
+        _ => CommandError::err("Bad data format"),
     }
 }

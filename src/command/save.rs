@@ -96,6 +96,7 @@ pub struct Saves {
     pub loaded: Loaded,
     /// How many changes the last file holds.
     pub saved_changes: u64,
+    pub dump_is_quiet_until: MonotonicMs,
     saved_at: UnixMs,
     started: u64,
     failures_in_a_row: u64,

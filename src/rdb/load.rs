@@ -96,13 +96,12 @@ impl Loader<'_> {
         let header: [u8; 9] = self.source.array()?;
         let digits = header.strip_prefix(b"REDIS").or_else(|| header.strip_prefix(b"VALKEY"));
         let version = digits.and_then(parse_digits).ok_or(Damaged("it is not an RDB file"))?;
-        u16::try_from(version).ok().filter(|&version| format::is_readable(version)).ok_or_else(
-            || {
-                Error::Refused(format!(
-                    "RDB version {version} is not one of Redis 8.8 or Valkey 9.1"
-                ))
-            },
-        )
+        match u16::try_from(version) {
+            Ok(version) if format::is_readable(version) => Ok(version),
+            _ => Err(Error::Refused(format!(
+                "RDB version {version} is unknown to Redis 8.8 and Valkey 9.1, and so to xrill"
+            ))),
+        }
     }
 
     fn select_database(&mut self) -> Result<(), Error> {
@@ -129,7 +128,11 @@ impl Loader<'_> {
         expiry: Option<UnixMs>,
     ) -> Result<(), Error> {
         let key = self.source.string()?;
-        let found = value::read(&mut self.source, encoding, version, self.options.window)?;
+        let found = value::read(&mut self.source, encoding, version, self.options.window);
+        let found = found.map_err(|error| match error {
+            Error::Damaged(fault) => Error::InKey(self.describe(&key), fault),
+            other => other,
+        })?;
         if !self.options.keep_expired && expiry.is_some_and(|at| at < self.keyspace.now()) {
             self.loaded.expired += 1;
             return Ok(());
@@ -147,8 +150,12 @@ impl Loader<'_> {
         Ok(())
     }
 
+    fn describe(&self, key: &[u8]) -> String {
+        format!("key {} of database {}", quoted(key), self.keyspace.selected())
+    }
+
     fn leave_out(&mut self, key: &[u8], what: &str) -> Result<(), Error> {
-        let key = format!("key {} of database {}", quoted(key), self.keyspace.selected());
+        let key = self.describe(key);
         if !self.options.skip_unsupported {
             return Err(Error::Refused(format!("{key} is {what}, which xrill lacks; {SKIP_HINT}")));
         }

@@ -9,6 +9,7 @@ mod listpack;
 mod load;
 mod lzf;
 pub mod manifest;
+mod omissions;
 mod packed;
 mod payload;
 mod sink;
@@ -21,6 +22,7 @@ mod ziplist;
 
 pub use file::write_file;
 pub use load::{LoadOptions, Loaded, load};
+pub use omissions::Omissions;
 pub use payload::{dump, dump_libraries, restore, restore_libraries};
 
 use crate::codec::Damaged;
@@ -38,6 +40,8 @@ pub enum Error {
     /// Well formed, but more than xrill can take.
     #[error("{0}")]
     Refused(String),
+    #[error("in {0}: {1}")]
+    InKey(String, Damaged),
 }
 
 /// An error in a file, and how far into it the reader had come.

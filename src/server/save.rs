@@ -102,6 +102,9 @@ fn replace_file(path: &Path, image: &Image) -> Result<(), String> {
         return Err(problem);
     }
     tracing::info!("Saved {}", path.display());
+    if let Some(omissions) = rdb::Omissions::of_file(&image.data) {
+        tracing::warn!("{} {omissions}", path.display());
+    }
     Ok(())
 }
 

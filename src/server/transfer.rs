@@ -59,6 +59,9 @@ async fn queue(shared: &Shared, waiter: &Waiter, piece: &[u8]) -> bool {
 
 /// It fails only once nobody takes the pieces.
 fn write_marked(image: &Image, pieces: Pieces) -> io::Result<()> {
+    if let Some(omissions) = rdb::Omissions::of_file(&image.data) {
+        tracing::warn!("The RDB that SYNC sends {omissions}");
+    }
     let mark: String = std::iter::repeat_with(fastrand::alphanumeric).take(40).collect();
     let mut output = BufWriter::with_capacity(BACKPRESSURE_BYTES, pieces);
     write!(output, "$EOF:{mark}\r\n")?;

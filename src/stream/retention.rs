@@ -109,7 +109,7 @@ impl Stream {
         retention.limits().iter().any(|(_, limit)| limit.is_some()).then_some(retention)
     }
 
-    pub(super) fn commanded_retention(&self) -> Option<Retention> {
+    pub fn commanded_retention(&self) -> Option<Retention> {
         self.standing.as_ref()?.retention
     }
 

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use crate::support::contents::{REDIS_FIXTURES, assert_same_contents, copy_of, redis_fixture};
+use crate::support::contents::{GOVERNED_STREAM, REDIS_FIXTURES, assert_same_contents, copy_of, redis_fixture};
 use crate::support::generate::{self, Dice};
 use crate::support::{Client, Process, peer_program, setting, wait_until};
 
@@ -201,4 +201,48 @@ fn redis_cli_fetches_a_file_that_redis_loads() {
     let (redis, _copy) = fetch("--functions-rdb");
     assert_eq!(redis.client().call("DBSIZE"), "0");
     assert_eq!(redis.client().call("FCALL answer 0"), "42");
+}
+
+#[test]
+fn redis_can_claim_the_entries_that_a_policy_held_back() {
+    let (xrill, restored) = (Process::xrill(&[]), wary_redis(&[]));
+    xrill.client().run(&format!("{GOVERNED_STREAM}\nSAVE"));
+    copy_by_payload(&xrill, &restored);
+    let (loaded, _copy) = start_on(wary_redis, xrill.folder(), "no");
+    for redis in [restored, loaded] {
+        let mut client = redis.client();
+        let claimed = client.call("XAUTOCLAIM s g bo 900000 0 JUSTID");
+        assert_eq!(claimed[1], r#"["2-0", "3-0", "4-0"]"#);
+        assert_eq!(client.call("XPENDING s g")[3], r#"[["ann", "1"], ["bo", "3"]]"#);
+        let read = client.call("XREADGROUP GROUP g bo STREAMS s >");
+        assert_eq!(read[0][1], r#"[["5-0", ["k", "c"]]]"#);
+    }
+}
+
+#[test]
+fn no_unfinished_entry_of_a_random_governed_group_is_lost() {
+    let (xrill, redis) = (Process::xrill(&[]), wary_redis(&[]));
+    let (mut from, mut to) = (xrill.client(), redis.client());
+    let policies = ["ORDERBY k", "NOTBEFORE at", "ORDERBY k MAXDELIVERIES 2 DEADLETTER dead"];
+    let mut dice = Dice::new(setting("SEED", 0));
+    from.run("XGROUP CREATE s g 0 MKSTREAM");
+    for step in 1..=1000 * setting("MIGRATIONS", 3) {
+        let recent = step.saturating_sub(dice.pick(&[1, 2, 3, 5, 8, 13, 21, 34]));
+        let (value, at) = (dice.number(0..=3), dice.pick(&[0, i64::MAX]));
+        from.run(&format!("XADD s MAXLEN 60 {step} k {value} at {at}"));
+        from.run(&match dice.number(0..=11) {
+            0 => format!("XRILL.POLICY SET s g {}", dice.pick(&policies)),
+            1 if dice.chance(20) => "XRILL.POLICY CLEAR s g".into(),
+            2 => format!("XDEL s {recent}"),
+            3 => "XRILL.REDRIVE dead".into(),
+            4 | 5 => format!("XACK s g {recent}"),
+            6..=8 => format!("XNACK s g {} IDS 1 {recent}", dice.pick(&["FAIL", "SILENT", "FATAL"])),
+            _ => format!("XREADGROUP GROUP g {value} STREAMS s >"),
+        });
+        let payload = from.call("DUMP s");
+        assert_eq!(to.call_args(&[b"RESTORE", &b"s"[..], b"0", payload.bytes(), b"REPLACE"]), "OK");
+        let stats = from.call("XRILL.STATS s");
+        let unfinished = stats[0].field("pending").integer() + stats[0].field("held").integer();
+        assert_eq!(to.call("XPENDING s g")[0].integer(), unfinished, "step {step}");
+    }
 }

@@ -124,6 +124,7 @@ fn a_bad_dump_stops_the_start_with_the_file_and_the_reason() {
         (&flipped[..], &[][..], "the checksum is wrong"),
         (&dump[..500], &[], "cut short"),
         (b"", &[], "at offset 0"),
+        (b"REDIS0014\x63\x03odd", &[], "in key 'odd' of database 0: a value has an unknown type"),
         (b"REDIS0015\xff", &[], "RDB version 15"),
         (&dump, &["--databases", "2"], "it uses database 3"),
     ] {

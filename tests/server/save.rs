@@ -4,7 +4,7 @@ use std::fs;
 use std::io::Read;
 use std::net::Shutdown;
 
-use crate::support::contents::{assert_same_contents, copy_of, files_in, redis_fixture};
+use crate::support::contents::{GOVERNED_STREAM, assert_same_contents, copy_of, files_in, redis_fixture};
 use crate::support::{Client, Process, Reply, wait_until};
 
 /// A memory-only server that has imported every kind of value.
@@ -167,5 +167,45 @@ fn a_bad_payload_changes_nothing() {
             format!("-ERR {error}")
         );
         assert_eq!(client.call("GET k").text(), "old");
+    }
+}
+
+fn governed() -> Process {
+    let server = Process::xrill(&[]);
+    server.client().run(GOVERNED_STREAM);
+    server
+}
+
+#[test]
+fn what_redis_s_format_cannot_hold_is_named_in_the_log() {
+    let server = governed();
+    let mut client = server.client();
+    client.run("DUMP s\nDUMP s\nSAVE\nREPLCONF capa eof rdb-only 1");
+    client.send("SYNC");
+    for subject in ["DUMP", "dump.rdb", "SYNC sends"] {
+        server.wait_for_log(&format!(
+            "{subject} leaves out the retention of 's' in database 0, the policy of 'g' on 's' in \
+             database 0; it lists 2 held entries as pending"
+        ));
+    }
+    assert_eq!(server.log().matches("DUMP leaves out").count(), 1);
+}
+
+#[test]
+fn a_policy_set_again_hands_out_every_entry_of_a_copy_in_order() {
+    let (server, restored) = (governed(), Process::xrill(&[]));
+    server.client().run("SAVE");
+    let payload = server.client().call("DUMP s");
+    assert_eq!(restore(&mut restored.client(), "s 0", payload.bytes(), ""), "OK");
+    for copy in [restored, loaded_from(&dump_of(&server))] {
+        let mut client = copy.client();
+        assert_eq!(client.call("XRILL.POLICY GET s g"), "[]");
+        client.run("XRILL.POLICY SET s g ORDERBY k");
+        for (done, next) in [("9", &["3-0", "5-0"][..]), ("1", &["2-0"]), ("2", &["4-0"])] {
+            client.run(&format!("XACK s g {done}"));
+            let read = client.call("XREADGROUP GROUP g bo STREAMS s >");
+            let ids: Vec<_> = read[0][1].items().iter().map(|entry| entry[0].text()).collect();
+            assert_eq!(ids, next);
+        }
     }
 }

@@ -16,6 +16,15 @@ pub const REDIS_FIXTURES: [(&str, usize); 6] = [
     ("redis-8.8", 5),
 ];
 
+/// Entry 1 is with a worker, 2 and 4 are held behind it, 3 has failed and 5 is unread.
+pub const GOVERNED_STREAM: &str = "XGROUP CREATE s g 0 MKSTREAM
+    XRILL.POLICY SET s g ORDERBY k BACKOFF 900000 900000
+    XRILL.RETENTION SET s MAXLEN 100
+    XADD s 1 k a\nXADD s 2 k a\nXADD s 3 k b\nXADD s 4 k a
+    XREADGROUP GROUP g ann STREAMS s >
+    XNACK s g FAIL IDS 1 3
+    XADD s 5 k c";
+
 pub fn redis_fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/redis").join(name)
 }

@@ -97,9 +97,13 @@ impl Group {
         self.governed.as_ref()?.policy().map(|policy| &**policy)
     }
 
+    pub fn commanded_policy(&self) -> Option<&Policy> {
+        self.governed.as_ref()?.commanded.as_deref()
+    }
+
     /// The dead-letter key that a command gave, which goes wherever the group is copied.
     pub fn commanded_dead_letter_key(&self) -> Option<&[u8]> {
-        Some(&self.governed.as_ref()?.commanded.as_ref()?.dead_letter.as_ref()?.key)
+        Some(&self.commanded_policy()?.dead_letter.as_ref()?.key)
     }
 
     #[inline]

@@ -12,8 +12,7 @@ use crate::time::UnixMs;
 impl GroupEditor<'_, '_> {
     /// `None` removes what a command set, after which a rule may apply.
     pub fn set_policy(&mut self, policy: Option<Policy>, now: UnixMs) {
-        let commanded = self.governed.as_ref().and_then(|governed| governed.commanded.as_deref());
-        if commanded == policy.as_ref() {
+        if self.commanded_policy() == policy.as_ref() {
             return;
         }
         let before = self.policy().cloned();

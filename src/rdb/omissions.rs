@@ -1,0 +1,79 @@
+//! What xrill's streams have that Redis's format has no place for.
+
+use std::fmt;
+
+use super::quoted;
+use crate::keyspace::{Frozen, Value};
+
+const MOST_NAMED: usize = 10;
+
+/// Rules are not among them: those stay in the configuration file.
+#[derive(Default)]
+pub struct Omissions {
+    settings: usize,
+    named: Vec<String>,
+    held_entries: usize,
+}
+
+impl Omissions {
+    pub fn of_file(frozen: &Frozen) -> Option<Self> {
+        let mut omissions = Self::default();
+        for (database, keys) in frozen.databases.iter().enumerate() {
+            keys.iter().for_each(|(key, slot)| omissions.add(database, key, &slot.value));
+        }
+        omissions.if_any()
+    }
+
+    pub fn of_key(database: usize, key: &[u8], value: &Value) -> Option<Self> {
+        let mut omissions = Self::default();
+        omissions.add(database, key, value);
+        omissions.if_any()
+    }
+
+    fn if_any(self) -> Option<Self> {
+        (self.settings + self.held_entries > 0).then_some(self)
+    }
+
+    fn add(&mut self, database: usize, key: &[u8], value: &Value) {
+        let Value::Stream(stream) = value else { return };
+        let place = || format!("{} in database {database}", quoted(key));
+        if stream.commanded_retention().is_some() {
+            self.add_setting(|| format!("the retention of {}", place()));
+        }
+        for group in stream.groups() {
+            self.held_entries += group.held_count();
+            if group.commanded_policy().is_some() {
+                self.add_setting(|| format!("the policy of {} on {}", quoted(group.name()), place()));
+            }
+        }
+    }
+
+    fn add_setting(&mut self, name: impl FnOnce() -> String) {
+        self.settings += 1;
+        if self.named.len() < MOST_NAMED {
+            self.named.push(name());
+        }
+    }
+}
+
+/// What follows the name of the file or command in a warning.
+impl fmt::Display for Omissions {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let mut parts = Vec::new();
+        if self.settings > 0 {
+            let more = match self.settings - self.named.len() {
+                0 => String::new(),
+                count => format!(" and {count} more"),
+            };
+            parts.push(format!("leaves out {}{more}", self.named.join(", ")));
+        }
+        if self.held_entries > 0 {
+            parts.push(format!(
+                "lists {} held entries as pending with no consumer, for a claim or a policy to \
+                 hand out",
+                self.held_entries
+            ));
+        }
+        out.write_str(&parts.join("; it "))
+    }
+}
