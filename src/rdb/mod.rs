@@ -5,6 +5,8 @@ mod collection;
 mod file;
 mod foreign;
 mod format;
+#[cfg(any(test, fuzzing))]
+mod fuzz;
 mod listpack;
 mod load;
 mod lzf;
@@ -21,6 +23,8 @@ mod value;
 mod ziplist;
 
 pub use file::write_file;
+#[cfg(any(test, fuzzing))]
+pub use fuzz::read_untrusted;
 pub use load::{LoadOptions, Loaded, load};
 pub use omissions::Omissions;
 pub use payload::{dump, dump_libraries, restore, restore_libraries};
@@ -61,27 +65,4 @@ fn ensure(holds: bool, fault: &'static str) -> Result<(), Damaged> {
 /// A key or command name as a message quotes it.
 fn quoted(name: &[u8]) -> String {
     format!("'{}'", name[..name.len().min(200)].escape_ascii())
-}
-
-/// Reads any bytes as a file and as a payload's body, with no checksum in the way, and panics if a
-/// value that is accepted does not survive being written and read again.
-#[cfg(any(test, fuzzing))]
-pub fn fuzz(bytes: &[u8]) {
-    use crate::keyspace::Keyspace;
-    use crate::stream::Window;
-
-    let unchecked = [bytes, &[format::opcode::END], &[0; 8]].concat();
-    let options = LoadOptions { skip_unsupported: true, ..LoadOptions::default() };
-    let mut keyspace = Keyspace::new(16);
-    if load(&mut &unchecked[..], &mut keyspace, &options).is_ok() {
-        let mut written = Vec::new();
-        write_file(&keyspace.freeze(), 0, &mut written).expect("memory is writable");
-        load(&mut &written[..], &mut Keyspace::new(16), &options).expect("a written file loads");
-    }
-    for version in [format::NEWEST_VERSION, format::VALKEY_VERSION] {
-        let unchecked = [bytes, &version.to_le_bytes(), &[0; 8]].concat();
-        if let Ok(value) = restore(&unchecked, Window::default(), 1 << 24) {
-            restore(&dump(&value), Window::default(), 0).expect("a dumped value is restored");
-        }
-    }
 }

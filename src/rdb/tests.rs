@@ -1,7 +1,10 @@
 //! The readers on real files and payloads, whole and damaged.
 
+use std::sync::LazyLock;
+
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
+use proptest::test_runner::RngSeed;
 
 use super::format::{NEWEST_VERSION, PORTABLE_VERSION, tag};
 use super::listpack::ListpackWriter;
@@ -16,6 +19,12 @@ const FILES: &[&[u8]] = &[
     include_bytes!("../../tests/fixtures/redis/redis-8.6/dump.rdb"),
     include_bytes!("../../tests/fixtures/redis/redis-8.8/dump.rdb"),
     include_bytes!("../../tests/fixtures/redis/valkey-9.1/dump.rdb"),
+    include_bytes!("../../tests/fixtures/redis/unsupported/dump.rdb"),
+];
+
+const LOG_FILES: &[&[u8]] = &[
+    include_bytes!("../../tests/fixtures/redis/redis-6.2/appendonly.aof"),
+    include_bytes!("../../tests/fixtures/redis/redis-8.8/appendonlydir/appendonly.aof.manifest"),
 ];
 
 fn loaded(mut file: &[u8]) -> Result<Keyspace, FileError> {
@@ -43,30 +52,37 @@ fn mutated(original: &[u8], changes: &[(Index, u8, u8)]) -> Vec<u8> {
     bytes
 }
 
-fn without_footer(payload: &[u8]) -> Vec<u8> {
-    payload[..payload.len() - 10].to_vec()
-}
-
-fn stream_bodies() -> Vec<Vec<u8>> {
+/// The body of each key's payload, with its packed lists uncompressed and so open to changes.
+static BODIES: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| {
     let keyspace = loaded(FILES[3]).unwrap();
-    let body = |key: &str| without_footer(&dump(&keyspace.peek(key.as_bytes()).unwrap().value));
-    ["orders", "payments", "large-leases"].map(body).into()
-}
+    let mut payloads: Vec<_> =
+        keyspace.database().keys().iter().map(|(_, slot)| dump(&slot.value)).collect();
+    payloads.sort();
+    payloads.iter().map(|payload| payload[..payload.len() - 10].to_vec()).collect()
+});
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 1000, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
     #[test]
-    fn a_changed_file_is_refused_or_holds_sound_values(file in select(FILES), changes in changes()) {
-        fuzz(&mutated(&file[..file.len() - 9], &changes));
+    fn a_changed_file_is_refused_or_holds_sound_values(changes in changes()) {
+        for file in FILES {
+            read_untrusted(&mutated(&file[..file.len() - 9], &changes));
+        }
     }
 
     #[test]
-    fn a_changed_payload_is_refused_or_holds_a_sound_value(
-        body in select(stream_bodies()),
-        changes in changes(),
-    ) {
-        fuzz(&mutated(&body, &changes));
+    fn a_changed_payload_is_refused_or_holds_a_sound_value(changes in changes()) {
+        for body in BODIES.iter().filter(|body| body.len() > changes.len()) {
+            read_untrusted(&mutated(body, &changes));
+        }
+    }
+
+    #[test]
+    fn a_changed_log_or_manifest_causes_no_panic(changes in changes()) {
+        for file in LOG_FILES {
+            read_untrusted(&mutated(file, &changes));
+        }
     }
 }
 

@@ -13,7 +13,16 @@ type Start = fn(&[&str]) -> Process;
 /// Redis's append-only file does not hold these.
 const TIMES: &[&str] = &["seen-time", "active-time"];
 
-const FAMILIES: &[fn(&mut Dice) -> Vec<String>] = &[generate::stream::command];
+const FAMILIES: &[fn(&mut Dice) -> Vec<String>] = &[
+    generate::stream::command,
+    generate::string::command,
+    generate::hash::command,
+    generate::list::command,
+    generate::stream::command,
+    generate::set::command,
+    generate::sorted_set::command,
+    generate::types::command,
+];
 
 /// Fills databases with a random state each. Time must not change it while the test runs.
 fn fill(server: &Process, seed: u64) {

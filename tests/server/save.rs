@@ -5,7 +5,8 @@ use std::io::Read;
 use std::net::Shutdown;
 
 use crate::support::contents::{GOVERNED_STREAM, assert_same_contents, copy_of, files_in, redis_fixture};
-use crate::support::{Client, Process, Reply, wait_until};
+use crate::support::generate::Dice;
+use crate::support::{Client, Process, Reply, setting, wait_until};
 
 /// A memory-only server that has imported every kind of value.
 fn filled() -> (Process, tempfile::TempDir) {
@@ -168,6 +169,56 @@ fn a_bad_payload_changes_nothing() {
         );
         assert_eq!(client.call("GET k").text(), "old");
     }
+}
+
+const EXERCISES: &[&str] = &[
+    "XINFO STREAM s FULL",
+    "XINFO CONSUMERS s pack",
+    "XRILL.STATS s",
+    "XRILL.POLICY SET s pack ORDERBY size ACKWAIT 1 BACKOFF 1 9 CONSUMERTTL 1",
+    "XRILL.POLICY SET s pack MAXDELIVERIES 2 DEADLETTER dead",
+    "XRILL.RETENTION SET s MAXLEN 0 ACKED",
+    "XADD s * f v",
+    "XADD s IDMP till first * f v",
+    "XREADGROUP GROUP audit ann STREAMS s >",
+    "XREADGROUP GROUP pack ann CLAIM 0 STREAMS s >",
+    "XREADGROUP GROUP pack bo STREAMS s 0",
+    "XAUTOCLAIM s pack cy 0 0",
+    "XPENDING s pack - + 9",
+    "XACKDEL s pack ACKED IDS 2 2-0 2-5",
+    "XTRIM s MAXLEN 1",
+    "XGROUP DELCONSUMER s pack bo",
+    "DUMP s",
+];
+
+/// A payload can state counters, positions and times that no commands would lead to.
+#[test]
+fn any_stream_that_restore_accepts_takes_commands_and_survives_a_restart() {
+    let (origin, _folder) = filled();
+    let payloads = ["orders", "payments"].map(|key| origin.client().call_args(&["DUMP", key]));
+    let folder = tempfile::tempdir().unwrap();
+    let flags = ["--dir", folder.path().to_str().unwrap()];
+    let (server, mut dice) = (Process::xrill(&flags), Dice::new(setting("SEED", 0)));
+    let (client, mut accepted) = (&mut server.client(), 0);
+    for round in 0..setting("PAYLOADS", 500) {
+        let payload = payloads[round as usize % 2].bytes();
+        let (body, footer) = payload.split_at(payload.len() - 10);
+        let at = dice.number(0..=body.len() as i64 - 1) as usize;
+        let largest = b"\x81\xff\xff\xff\xff\xff\xff\xff\xfe";
+        let change = dice.pick(&[&[0][..], &[1], &[0x3f], &[0x7f], &[0xff], largest]);
+        let changed = [&body[..at], change, &body[at + 1..], &footer[..2], &[0; 8]].concat();
+        if restore(client, "s 0", &changed, "REPLACE").is_error() {
+            continue;
+        }
+        accepted += 1;
+        for _ in 0..12 {
+            client.call(dice.pick(EXERCISES));
+        }
+    }
+    assert!(accepted > 50, "{accepted}");
+    client.run("SET last 1");
+    drop(server);
+    assert_eq!(Process::xrill(&flags).client().call("EXISTS last"), "1");
 }
 
 fn governed() -> Process {

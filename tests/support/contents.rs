@@ -7,9 +7,10 @@ use tempfile::TempDir;
 use super::{Client, Reply};
 
 /// Each folder of tests/fixtures/redis, and how many of the command files went into it.
-pub const REDIS_FIXTURES: [(&str, usize); 6] = [
+pub const REDIS_FIXTURES: [(&str, usize); 7] = [
     ("redis-6.2", 1),
     ("redis-7.0", 2),
+    ("redis-7.2", 2),
     ("redis-7.4", 3),
     ("valkey-9.1", 3),
     ("redis-8.6", 4),
