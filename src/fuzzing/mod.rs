@@ -7,7 +7,7 @@ pub use commands::commands;
 pub use requests::requests;
 
 pub fn rdb(bytes: &[u8]) {
-    crate::rdb::fuzz(bytes);
+    crate::rdb::read_untrusted(bytes);
 }
 
 pub fn log(bytes: &[u8]) {

@@ -13,10 +13,20 @@ use crate::number::parse_integer;
 
 const HEADER_BYTES: usize = 6;
 
-/// The bytes in which an element's size follows it, seven bits to each. All steps but the first
-/// come one short of a power of two.
+/// Redis 7 puts a zero byte before these sizes, and Redis 8.8 and Valkey 9.1 do not. Neither side
+/// reads the other's form.
+const DISPUTED_SIZES: [usize; 3] = [(1 << 14) - 1, (1 << 21) - 1, (1 << 28) - 1];
+/// The bytes before a string of 4,096 or more.
+const LONG_HEAD_BYTES: usize = 5;
+
+/// The bytes in which an element's size follows it, seven bits to each.
 fn trailer_width(size: usize) -> usize {
-    1 + [128, 16_383, 2_097_151, 268_435_455].iter().filter(|&&step| size >= step).count()
+    size.ilog2() as usize / 7 + 1
+}
+
+/// Whether Redis 7 would misread a list that [`ListpackWriter`] has put `text` in.
+pub fn is_disputed(text: &[u8]) -> bool {
+    DISPUTED_SIZES.contains(&(LONG_HEAD_BYTES + text.len()))
 }
 
 pub struct Listpack<'a>(Body<'a>);
@@ -55,7 +65,8 @@ impl<'a> Packed<'a> for Listpack<'a> {
             _ => return Err(MALFORMED),
         };
         let size = before - body.rest.len();
-        let trailer = body.bytes(trailer_width(size))?;
+        let is_padded = DISPUTED_SIZES.contains(&size) && body.rest.first() == Some(&0);
+        let trailer = body.bytes(trailer_width(size) + usize::from(is_padded))?;
         let stated = trailer.iter().fold(0, |high, byte| high << 7 | u64::from(byte & 0x7f));
         if stated == size as u64 { Ok(Some(element)) } else { Err(MALFORMED) }
     }
@@ -137,6 +148,19 @@ mod tests {
             assert!(*pack.text().unwrap() == *text.as_bytes(), "{text:.30}");
         }
         assert_eq!(pack.next(), Ok(None));
+    }
+
+    #[test]
+    fn a_disputed_size_is_read_in_either_form() {
+        let text = [b'x'; 16_378];
+        assert!(is_disputed(&text) && !is_disputed(&text[1..]));
+        for trailer in [&b"\x7f\xff"[..], b"\x00\xff\xff"] {
+            let rest = [&b"\x01\x00\xf0\xfa\x3f\x00\x00"[..], &text, trailer, &[END]].concat();
+            let whole = [&(4 + rest.len() as u32).to_le_bytes(), &rest[..]].concat();
+            let mut pack = Listpack::new(&whole).unwrap();
+            assert!(pack.next() == Ok(Some(Element::Bytes(&text))));
+            assert_eq!(pack.next(), Ok(None));
+        }
     }
 
     #[test]

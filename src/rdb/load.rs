@@ -9,9 +9,9 @@ use super::{Error, FileError, SKIP_HINT, ensure, foreign, quoted};
 use crate::codec::Damaged;
 use crate::keyspace::{Expiry, Keyspace};
 use crate::number::parse_digits;
+use crate::script::LibraryHeader;
 use crate::stream::Window;
 use crate::time::UnixMs;
-use crate::words::split_words;
 
 /// Files end in a checksum from this version on.
 const CHECKSUM_VERSION: u16 = 5;
@@ -115,7 +115,9 @@ impl Loader<'_> {
 
     fn read_library(&mut self) -> Result<(), Error> {
         let code = self.source.string()?;
-        let name = library_name(&code).ok_or(Damaged("a function library has no name"))?;
+        let LibraryHeader { name, .. } = LibraryHeader::parse(&code).map_err(|error| {
+            Error::Refused(format!("a function library is refused with {}", quoted(&error.line)))
+        })?;
         ensure(!self.keyspace.libraries().contains_key(&name), "a function library appears twice")?;
         self.keyspace.set_library(&name, Some(&code));
         Ok(())
@@ -163,13 +165,4 @@ impl Loader<'_> {
         self.loaded.skipped += 1;
         Ok(())
     }
-}
-
-/// From a first line such as `#!lua name=jobs`.
-fn library_name(code: &[u8]) -> Option<Vec<u8>> {
-    let line = code.strip_prefix(b"#!")?.split(|&byte| byte == b'\n').next()?;
-    split_words(line)?.into_iter().find_map(|word| {
-        let (label, name) = word.split_at_checked("name=".len())?;
-        label.eq_ignore_ascii_case(b"name=").then(|| name.to_vec())
-    })
 }

@@ -43,7 +43,9 @@ impl Omissions {
         for group in stream.groups() {
             self.held_entries += group.held_count();
             if group.commanded_policy().is_some() {
-                self.add_setting(|| format!("the policy of {} on {}", quoted(group.name()), place()));
+                self.add_setting(|| {
+                    format!("the policy of {} on {}", quoted(group.name()), place())
+                });
             }
         }
     }

@@ -132,8 +132,9 @@ fn stream_with_shared_name(name_length: usize, entries: i64) -> Result<Value, Er
     pack.text(&vec![b'n'; name_length]);
     [0, 0, 1, 0, 1, 7, 7, 6].into_iter().for_each(|number| pack.integer(number));
     (1..=entries).flat_map(|seq| [2, 1, seq, 7, 4]).for_each(|number| pack.integer(number));
-    let mut payload = vec![tag::STREAM, 1];
+    let mut payload = Vec::new();
     let mut sink = Sink::new(&mut payload);
+    sink.raw(&[tag::STREAM, 1]).unwrap();
     sink.string(&[0; 16]).and_then(|()| sink.string(pack.finish())).unwrap();
     for number in [entries + 1, 1, entries, 0] {
         sink.length(number as u64).unwrap();

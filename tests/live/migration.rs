@@ -4,7 +4,9 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use crate::support::contents::{GOVERNED_STREAM, REDIS_FIXTURES, assert_same_contents, copy_of, redis_fixture};
+use crate::support::contents::{
+    GOVERNED_STREAM, REDIS_FIXTURES, assert_same_contents, copy_of, redis_fixture,
+};
 use crate::support::generate::{self, Dice};
 use crate::support::{Client, Process, peer_program, setting, wait_until};
 
@@ -36,7 +38,9 @@ fn fill(server: &Process, seed: u64) {
         for _ in 0..300 {
             client.run("MULTI");
             client.call_args(&family(&mut dice));
-            client.call("EXEC");
+            // Redis answers some bad arguments twice.
+            client.send_raw(b"EXEC\r\nECHO end\r\n");
+            while client.read() != r#""end""# {}
         }
         postpone_expiry(&mut client);
     }
@@ -235,17 +239,20 @@ fn no_unfinished_entry_of_a_random_governed_group_is_lost() {
     let policies = ["ORDERBY k", "NOTBEFORE at", "ORDERBY k MAXDELIVERIES 2 DEADLETTER dead"];
     let mut dice = Dice::new(setting("SEED", 0));
     from.run("XGROUP CREATE s g 0 MKSTREAM");
+    let mut ids = Vec::new();
     for step in 1..=1000 * setting("MIGRATIONS", 3) {
-        let recent = step.saturating_sub(dice.pick(&[1, 2, 3, 5, 8, 13, 21, 34]));
         let (value, at) = (dice.number(0..=3), dice.pick(&[0, i64::MAX]));
-        from.run(&format!("XADD s MAXLEN 60 {step} k {value} at {at}"));
+        ids.push(from.call(&format!("XADD s MAXLEN 60 * k {value} at {at}")).text());
+        let recent = &ids[ids.len().saturating_sub(dice.pick(&[1, 2, 3, 5, 8, 13, 21, 34]))];
         from.run(&match dice.number(0..=11) {
             0 => format!("XRILL.POLICY SET s g {}", dice.pick(&policies)),
             1 if dice.chance(20) => "XRILL.POLICY CLEAR s g".into(),
             2 => format!("XDEL s {recent}"),
             3 => "XRILL.REDRIVE dead".into(),
             4 | 5 => format!("XACK s g {recent}"),
-            6..=8 => format!("XNACK s g {} IDS 1 {recent}", dice.pick(&["FAIL", "SILENT", "FATAL"])),
+            6..=8 => {
+                format!("XNACK s g {} IDS 1 {recent}", dice.pick(&["FAIL", "SILENT", "FATAL"]))
+            }
             _ => format!("XREADGROUP GROUP g {value} STREAMS s >"),
         });
         let payload = from.call("DUMP s");

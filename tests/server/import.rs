@@ -58,11 +58,13 @@ fn model(command_files: usize) -> Process {
 fn each_version_s_files_hold_what_was_written_and_stay_as_they_are() {
     for (name, command_files) in REDIS_FIXTURES {
         let model = model(command_files);
+        // Redis 6 does not count what a group has read.
+        let masked = [TIMES, if name == "redis-6.2" { &["entries-read"] } else { &[] }].concat();
         for appendonly in ["no", "yes"] {
             let folder = copy_of(&redis_fixture(name));
             let server = start(folder.path(), &["--appendonly", appendonly]);
             let case = format!("{name}, appendonly {appendonly}");
-            assert_same_contents(&mut server.client(), &mut model.client(), TIMES, &case);
+            assert_same_contents(&mut server.client(), &mut model.client(), &masked, &case);
             let after = files_in(folder.path());
             assert!(
                 files_in(&redis_fixture(name)).iter().all(|file| after.contains(file)),

@@ -4,7 +4,9 @@ use std::fs;
 use std::io::Read;
 use std::net::Shutdown;
 
-use crate::support::contents::{GOVERNED_STREAM, assert_same_contents, copy_of, files_in, redis_fixture};
+use crate::support::contents::{
+    GOVERNED_STREAM, assert_same_contents, copy_of, files_in, redis_fixture,
+};
 use crate::support::generate::Dice;
 use crate::support::{Client, Process, Reply, setting, wait_until};
 
@@ -140,6 +142,16 @@ fn restore_obeys_its_options() {
     client.wait_for_blocked(1);
     assert_eq!(restore(client, "t 0", payload, ""), "OK");
     assert_eq!(reader.read(), r#"[["t", [["1-1", ["f", "v"]]]]]"#);
+}
+
+#[test]
+fn a_stream_that_redis_7_would_misread_declares_a_version_that_it_refuses() {
+    let server = Process::xrill(&[]);
+    let mut client = server.client();
+    for (length, version) in [(16_377, 11), (16_379, 11), (16_378, 14)] {
+        client.call_args(&["XADD", "s", "*", "f", &"x".repeat(length)]);
+        assert_eq!(client.call("DUMP s").bytes().iter().nth_back(9), Some(&version));
+    }
 }
 
 #[test]

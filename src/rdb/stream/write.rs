@@ -4,15 +4,17 @@ use std::io;
 
 use super::{UNKNOWN, node, to_raw};
 use crate::rdb::format::tag;
-use crate::rdb::listpack::ListpackWriter;
+use crate::rdb::listpack::{ListpackWriter, is_disputed};
 use crate::rdb::sink::Sink;
 use crate::stream::{Group, Log, Pending, Stream, StreamId, Window};
 
 /// The encoding that the most servers read, of those that hold all of the stream.
 pub fn tag_of(stream: &Stream) -> u8 {
+    let mut fields = stream.log().blocks().flatten().flat_map(|entry| entry.fields());
     let is_plain = stream.window() == Window::default()
         && stream.idempotence_stats() == Default::default()
-        && stream.groups().all(|group| group.exported_ownerless().is_empty());
+        && stream.groups().all(|group| group.ownerless() + group.held_count() == 0)
+        && !fields.any(|(name, value)| is_disputed(name) || is_disputed(value));
     if is_plain { tag::STREAM_WITH_ACTIVE_TIMES } else { tag::STREAM_WITH_OWNERLESS }
 }
 
