@@ -210,6 +210,9 @@ pub(super) fn route_signals(cx: &mut Context) {
     for signal in queue.drain(..) {
         if let Some(event) = signal.event {
             pubsub::notify(cx, signal.database, &signal.key, event);
+            if !signal.subkeys.is_empty() {
+                pubsub::notify_subkeys(cx, signal.database, &signal.key, event, &signal.subkeys);
+            }
         }
         let key = (signal.database, signal.key);
         if signal.breaks_watch {

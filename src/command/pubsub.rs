@@ -7,6 +7,7 @@ use crate::client::{ClientId, Closing, ReplyMode};
 use crate::config::EventClasses;
 use crate::glob;
 use crate::resp::Reply;
+use crate::table::Name;
 
 const SHARD_CHANNELS: &[Keys] = &[Keys::all_from(1, &[NotKey])];
 
@@ -149,6 +150,38 @@ pub(super) fn notify(cx: &mut Context, database: usize, key: &[u8], event: &str)
             send(cx, Topic::Channel, &channel, message);
         }
     }
+}
+
+pub(super) fn notify_subkeys(
+    cx: &mut Context,
+    database: usize,
+    key: &[u8],
+    event: &str,
+    subkeys: &[Name],
+) {
+    let (classes, event) = (cx.config.notify_keyspace_events, event.as_bytes());
+    let mut publish = |class, form: &str, subject: &[&[u8]], message: &[&[u8]]| {
+        if classes.contains(class) {
+            let channel = [format!("__{form}@{database}__:").into_bytes(), subject.concat()];
+            send(cx, Topic::Channel, &channel.concat(), &message.concat());
+        }
+    };
+    let measured = |name: &[u8]| [format!("{}:", name.len()).as_bytes(), name].concat();
+    let list = subkeys.iter().map(|name| measured(name)).collect::<Vec<_>>().join(&b',');
+    publish(EventClasses::SUBKEYSPACE, "subkeyspace", &[key], &[event, b"|", &list]);
+    publish(EventClasses::SUBKEYEVENT, "subkeyevent", &[event], &[&measured(key), b"|", &list]);
+    // A line break parts the key from the field, so a key that has one would be ambiguous.
+    if !key.contains(&b'\n') {
+        for name in subkeys {
+            publish(
+                EventClasses::SUBKEYSPACE_ITEM,
+                "subkeyspaceitem",
+                &[key, b"\n", name],
+                &[event],
+            );
+        }
+    }
+    publish(EventClasses::SUBKEYSPACE_EVENT, "subkeyspaceevent", &[event, b"|", key], &[&list]);
 }
 
 /// Moves the outbox into its recipients' output.

@@ -22,11 +22,23 @@ bitflags::bitflags! {
         const KEYSPACE = 1 << 14;
         const KEYEVENT = 1 << 15;
         const KEY_MISS = 1 << 16;
+        const SUBKEYSPACE = 1 << 17;
+        const SUBKEYEVENT = 1 << 18;
+        const SUBKEYSPACE_ITEM = 1 << 19;
+        const SUBKEYSPACE_EVENT = 1 << 20;
     }
 }
 
+impl EventClasses {
+    /// The forms of notification that name a hash's fields.
+    pub const SUBKEY_FORMS: Self = Self::SUBKEYSPACE
+        .union(Self::SUBKEYEVENT)
+        .union(Self::SUBKEYSPACE_ITEM)
+        .union(Self::SUBKEYSPACE_EVENT);
+}
+
 /// One letter for each bit, from the lowest.
-const LETTERS: &[u8] = b"g$lshzxetdanocKEm";
+const LETTERS: &[u8] = b"g$lshzxetdanocKEmSTIV";
 
 /// What `A` stands for: `GENERIC` to `ARRAY`.
 const ALL_DATA: EventClasses = EventClasses::from_bits_retain(EventClasses::NEW.bits() - 1);
@@ -36,7 +48,6 @@ impl Kind<EventClasses> for Events {
         let class = |letter: &u8| match LETTERS.iter().position(|known| known == letter) {
             Some(bit) => Ok(EventClasses::from_bits_retain(1 << bit)),
             None if *letter == b'A' => Ok(ALL_DATA),
-            None if b"STIV".contains(letter) => Err("xrill has no subkey events (S, T, I and V)"),
             None => Err("Invalid event class character. Use 'Ag$lshzxeKEtmdnocaSTIV'."),
         };
         Ok(text.iter().map(class).collect::<Result<_, _>>()?)

@@ -94,6 +94,17 @@ impl<T: Typed> Edit<'_, T> {
         self.signals.changed(self.at.database, self.at.key, T::EVENTS, event);
     }
 
+    /// As [`Self::changed`], naming the fields of a hash.
+    #[inline]
+    pub fn changed_fields(
+        &mut self,
+        event: &'static str,
+        names: impl IntoIterator<Item: AsRef<[u8]>>,
+    ) {
+        self.changed(event);
+        self.signals.add_subkeys(T::EVENTS, names);
+    }
+
     /// Sends a keyspace notification, and nothing else.
     #[inline]
     pub fn announce(&mut self, event: &'static str) {

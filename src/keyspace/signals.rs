@@ -12,6 +12,8 @@ pub struct Signal {
     pub breaks_watch: bool,
     pub wakes: bool,
     pub event: Option<&'static str>,
+    /// The hash fields that the event concerns, if notifications name them.
+    pub subkeys: Vec<Name>,
 }
 
 /// Only what somebody listens for is queued.
@@ -35,6 +37,21 @@ impl Signals {
     pub fn announce(&self, database: usize, key: &[u8], class: EventClasses, event: &'static str) {
         let event = self.notified_classes.intersects(class).then_some(event);
         self.push(database, key, false, false, event);
+    }
+
+    /// Adds fields to the event of this class that has just been reported.
+    #[inline]
+    pub(super) fn add_subkeys(
+        &mut self,
+        class: EventClasses,
+        names: impl IntoIterator<Item: AsRef<[u8]>>,
+    ) {
+        if self.notified_classes.intersects(EventClasses::SUBKEY_FORMS)
+            && self.notified_classes.intersects(class)
+            && let Some(signal) = self.queue().last_mut()
+        {
+            signal.subkeys.extend(names.into_iter().map(|name| Name::from_slice(name.as_ref())));
+        }
     }
 
     #[inline]
@@ -61,7 +78,8 @@ impl Signals {
     ) {
         if breaks_watch || wakes || event.is_some() {
             let key = Name::from_slice(key);
-            self.queue.borrow_mut().push(Signal { database, key, breaks_watch, wakes, event });
+            let signal = Signal { database, key, breaks_watch, wakes, event, subkeys: Vec::new() };
+            self.queue.borrow_mut().push(signal);
         }
     }
 

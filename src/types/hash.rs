@@ -174,11 +174,12 @@ impl Editor<'_, Hash> {
         differs
     }
 
-    /// Removes up to `limit` of the fields that have expired, and counts them.
-    pub fn remove_expired(&mut self, now: UnixMs, limit: usize) -> usize {
+    /// Removes up to `limit` of the fields that have expired, and gives their names.
+    pub fn remove_expired(&mut self, now: UnixMs, limit: usize) -> Vec<Blob> {
         let due = self.schedule.partition_point(|&(time, _)| time < now).min(limit);
         let names: Vec<Blob> = self.schedule.range(0..due).map(|(_, name)| name.clone()).collect();
-        names.iter().filter_map(|name| self.remove(name)).count()
+        names.iter().for_each(|name| drop(self.remove(name)));
+        names
     }
 }
 

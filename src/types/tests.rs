@@ -149,7 +149,7 @@ fn a_hash_follows_a_map() {
             1 => {
                 let before = model.len();
                 model.retain(|_, (_, expires_at)| expires_at.is_none_or(|at| at >= time / 2));
-                assert_eq!(hash.remove_expired(time / 2, usize::MAX), before - model.len());
+                assert_eq!(hash.remove_expired(time / 2, usize::MAX).len(), before - model.len());
             }
             2..6 => {
                 hash.put(&field, &value);

@@ -90,8 +90,8 @@ struct Side {
 impl Side {
     fn new(server: &Process) -> Self {
         let mut side = Self { client: server.client(), subscriber: server.client() };
-        side.client.run("CONFIG SET notify-keyspace-events EAnoc");
-        side.subscriber.run("PSUBSCRIBE __keyevent@*");
+        side.client.run("CONFIG SET notify-keyspace-events EAnocT");
+        side.subscriber.run("PSUBSCRIBE __*keyevent@*");
         side
     }
 
@@ -127,8 +127,6 @@ impl Side {
         let messages = std::iter::repeat_with(|| self.subscriber.read());
         let events = messages.take_while(|message| message[2].text() != END_MARK);
         let events = events.filter(|message| !message[2].text().ends_with("expired"));
-        events
-            .map(|message| format!("{} {}", &message[2].text()[11..], message[3].text()))
-            .collect()
+        events.map(|message| format!("{} {}", message[2].text(), message[3].text())).collect()
     }
 }

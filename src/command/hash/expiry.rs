@@ -1,5 +1,6 @@
 //! The expiry of a hash's fields.
 
+use super::Changed;
 use super::fields_clause::{AccessRequest, ExpireRequest, closing_fields};
 use super::read::{live_hash, value_of};
 use crate::command::lifetime::Unit;
@@ -25,9 +26,9 @@ fn remove_expired(cx: &mut Context, key: &[u8], limit: usize) {
     let now = horizon(&cx.db);
     let Ok(Some(mut hash)) = cx.db.edit::<Hash>(key) else { return };
     let removed = hash.remove_expired(now, limit);
-    if removed > 0 {
-        hash.changed("hexpired");
-        cx.stats.totals.expired_fields += removed as u64;
+    if !removed.is_empty() {
+        hash.changed_fields("hexpired", &removed);
+        cx.stats.totals.expired_fields += removed.len() as u64;
     }
 }
 
@@ -99,15 +100,15 @@ fn change_each(
         names.iter().for_each(|_| cx.reply.integer(NO_FIELD));
         return Ok(());
     };
-    let mut changed = false;
+    let mut changed = Changed::new();
     for name in names {
         let is_refused = hash.get(name).is_some_and(|field| !allowed(field.expires_at()));
         let answer = if is_refused { REFUSED } else { fate.apply(&mut hash, name) };
-        changed |= answer >= CHANGED;
+        changed.extend((answer >= CHANGED).then_some(*name));
         cx.reply.integer(answer);
     }
-    if changed {
-        hash.changed(fate.event());
+    if !changed.is_empty() {
+        hash.changed_fields(fate.event(), changed);
     }
     Ok(())
 }
@@ -151,13 +152,15 @@ pub fn get_and_expire(cx: &mut Context, args: &mut Args) -> Outcome {
         request.words.iter().for_each(|_| cx.reply.null());
         return Ok(());
     };
-    let mut changed = false;
+    let mut changed = Changed::new();
     for name in request.words {
         cx.reply.bulk_or_null(value_of(Some(&hash), name));
-        changed |= fate.is_some_and(|fate| fate.apply(&mut hash, name) >= CHANGED);
+        if fate.is_some_and(|fate| fate.apply(&mut hash, name) >= CHANGED) {
+            changed.push(name);
+        }
     }
-    if let Some(fate) = fate.filter(|_| changed) {
-        hash.changed(fate.event());
+    if let Some(fate) = fate.filter(|_| !changed.is_empty()) {
+        hash.changed_fields(fate.event(), changed);
     }
     Ok(())
 }
@@ -183,7 +186,8 @@ pub fn set_and_expire(cx: &mut Context, args: &mut Args) -> Outcome {
         }
         fate.map(|fate| fate.apply(&mut hash, name));
     }
-    hash.changed("hset");
-    fate.inspect(|fate| hash.announce(fate.event()));
+    for event in ["hset"].into_iter().chain(fate.map(Fate::event)) {
+        hash.changed_fields(event, pairs.iter().map(|[name, _]| name));
+    }
     Ok(())
 }

@@ -12,6 +12,9 @@ use super::lifetime::Unit;
 use super::prelude::*;
 use super::spec::Handler;
 
+/// The fields that a command has changed.
+type Changed<'a> = smallvec::SmallVec<[&'a [u8]; 8]>;
+
 const fn row(name: &'static str, arity: i32, handler: Handler) -> Command {
     Command::new(name, arity, handler).categories(&[Category::Hash])
 }

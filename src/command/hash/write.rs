@@ -1,5 +1,6 @@
 //! Setting and removing a hash's fields.
 
+use super::Changed;
 use super::expiry::key_to_write;
 use super::fields_clause::closing_fields;
 use super::read::value_of;
@@ -15,7 +16,7 @@ fn set_pairs(cx: &mut Context, args: &mut Args) -> Result<usize, CommandError> {
     let (pairs, []) = args.rest().as_chunks() else { return Err(args.arity_error()) };
     let mut hash = cx.db.edit_or_create::<Hash>(key)?;
     let added = pairs.iter().filter(|[name, value]| hash.overwrite(name, value)).count();
-    hash.changed("hset");
+    hash.changed_fields("hset", pairs.iter().map(|[name, _]| name));
     Ok(added)
 }
 
@@ -30,7 +31,7 @@ pub fn set_quietly(cx: &mut Context, args: &mut Args) -> Outcome {
 fn put(cx: &mut Context, key: &[u8], name: &[u8], value: &[u8], event: &'static str) -> Outcome {
     let mut hash = cx.db.edit_or_create::<Hash>(key)?;
     hash.put(name, value);
-    hash.changed(event);
+    hash.changed_fields(event, [name]);
     Ok(())
 }
 
@@ -64,14 +65,14 @@ pub fn add_float(cx: &mut Context, args: &mut Args) -> Outcome {
 }
 
 pub fn delete(cx: &mut Context, args: &mut Args) -> Outcome {
-    let (key, mut removed) = (key_to_write(cx, args)?, 0);
+    let (key, mut removed) = (key_to_write(cx, args)?, Changed::new());
     if let Some(mut hash) = cx.db.edit::<Hash>(key)? {
-        removed = args.filter_map(|name| hash.remove(name)).count();
-        if removed > 0 {
-            hash.changed("hdel");
+        removed.extend(args.filter(|name| hash.remove(name).is_some()));
+        if !removed.is_empty() {
+            hash.changed_fields("hdel", &removed);
         }
     }
-    cx.reply.integer(removed);
+    cx.reply.integer(removed.len());
     Ok(())
 }
 
@@ -79,10 +80,14 @@ pub fn get_and_delete(cx: &mut Context, args: &mut Args) -> Outcome {
     let key = key_to_write(cx, args)?;
     let (mut hash, names) = (cx.db.edit::<Hash>(key)?, closing_fields(args)?);
     cx.reply.array(names.len());
-    let values = names.iter().map(|name| hash.as_mut()?.remove(name));
-    let removed = values.inspect(|value| cx.reply.bulk_or_null(value.as_ref())).flatten().count();
-    if let Some(mut hash) = hash.filter(|_| removed > 0) {
-        hash.changed("hdel");
+    let mut removed = Changed::new();
+    for &name in names {
+        let value = hash.as_mut().and_then(|hash| hash.remove(name));
+        removed.extend(value.is_some().then_some(name));
+        cx.reply.bulk_or_null(value);
+    }
+    if let Some(mut hash) = hash.filter(|_| !removed.is_empty()) {
+        hash.changed_fields("hdel", removed);
     }
     Ok(())
 }
