@@ -1,8 +1,8 @@
 //! The options and ACL names, against those of the running Redis.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use crate::support::{Process, peer_program};
+use crate::support::{Process, Reply, peer_program};
 
 fn options(server: &Process) -> BTreeMap<String, String> {
     let reply = server.client().call("CONFIG GET *");
@@ -38,4 +38,28 @@ fn a_rule_may_name_any_command_of_redis() {
     let is_refused = |name: &String| client.call(&format!("ACL SETUSER u -{name}")).is_error();
     let refused: Vec<_> = names.items().iter().map(|name| name.text()).filter(is_refused).collect();
     assert_eq!(refused, [""; 0]);
+}
+
+/// By command: its categories, and then what it does to each of its sets of keys.
+fn rights_needed(server: &Process) -> BTreeMap<String, Vec<BTreeSet<String>>> {
+    let access = |spec: &Reply| {
+        let flags = spec.field("flags").items().iter().map(Reply::text);
+        flags.filter(|flag| ["access", "insert", "update", "delete"].contains(&&**flag)).collect()
+    };
+    let needs = |row: &Reply| {
+        let categories = row[6].items().iter().map(Reply::text).collect();
+        (row[0].text(), [categories].into_iter().chain(row[8].items().iter().map(access)).collect())
+    };
+    let table = server.client().call("COMMAND");
+    table.items().iter().flat_map(|row| row[9].items().iter().chain([row])).map(needs).collect()
+}
+
+#[test]
+fn every_shared_command_needs_the_same_rights() {
+    let [theirs, ours] = [Process::redis(&[]), Process::xrill(&[])].map(|it| rights_needed(&it));
+    let shared: Vec<_> = ours.keys().filter(|name| theirs.contains_key(*name)).collect();
+    assert!(shared.len() > 200);
+    for name in shared {
+        assert_eq!(ours[name], theirs[name], "{name}");
+    }
 }
