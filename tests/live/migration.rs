@@ -8,40 +8,49 @@ use crate::support::contents::{
     GOVERNED_STREAM, REDIS_FIXTURES, assert_same_contents, copy_of, redis_fixture,
 };
 use crate::support::generate::{self, Dice};
-use crate::support::{Client, Process, peer_program, setting, wait_until};
+use crate::support::{Client, Process, encode, peer_program, setting, wait_until};
 
 type Start = fn(&[&str]) -> Process;
 
 /// Redis's append-only file does not hold these.
 const TIMES: &[&str] = &["seen-time", "active-time"];
 
-const FAMILIES: &[fn(&mut Dice) -> Vec<String>] = &[
+type Family = fn(&mut Dice) -> Vec<String>;
+
+/// Those with streams come first.
+const FAMILIES: &[Family] = &[
     generate::stream::command,
+    generate::stream::command,
+    generate::types::command,
     generate::string::command,
     generate::hash::command,
     generate::list::command,
-    generate::stream::command,
     generate::set::command,
     generate::sorted_set::command,
-    generate::types::command,
 ];
 
 /// Fills databases with a random state each. Time must not change it while the test runs.
 fn fill(server: &Process, seed: u64) {
+    fill_from(FAMILIES, server, seed);
+}
+
+fn fill_from(families: &[Family], server: &Process, seed: u64) {
     let (mut dice, mut client) = (Dice::new(seed), server.client());
     for database in 0..16 {
-        let family = FAMILIES[database % FAMILIES.len()];
+        let family = families[database % families.len()];
         let node_entries = dice.pick(&[1, 3, 100]);
         client
             .run(&format!("SELECT {database}\nCONFIG SET stream-node-max-entries {node_entries}"));
         // In a transaction nothing blocks.
+        let mut requests = Vec::new();
         for _ in 0..300 {
-            client.run("MULTI");
-            client.call_args(&family(&mut dice));
-            // Redis answers some bad arguments twice.
-            client.send_raw(b"EXEC\r\nECHO end\r\n");
-            while client.read() != r#""end""# {}
+            requests.extend(b"MULTI\r\n");
+            encode(&mut requests, &family(&mut dice));
+            requests.extend(b"EXEC\r\n");
         }
+        client.send_raw(&[&requests[..], b"ECHO end\r\n"].concat());
+        // Replies cannot be counted, since Redis answers some bad arguments twice.
+        while client.read() != r#""end""# {}
         postpone_expiry(&mut client);
     }
 }
@@ -166,7 +175,9 @@ fn an_append_only_folder_loads_as_in_redis() {
 #[test]
 fn the_files_of_older_versions_load_as_in_redis() {
     for (name, _) in REDIS_FIXTURES.into_iter().filter(|(name, _)| name.starts_with("redis")) {
-        compare_loads(&redis_fixture(name), "no", &[], name);
+        // Redis gives the largest ID as the first of an empty stream from Redis 6.
+        let masked: &[_] = if name == "redis-6.2" { &["recorded-first-entry-id"] } else { &[] };
+        compare_loads(&redis_fixture(name), "no", masked, name);
         compare_loads(&redis_fixture(name), "yes", TIMES, name);
     }
 }
@@ -189,6 +200,19 @@ fn data_goes_from_valkey_and_back() {
     let (returned, _copy) = start_on(Process::valkey, restored.folder(), "no");
     assert_eq!(stream_view(&returned), stream_view(&valkey));
     assert_eq!(returned.client().call("DBSIZE"), restored.client().call("DBSIZE"));
+}
+
+/// Streams are left out, because an append-only file does not hold all of one.
+#[test]
+fn valkey_s_append_only_folder_holds_what_its_rdb_does() {
+    for seed in seeds() {
+        let valkey = Process::valkey(&["--appendonly", "yes"]);
+        fill_from(&FAMILIES[3..], &valkey, seed);
+        valkey.client().run("SAVE");
+        let [(from_rdb, _first), (from_log, _second)] =
+            ["no", "yes"].map(|appendonly| start_on(Process::xrill, valkey.folder(), appendonly));
+        assert_same(&from_rdb, &from_log, &[], &format!("SEED={seed}"));
+    }
 }
 
 #[test]
@@ -238,9 +262,11 @@ fn no_unfinished_entry_of_a_random_governed_group_is_lost() {
     let (mut from, mut to) = (xrill.client(), redis.client());
     let policies = ["ORDERBY k", "NOTBEFORE at", "ORDERBY k MAXDELIVERIES 2 DEADLETTER dead"];
     let mut dice = Dice::new(setting("SEED", 0));
-    from.run("XGROUP CREATE s g 0 MKSTREAM");
     let mut ids = Vec::new();
-    for step in 1..=1000 * setting("MIGRATIONS", 3) {
+    for step in 0..100 * setting("MIGRATIONS", 3) {
+        if step % 100 == 0 {
+            from.run("FLUSHALL\nXGROUP CREATE s g 0 MKSTREAM\nXRILL.POLICY SET s g ORDERBY k");
+        }
         let (value, at) = (dice.number(0..=3), dice.pick(&[0, i64::MAX]));
         ids.push(from.call(&format!("XADD s MAXLEN 60 * k {value} at {at}")).text());
         let recent = &ids[ids.len().saturating_sub(dice.pick(&[1, 2, 3, 5, 8, 13, 21, 34]))];

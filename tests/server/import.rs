@@ -58,9 +58,10 @@ fn model(command_files: usize) -> Process {
 fn each_version_s_files_hold_what_was_written_and_stay_as_they_are() {
     for (name, command_files) in REDIS_FIXTURES {
         let model = model(command_files);
-        // Redis 6 does not count what a group has read.
-        let masked = [TIMES, if name == "redis-6.2" { &["entries-read"] } else { &[] }].concat();
         for appendonly in ["no", "yes"] {
+            // Redis 6 does not count what a group has read, and not every later one logs it.
+            let is_counted = name != "redis-6.2" && appendonly == "no";
+            let masked = [TIMES, if is_counted { &[] } else { &["entries-read"] }].concat();
             let folder = copy_of(&redis_fixture(name));
             let server = start(folder.path(), &["--appendonly", appendonly]);
             let case = format!("{name}, appendonly {appendonly}");
@@ -148,6 +149,17 @@ fn a_replayed_command_finds_keys_that_have_expired_since() {
     assert_eq!(client.call("MGET kept gone"), r#"["2", nil]"#);
     assert_eq!(client.call("HGETALL h"), r#"["a", "1"]"#);
     assert_eq!(client.call("XLEN s"), "2");
+}
+
+#[test]
+fn a_logged_trim_is_exact_whatever_its_limit() {
+    let log = log_of(
+        "XADD s 1 f v\nXADD s 2 f v\nXADD s MAXLEN = 1 LIMIT 1 3 f v\n\
+         XADD t 1 f v\nXADD t 2 f v\nXTRIM t MINID = 3 LIMIT 1",
+    );
+    let folder = folder_with("appendonly.aof", &log);
+    let server = start(folder.path(), &[]);
+    assert_eq!(["XLEN s", "XLEN t"].map(|length| server.client().call(length).integer()), [1, 0]);
 }
 
 #[test]

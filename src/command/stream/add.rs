@@ -72,6 +72,7 @@ impl<'a> Add<'a> {
                 "syntax error, IDMP/IDMPAUTO can be used only with auto-generated IDs",
             ));
         }
+        trim.drop_limit_if(is_replay);
         let (trim, fields) = (trim.finish(config, false)?, args.rest());
         if fields.is_empty() || fields.len() % 2 == 1 {
             return Err(args.arity_error());

@@ -13,6 +13,7 @@ pub fn xtrim(cx: &mut Context, args: &mut Args) -> Outcome {
             return Err(CommandError::SYNTAX);
         }
     }
+    options.drop_limit_if(cx.db.is_replaying());
     let mut removed = 0;
     if let (Some(trim), Some(mut stream)) =
         (options.finish(&cx.config, true)?, cx.db.edit::<Stream>(key)?)

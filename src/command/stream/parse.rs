@@ -127,6 +127,12 @@ impl TrimOptions {
         Ok(true)
     }
 
+    /// Redis logs a `~` trim as the exact trim that it came to, but leaves its `LIMIT` in place.
+    #[inline]
+    pub fn drop_limit_if(&mut self, is_replay: bool) {
+        self.limit.take_if(|_| is_replay);
+    }
+
     /// `None` if no trimming was asked for, which is an error if it is `required`.
     #[inline]
     pub fn finish(&self, config: &Config, required: bool) -> Result<Option<Trim>, CommandError> {
