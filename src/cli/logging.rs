@@ -31,7 +31,9 @@ pub fn start(config: &mut Config) -> Result<(), String> {
     let (level, handle) = reload::Layer::new(filter(config.loglevel));
     tracing_subscriber::registry().with(level).with(lines).init();
     LEVEL.get_or_init(|| handle);
-    config.on_loglevel = |level| drop(LEVEL.get().map(|handle| handle.reload(filter(level))));
+    config.on_loglevel = |level| {
+        let _ = LEVEL.get().map(|handle| handle.reload(filter(level)));
+    };
     Ok(())
 }
 

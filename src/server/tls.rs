@@ -10,6 +10,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::crypto::ring::default_provider;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::server::WebPkiClientVerifier;
@@ -32,7 +33,9 @@ impl Tls {
         let key_file = required("tls-key-file", &config.tls_key_file)?;
         let key =
             PrivateKeyDer::from_pem_file(key_file).map_err(unusable("tls-key-file", key_file))?;
-        let server = ServerConfig::builder_with_protocol_versions(&versions(config)?)
+        let server = ServerConfig::builder_with_provider(default_provider().into())
+            .with_protocol_versions(&versions(config)?)
+            .map_err(|error| ServerError(format!("tls-protocols: {error}")))?
             .with_client_cert_verifier(client_verifier(config)?)
             .with_single_cert(chain, key)
             .map_err(unusable("tls-key-file", key_file))?;
@@ -88,7 +91,8 @@ fn client_verifier(config: &Config) -> Result<Arc<dyn ClientCertVerifier>, Serve
     for certificate in certificates(OPTION, &config.tls_ca_cert_file)? {
         authorities.add(certificate).map_err(unusable(OPTION, path))?;
     }
-    let mut verifier = WebPkiClientVerifier::builder(authorities.into());
+    let mut verifier =
+        WebPkiClientVerifier::builder_with_provider(authorities.into(), default_provider().into());
     if config.tls_auth_clients == ClientCertificates::Optional {
         verifier = verifier.allow_unauthenticated();
     }

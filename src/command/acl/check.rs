@@ -66,15 +66,6 @@ pub fn permits(cx: &Context, user: UserId, command: &Command, argv: &[&[u8]]) ->
     check(cx, user, command, argv).is_ok()
 }
 
-/// Whether a user may run a command at all, whatever its keys.
-pub fn may_run(cx: &Context, user: UserId, command: &Command) -> bool {
-    selectors(cx, user).any(|selector| selector.allows_command(command.index, None))
-}
-
-pub fn may_read_key(cx: &Context, user: UserId, key: &[u8]) -> bool {
-    selectors(cx, user).any(|selector| selector.allows_key(key, Access::READ))
-}
-
 /// None for a deleted user.
 pub(super) fn selectors(cx: &Context, user: UserId) -> impl Iterator<Item = &Selector> {
     cx.acl.user(user).into_iter().flat_map(|user| user.all_selectors())
