@@ -30,10 +30,10 @@ check_exporter() {
         -export-client-list 2>"$SCRATCH/exporter.log" &
     exporter=$!
     fetch --retry 20 --retry-connrefused --retry-delay 1 "http://$address/metrics" \
-        >"$SCRATCH/exported" || status=$?
+        >"$SCRATCH/exported" 2>>"$SCRATCH/exporter.log" || status=$?
     kill "$exporter"
     wait "$exporter" || true
-    ((status == 0))
+    ((status == 0)) || { cat "$SCRATCH/exporter.log" >&2 && return 1; }
     # xrill has no LATENCY, which the exporter reports once and does without.
     if grep 'level=error' "$SCRATCH/exporter.log" | grep -v 'cmd LATENCY'; then return 1; fi
     expect_lines "$SCRATCH/exported" <<'LINES'

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::http_client::{Site, between, load, sample};
-use crate::support::Process;
+use crate::support::{Process, wait_until};
 
 fn series_of_data(metrics: &str) -> BTreeSet<&str> {
     let lines = metrics.lines().filter(|line| line.contains("stream=\""));
@@ -166,6 +166,17 @@ fn health_fails_while_the_log_cannot_be_written() {
     assert_eq!(site.get("/healthz").status, 503);
     assert_eq!(sample(&site.page("/metrics"), "xrill_log_failing"), Some("1"));
     assert!(site.page("/").contains("Writes are refused"));
+}
+
+#[test]
+fn half_a_script_is_never_shown() {
+    let site = Site::start(&["--busy-reply-threshold", "10"]);
+    let mut client = site.client();
+    client.send_args(&["EVAL", "redis.call('XADD', 's', '*', 'f', 'v') while true do end", "0"]);
+    wait_until("the script is busy", || site.client().call("PING").is_error());
+    for target in ["/healthz", "/metrics", "/", "/stream?key=s"] {
+        assert_eq!(site.get(target).status, 503, "{target}");
+    }
 }
 
 #[test]
