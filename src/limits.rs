@@ -29,6 +29,9 @@ pub const MAX_RANDOM_DRAWS: usize = 16 * 1024 * 1024;
 /// Where a reply that repeats stored values any number of times is given up: those three, and `SORT`.
 pub const MAX_REPEATING_REPLY_BYTES: usize = 512 * 1024 * 1024;
 
+/// Redis keeps a field's expiry in 46 bits, and loads no file that has a later one.
+pub const LATEST_FIELD_EXPIRY: u64 = (1 << 46) - 1;
+
 /// The fields of one hash that expire in one go.
 pub const FIELD_EXPIRIES_PER_STEP: usize = 256;
 

@@ -11,6 +11,7 @@ use super::source::Source;
 use super::ziplist::Ziplist;
 use super::{Error, ensure};
 use crate::codec::Damaged;
+use crate::limits::LATEST_FIELD_EXPIRY;
 use crate::time::UnixMs;
 use crate::types::{Hash, List, Set, SortedSet, Text};
 
@@ -133,6 +134,8 @@ pub fn write_sorted_set(sink: &mut Sink, set: &SortedSet) -> io::Result<()> {
 pub fn read_hash(source: &mut Source, encoding: u8) -> Result<Hash, Error> {
     let mut hash = Hash::default();
     let mut add = |name: &[u8], value: &[u8], expires_at: Option<UnixMs>| {
+        // Valkey allows later times.
+        let expires_at = expires_at.map(|time| time.min(LATEST_FIELD_EXPIRY));
         ensure(hash.insert(name, value, expires_at), TWICE)
     };
     match encoding {
@@ -147,7 +150,6 @@ pub fn read_hash(source: &mut Source, encoding: u8) -> Result<Hash, Error> {
             for _ in 0..source.length()? {
                 let delay = source.length()?.checked_sub(1);
                 let expires_at = delay.map(|delay| earliest.saturating_add(delay));
-                ensure(expires_at <= Some(i64::MAX as u64), BAD_EXPIRY.0)?;
                 add(&source.string()?, &source.string()?, expires_at)?;
             }
         }

@@ -44,8 +44,13 @@ fn fill_from(families: &[Family], server: &Process, seed: u64) {
         // In a transaction nothing blocks.
         let mut requests = Vec::new();
         for _ in 0..300 {
+            let command = family(&mut dice);
+            // Its record, of an entry from 1970, would expire at once.
+            if command[0] == "XIDMPRECORD" {
+                continue;
+            }
             requests.extend(b"MULTI\r\n");
-            encode(&mut requests, &family(&mut dice));
+            encode(&mut requests, &command);
             requests.extend(b"EXEC\r\n");
         }
         client.send_raw(&[&requests[..], b"ECHO end\r\n"].concat());
@@ -212,6 +217,19 @@ fn valkey_s_append_only_folder_holds_what_its_rdb_does() {
         let [(from_rdb, _first), (from_log, _second)] =
             ["no", "yes"].map(|appendonly| start_on(Process::xrill, valkey.folder(), appendonly));
         assert_same(&from_rdb, &from_log, &[], &format!("SEED={seed}"));
+    }
+}
+
+#[test]
+fn a_field_that_outlives_redis_s_limit_in_valkey_can_still_go_to_redis() {
+    let (valkey, redis) = (Process::valkey(&["--appendonly", "yes"]), wary_redis(&[]));
+    valkey.client().run("HSET h f v\nHPEXPIREAT h 4000000000000000000 FIELDS 1 f\nSAVE");
+    for appendonly in ["no", "yes"] {
+        let (xrill, _copy) = start_on(Process::xrill, valkey.folder(), appendonly);
+        let mut client = redis.client();
+        client.run("FLUSHALL");
+        copy_by_payload(&xrill, &redis);
+        assert_eq!(client.call("HPEXPIRETIME h FIELDS 1 f")[0].integer(), (1 << 46) - 1);
     }
 }
 

@@ -3,9 +3,7 @@
 use crate::command::collection::{at_least, take};
 use crate::command::lifetime::{Unit, invalid_time};
 use crate::command::prelude::*;
-
-/// Redis keeps a field's expiry in 46 bits.
-const LATEST_EXPIRY: i64 = (1 << 46) - 1;
+use crate::limits::LATEST_FIELD_EXPIRY;
 
 const REPEATED: CommandError = CommandError::fixed("ERR FIELDS keyword specified multiple times");
 const MISSING: CommandError = CommandError::fixed("ERR missing FIELDS argument");
@@ -22,7 +20,10 @@ fn parse_time(cx: &Context, args: &mut Args, unit: Unit) -> Result<i64, CommandE
     if amount < 0 {
         return Err(CommandError::err("invalid expire time, must be >= 0"));
     }
-    unit.to_time(cx, amount).filter(|&time| time <= LATEST_EXPIRY).ok_or_else(|| invalid_time(args))
+    // Valkey's append-only file may hold a later time.
+    let latest = LATEST_FIELD_EXPIRY as i64;
+    let time = unit.to_time(cx, amount).filter(|&time| time <= latest || cx.db.is_replaying());
+    Ok(time.ok_or_else(|| invalid_time(args))?.min(latest))
 }
 
 /// A clause that is all the rest of the request.
