@@ -43,6 +43,7 @@ pub(super) mod tag {
     pub const ORPHAN: u8 = 44;
     pub const CONDEMN: u8 = 45;
     pub const TALLY: u8 = 46;
+    pub const CARRY: u8 = 47;
 }
 
 pub(super) enum Change<'a> {

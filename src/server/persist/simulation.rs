@@ -25,8 +25,13 @@ use crate::time::Moment;
 use generate::{Dice, words};
 use observe::{observe, send};
 
-const FAMILIES: &[fn(&mut Dice) -> Vec<String>] =
-    &[generate::stream::command, generate::stream::command, generate::keys::command];
+const FAMILIES: &[fn(&mut Dice) -> Vec<String>] = &[
+    generate::stream::command,
+    generate::stream::command,
+    generate::keys::command,
+    generate::policy::command,
+    generate::policy::command,
+];
 const LIVES: usize = 4;
 const START: Moment = Moment { unix_micros: 1_700_000_000_000_000, monotonic: 0 };
 

@@ -25,6 +25,8 @@ pub(in crate::stream) enum PolicyChange<'a> {
     /// It lasts until the entry is next assigned or acknowledged.
     Condemn(StreamId, Verdict),
     Tally(Tally),
+    /// The entries up to here were held under an earlier policy.
+    Carry(StreamId),
 }
 
 impl<'a> PolicyChange<'a> {
@@ -38,6 +40,7 @@ impl<'a> PolicyChange<'a> {
             Self::Orphan(..) => tag::ORPHAN,
             Self::Condemn(..) => tag::CONDEMN,
             Self::Tally(_) => tag::TALLY,
+            Self::Carry(_) => tag::CARRY,
         }
     }
 
@@ -49,6 +52,7 @@ impl<'a> PolicyChange<'a> {
             }
             Self::Hold(ids) | Self::Release(ids) => put_ids(out, ids),
             Self::ReleaseAll => {}
+            Self::Carry(through) => through.encode(out),
             Self::Redrive { id, original } => [id, original].iter().for_each(|id| id.encode(out)),
             Self::Orphan(id, orphan) => {
                 id.encode(out);
@@ -95,6 +99,7 @@ impl<'a> PolicyChange<'a> {
             tag::TALLY => {
                 Self::Tally(Tally { redelivered: input.uint()?, dead_lettered: input.uint()? })
             }
+            tag::CARRY => Self::Carry(StreamId::decode(input)?),
             _ => return Err(UNKNOWN),
         })
     }
@@ -106,7 +111,11 @@ impl<'a> PolicyChange<'a> {
             Self::Hold(ids) => !ids.iter().any(is_pending),
             Self::Redrive { id, .. } => !is_pending(id),
             Self::Orphan(id, _) | Self::Condemn(id, _) => is_pending(id),
-            Self::Set(_) | Self::Release(_) | Self::ReleaseAll | Self::Tally(_) => true,
+            Self::Set(_)
+            | Self::Release(_)
+            | Self::ReleaseAll
+            | Self::Tally(_)
+            | Self::Carry(_) => true,
         }
     }
 }
@@ -122,7 +131,7 @@ impl Governed {
             }
             PolicyChange::ReleaseAll => {
                 std::mem::take(&mut self.held).iter().copied().for_each(let_go);
-                self.redriven = Default::default();
+                (self.redriven, self.carried_through) = Default::default();
             }
             &PolicyChange::Redrive { id, original } => {
                 self.held.insert(id);
@@ -132,6 +141,7 @@ impl Governed {
             PolicyChange::Condemn(id, verdict) => {
                 self.condemned.insert((*id, verdict.clone()));
             }
+            PolicyChange::Carry(through) => self.carried_through = *through,
             PolicyChange::Tally(_) => {}
         }
     }
@@ -171,6 +181,9 @@ impl Group {
         let Some(governed) = &self.governed else { return };
         if governed.commanded.is_some() {
             emit(PolicyChange::Set(governed.commanded.clone()));
+        }
+        if governed.carried_through != StreamId::MIN {
+            emit(PolicyChange::Carry(governed.carried_through));
         }
         in_lists(self.held(), |ids| emit(PolicyChange::Hold(ids)));
         for &(id, original) in governed.redriven.iter() {

@@ -147,7 +147,9 @@ impl GroupEditor<'_, '_> {
                 removed += 1;
                 continue;
             }
-            self.with_index(|index, _| drop(index.sightings.insert(((seen_at, owner), ()))));
+            self.with_index(|index, _| {
+                index.sightings.insert(((seen_at, owner), ()));
+            });
         }
         removed
     }

@@ -49,10 +49,10 @@ pub(super) struct Governed {
     orphans: Tree<(StreamId, Orphan)>,
     /// The failed entries that are never due.
     condemned: Tree<(StreamId, Verdict)>,
-
-    index: Option<Box<Index>>,
     /// Entries up to here were held under an earlier policy, and do not give way to failed ones.
     carried_through: StreamId,
+
+    index: Option<Box<Index>>,
     /// When to try again a dead-letter stream that could take nothing.
     letters_wait_until: Option<UnixMs>,
     /// The group's place in its stream's agenda.

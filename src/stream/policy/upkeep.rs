@@ -20,7 +20,9 @@ impl GroupEditor<'_, '_> {
         if self.policy() != before.as_ref() {
             let governed = self.group.governed.get_or_insert_default();
             (governed.index, governed.letters_wait_until) = (None, None);
-            governed.carried_through = self.group.position.last_delivered;
+            if let Some(&last_held) = governed.held.last() {
+                self.commit_policy_change(PolicyChange::Carry(last_held));
+            }
             self.shorten_backoffs(now);
         }
         self.prepare(now);
@@ -187,13 +189,11 @@ impl GroupEditor<'_, '_> {
 
     /// For `XGROUP SETID`.
     pub(in crate::stream) fn forget_held(&mut self) {
-        if self.held_count() > 0 {
+        let Some(governed) = &self.governed else { return };
+        if !governed.held.is_empty() || governed.carried_through != StreamId::MIN {
             self.commit_policy_change(PolicyChange::ReleaseAll);
             self.group.drop_index();
         }
-        if let Some(governed) = &mut self.group.governed {
-            governed.carried_through = StreamId::MIN;
-            self.with_index(|index, _| index.stirred = true);
-        }
+        self.with_index(|index, _| index.stirred = true);
     }
 }

@@ -1,17 +1,24 @@
 //! Delivery policies, retention, rules and statistics, on a frozen clock.
 
+mod access;
 mod arguments;
 mod dead_letters;
+mod model;
 mod ordering;
+mod restarts;
 mod retention;
 mod retries;
 mod rules;
 
 use std::ops::{Deref, DerefMut};
 
-use crate::support::{Client, Process, Reply};
+use tempfile::TempDir;
+
+use crate::support::{Client, Process, Reply, wait_until};
 
 const START: u64 = 1_000_000;
+/// A server starts on the real clock, so only at a later time can it pick up where it stopped.
+const FUTURE: u64 = 4_000_000_000_000;
 
 /// A server and one client. The helpers work on the group `g` of the stream `s`, whose entries have
 /// the IDs 1-0, 2-0 and so on, and go by those numbers.
@@ -50,10 +57,33 @@ const NONE: [u64; 0] = [];
 
 impl Queue {
     fn start(flags: &[&str]) -> Self {
+        Self::start_at(START, flags)
+    }
+
+    fn start_at(now: u64, flags: &[&str]) -> Self {
         let server = Process::xrill(&[flags, &["--test-controls", "yes"]].concat());
         let mut client = server.client();
-        client.run(&format!("XRILL.CLOCK FREEZE {START}"));
+        client.run(&format!("XRILL.CLOCK FREEZE {now}"));
         Self { server, client }
+    }
+
+    /// A server that keeps its data in `dir`.
+    fn durable(dir: &TempDir, now: u64, flags: &[&str]) -> Self {
+        let own = ["--dir", dir.path().to_str().unwrap(), "--appendfsync", "no"];
+        Self::start_at(now, &[flags, &own].concat())
+    }
+
+    /// Ends the server with SIGKILL, and starts another at the same time on its clock.
+    fn restart(mut self, dir: &TempDir, flags: &[&str]) -> Self {
+        let time = self.call("TIME");
+        let [seconds, micros] = [0, 1].map(|part| time[part].text().parse::<u64>().unwrap());
+        drop(self);
+        Self::durable(dir, seconds * 1000 + micros / 1000, flags)
+    }
+
+    fn snapshot(&mut self) {
+        self.run("BGREWRITEAOF");
+        wait_until("the snapshot ends", || self.info("aof_rewrite_in_progress") == "0");
     }
 
     /// With an entry for each letter of `values`, which it has in the field `k`.

@@ -2,7 +2,7 @@
 
 use super::*;
 
-const RULES: &str = r#"
+pub const RULES: &str = r#"
 [[policy]]
 stream = "s*"
 group = "g"
@@ -23,11 +23,11 @@ stream = "s*"
 max-len = 3
 "#;
 
-pub fn ruled(flags: &[&str]) -> Queue {
+fn ruled() -> Queue {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("xrill.toml");
     std::fs::write(&file, RULES).unwrap();
-    Queue::start(&[&[file.to_str().unwrap()], flags].concat())
+    Queue::start(&[file.to_str().unwrap()])
 }
 
 fn first_option(q: &mut Queue, command: &str) -> String {
@@ -38,7 +38,7 @@ fn first_option(q: &mut Queue, command: &str) -> String {
 
 #[test]
 fn the_first_matching_rule_applies_to_what_is_created_later() {
-    let mut q = ruled(&[]);
+    let mut q = ruled();
     q.fill("aaab");
     q.run("XGROUP CREATE s h 0\nXGROUP CREATE t g 0 MKSTREAM");
     assert_eq!(q.take(), [2, 4]);
@@ -50,7 +50,7 @@ fn the_first_matching_rule_applies_to_what_is_created_later() {
 
 #[test]
 fn a_command_wins_until_it_is_cleared() {
-    let mut q = ruled(&[]);
+    let mut q = ruled();
     q.fill("");
     q.run("XRILL.POLICY SET s g MAXPENDING 5\nXRILL.RETENTION SET s MAXAGE 5");
     assert_eq!(first_option(&mut q, "POLICY GET s g"), r#""maxpending" 5"#);
@@ -67,7 +67,7 @@ fn a_command_wins_until_it_is_cleared() {
 
 #[test]
 fn a_dead_letter_name_matches_no_wildcard_rule() {
-    let mut q = ruled(&[]);
+    let mut q = ruled();
     q.run("XGROUP CREATE s2:g:dead g 0 MKSTREAM\nXGROUP CREATE s:g:dead g 0 MKSTREAM");
     assert_eq!(first_option(&mut q, "POLICY GET s2:g:dead g"), "");
     assert_eq!(first_option(&mut q, "RETENTION GET s2:g:dead"), "");
@@ -76,7 +76,7 @@ fn a_dead_letter_name_matches_no_wildcard_rule() {
 
 #[test]
 fn rules_follow_the_name_and_lose_no_held_entry() {
-    let mut q = ruled(&[]);
+    let mut q = ruled();
     q.fill("aaa");
     assert_eq!(q.take(), [1]);
     q.run("RENAME s t\nXADD t 4 k a\nCOPY t s2\nMOVE s2 1");

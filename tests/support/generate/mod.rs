@@ -9,6 +9,7 @@ mod parts;
 pub mod script;
 pub mod set;
 pub mod sorted_set;
+pub mod policy;
 pub mod stream;
 pub mod string;
 pub mod types;

@@ -1,0 +1,315 @@
+//! Random policies, workers that fail, stall or vanish, clock steps, trims and kills, against an
+//! oracle. `SEEDS=1000` runs more seeds, and `SEED` says where they start.
+//!
+//! A read may give only what the oracle has available, which keeps each value's order and every due
+//! time, and it may stop short only if nothing else is. After each step the pending entries, the
+//! stream, the dead letters and the statistics must be the oracle's, so no entry goes unaccounted.
+
+mod oracle;
+
+use oracle::{Id, Job, Oracle, Policy, Retention, State};
+
+use super::*;
+use crate::support::generate::Dice;
+use crate::support::setting;
+
+const STEPS: usize = 400;
+const FLAGS: &[&str] = &["--stream-node-max-entries", "5"];
+const WORKERS: &[&str] = &["ann", "bo", "cy"];
+
+struct Run {
+    q: Queue,
+    dice: Dice,
+    oracle: Oracle,
+    transcript: Transcript,
+}
+
+/// It is printed if the test fails.
+struct Transcript(Vec<String>);
+
+impl Drop for Transcript {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("{}", self.0.join("\n"));
+        }
+    }
+}
+
+fn parse_id(reply: &Reply) -> Id {
+    let text = reply.text();
+    let (ms, seq) = text.split_once('-').unwrap();
+    (ms.parse().unwrap(), seq.parse().unwrap())
+}
+
+fn ids_of(entries: &Reply) -> Vec<Id> {
+    entries.items().iter().map(|entry| parse_id(&entry[0])).collect()
+}
+
+fn spell((ms, seq): Id) -> String {
+    format!("{ms}-{seq}")
+}
+
+fn spell_policy(policy: Policy) -> String {
+    let options = [
+        policy.is_ordered.then(|| "ORDERBY k".to_owned()),
+        policy.is_delayed.then(|| "NOTBEFORE at".to_owned()),
+        policy.ack_wait.map(|wait| format!("ACKWAIT {wait}")),
+        policy.backoff.map(|(first, max)| format!("BACKOFF {first} {max}")),
+        policy.max_deliveries.map(|count| format!("MAXDELIVERIES {count} DEADLETTER d")),
+        policy.max_pending.map(|count| format!("MAXPENDING {count}")),
+        policy.consumer_ttl.map(|ttl| format!("CONSUMERTTL {ttl}")),
+    ];
+    options.into_iter().flatten().collect::<Vec<_>>().join(" ")
+}
+
+impl Run {
+    fn start(seed: u64, dir: &TempDir) -> Self {
+        let mut dice = Dice::new(seed);
+        let (retention, limits) = dice.pick(&[
+            (Retention::Everything, ""),
+            (Retention::Unacknowledged, "MAXLEN 0 ACKED"),
+            (Retention::Newest(15), "MAXLEN 15"),
+        ]);
+        let (q, oracle) = (Queue::durable(dir, FUTURE, FLAGS), Oracle::new(FUTURE, retention));
+        let mut run =
+            Self { q, dice, oracle, transcript: Transcript(vec![format!("SEED={seed}")]) };
+        run.call("XGROUP CREATE s g 0 MKSTREAM");
+        run.call(&format!("XRILL.RETENTION SET s {limits}"));
+        run.change_policy();
+        run
+    }
+
+    #[track_caller]
+    fn call(&mut self, command: &str) -> Reply {
+        let reply = self.q.call(command);
+        self.transcript.0.push(format!("{command} -> {reply}"));
+        assert!(!reply.is_error());
+        reply
+    }
+
+    fn any(&mut self, wanted: impl Fn(&Job) -> bool) -> Option<Id> {
+        self.dice.rng.choice(self.oracle.ids(wanted))
+    }
+
+    /// Gives `None` if the step found no entry to work on.
+    fn step(&mut self) -> Option<()> {
+        let worker = self.dice.pick(WORKERS);
+        match self.dice.number(0..=99) {
+            0..=24 => self.add(),
+            25..=47 => drop(self.read(worker)),
+            48..=61 => self.any(Job::is_pending).map(|id| self.acknowledge(id))?,
+            62..=69 => self.any(|job| job.owner() == worker).map(|id| self.nack(id))?,
+            70..=81 => {
+                let ms = self.dice.pick(&[1, 5, 10, 40]);
+                self.advance(ms);
+            }
+            82 | 83 => {
+                self.any(|job| job.exists && job.owner() == worker).map(|id| self.heartbeat(id))?
+            }
+            84 | 85 => self.read_history(worker),
+            86 | 87 => self.auto_claim(worker),
+            88 => {
+                self.call(&format!("XGROUP DELCONSUMER s g {worker}"));
+                self.oracle.remove_consumer(worker);
+            }
+            89..=91 => self.any(|job| job.exists).map(|id| self.remove(id))?,
+            92..=97 => self.redrive()?,
+            _ => self.change_policy(),
+        }
+        Some(())
+    }
+
+    fn add(&mut self) {
+        let value = self.dice.chance(90).then(|| self.dice.pick(&['a', 'a', 'a', 'b', 'c', 'd']));
+        let start = self.oracle.now + self.dice.pick(&[0, 0, 0, 7, 60]);
+        let field = value.map_or(String::new(), |value| format!("k {value}"));
+        let id = parse_id(&self.call(&format!("XADD s * at {start} {field}")));
+        self.oracle.jobs.insert(id, Job::new(value, start, State::Waiting));
+    }
+
+    fn read_from(&mut self, worker: &'static str, count: usize, start: &str) -> Vec<Id> {
+        self.oracle.seen.insert(worker, self.oracle.now);
+        let reply =
+            self.call(&format!("XREADGROUP GROUP g {worker} COUNT {count} STREAMS s {start}"));
+        reply.items().first().map_or(Vec::new(), |stream| ids_of(&stream[1]))
+    }
+
+    fn read(&mut self, worker: &'static str) -> Vec<Id> {
+        let count = self.dice.pick(&[1, 2, 100]);
+        let ids = self.read_from(worker, count, ">");
+        for &id in &ids {
+            assert!(self.oracle.is_available(id), "{id:?} went out: {:?}", self.oracle.jobs[&id]);
+            self.oracle.deliver(id, worker);
+        }
+        let withheld = self.oracle.jobs.keys().find(|&&id| self.oracle.is_available(id));
+        assert!(ids.len() == count || withheld.is_none(), "{withheld:?} was withheld");
+        ids
+    }
+
+    fn read_history(&mut self, worker: &'static str) {
+        let mut own = self.oracle.ids(|job| job.owner() == worker);
+        own.retain(|&id| !self.oracle.jobs[&id].exists || self.oracle.deliver_again(id, worker));
+        assert_eq!(self.read_from(worker, 1000, "0"), own);
+    }
+
+    fn auto_claim(&mut self, worker: &'static str) {
+        self.oracle.seen.insert(worker, self.oracle.now);
+        let reply = self.call(&format!("XAUTOCLAIM s g {worker} 10 0 COUNT 1000"));
+        assert_eq!(ids_of(&reply[1]), self.oracle.auto_claim(worker, 10));
+    }
+
+    fn heartbeat(&mut self, id: Id) {
+        let (by, at) = (self.oracle.jobs[&id].owner(), self.oracle.now);
+        self.call(&format!("XCLAIM s g {by} 0 {} JUSTID", spell(id)));
+        self.oracle.seen.insert(by, at);
+        self.oracle.job(id).state = State::Taken { by, at };
+    }
+
+    fn acknowledge(&mut self, id: Id) {
+        assert_eq!(self.call(&format!("XACK s g {}", spell(id))), "1");
+        self.oracle.job(id).state = State::Acknowledged;
+    }
+
+    fn nack(&mut self, id: Id) {
+        let mode = self.dice.pick(&["FAIL", "FAIL", "FAIL", "SILENT", "FATAL"]);
+        self.call(&format!("XNACK s g {mode} IDS 1 {}", spell(id)));
+        self.oracle.job(id).deliveries -= u64::from(mode == "SILENT");
+        let state = match mode {
+            "FAIL" => State::Failed { due: self.oracle.due_after(id, self.oracle.now) },
+            "SILENT" => State::Failed { due: 0 },
+            _ => State::Fatal,
+        };
+        self.oracle.fail(id, state);
+    }
+
+    fn advance(&mut self, ms: u64) {
+        self.call(&format!("XRILL.CLOCK ADVANCE {ms}"));
+        self.oracle.now += ms;
+    }
+
+    /// Deletes the entry, or trims up to it.
+    fn remove(&mut self, id: Id) {
+        let mode = self.dice.pick(&["KEEPREF", "DELREF", "ACKED"]);
+        let mut doomed =
+            self.oracle.ids(|job| job.exists && (mode != "ACKED" || job.is_finished()));
+        if self.dice.chance(70) {
+            self.call(&format!("XDELEX s {mode} IDS 1 {}", spell(id)));
+            doomed.retain(|&other| other == id);
+        } else {
+            self.call(&format!("XTRIM s MINID {} {mode}", spell(id)));
+            doomed.retain(|&other| other < id);
+        }
+        for id in doomed {
+            self.oracle.delete(id);
+            if mode == "DELREF" && self.oracle.jobs[&id].is_pending() {
+                self.oracle.job(id).state = State::Dropped;
+            }
+        }
+    }
+
+    fn redrive(&mut self) -> Option<()> {
+        let letters = self.q.call("XRANGE d - +");
+        let letter = self.dice.rng.choice(letters.items())?;
+        assert_eq!(self.call(&format!("XRILL.REDRIVE d IDS 1 {}", letter[0].text())), "[1, 0]");
+        let original = parse_id(letter[1].field("xrill-id"));
+        let (job, mut id, mut state) =
+            (self.oracle.jobs[&original], original, State::Redriven { original });
+        if !job.exists {
+            self.oracle.job(original).state = State::Dropped;
+            id = parse_id(&self.q.call("XREVRANGE s + - COUNT 1")[0][0]);
+            state = if self.oracle.policy.is_ordered { state } else { State::Waiting };
+        }
+        self.oracle.jobs.insert(id, Job::new(job.value, job.start, state));
+        Some(())
+    }
+
+    fn change_policy(&mut self) {
+        if self.dice.chance(25) {
+            self.call("XRILL.POLICY CLEAR s g");
+            self.oracle.set_policy(Policy::default());
+            self.read("ann");
+        }
+        let dice = &mut self.dice;
+        let policy = Policy {
+            is_ordered: dice.chance(70),
+            is_delayed: dice.chance(40),
+            ack_wait: dice.pick(&[None, Some(10), Some(50)]),
+            backoff: dice.pick(&[None, Some((5, 30)), Some((20, 500))]),
+            max_deliveries: dice.pick(&[None, Some(1), Some(3)]),
+            max_pending: dice.pick(&[None, None, Some(1), Some(4)]),
+            consumer_ttl: dice.pick(&[None, None, Some(45)]),
+        };
+        // With no option at all, the group would be one of Redis's.
+        self.set_policy(Policy {
+            is_ordered: policy.is_ordered || policy == Policy::default(),
+            ..policy
+        });
+    }
+
+    fn set_policy(&mut self, policy: Policy) {
+        self.call(&format!("XRILL.POLICY SET s g {}", spell_policy(policy)));
+        self.oracle.set_policy(policy);
+    }
+
+    fn check(&mut self) {
+        self.oracle.settle();
+        let (q, oracle) = (&mut self.q, &self.oracle);
+        let pending = oracle.jobs.iter().filter(|(_, job)| job.is_pending()).map(|(&id, job)| {
+            let count = if job.state == State::Fatal { i64::MAX as u64 } else { job.deliveries };
+            format!("{} {} {count}", spell(id), job.owner())
+        });
+        assert_eq!(q.pending(), pending.collect::<Vec<_>>());
+        assert_eq!(ids_of(&q.call("XRANGE s - +")), oracle.ids(|job| job.exists));
+        let original = |letter: &Reply| parse_id(letter[1].field("xrill-id"));
+        let mut dead: Vec<_> = q.call("XRANGE d - +").items().iter().map(original).collect();
+        dead.sort();
+        assert_eq!(dead, oracle.ids(|job| job.state == State::DeadLettered));
+        let stats = q.call("XRILL.STATS s");
+        assert_eq!(
+            ["lag", "redelivered", "dead-lettered"]
+                .map(|name| stats[0].field(name).integer() as u64),
+            [oracle.ids(Job::is_waiting).len() as u64, oracle.redelivered, oracle.dead_lettered],
+        );
+    }
+
+    fn kill(mut self, dir: &TempDir) -> Self {
+        if self.dice.chance(50) {
+            self.q.snapshot();
+        }
+        self.transcript.0.push("(kill)".to_owned());
+        Self { q: self.q.restart(dir, FLAGS), ..self }
+    }
+
+    /// One sound worker finishes all that the others left.
+    fn drain(&mut self) {
+        let rescue = Policy { ack_wait: Some(1), max_deliveries: Some(100), ..self.oracle.policy };
+        self.set_policy(rescue);
+        self.check();
+        for _ in 0..2 {
+            self.advance(1000);
+            self.check();
+        }
+        while let ids @ [_, ..] = &self.read("ann")[..] {
+            ids.iter().for_each(|&id| self.acknowledge(id));
+        }
+        self.check();
+        assert_eq!(self.oracle.ids(|job| !job.is_finished()), []);
+    }
+}
+
+#[test]
+fn every_entry_is_finished_in_order_and_never_early() {
+    let first_seed = setting("SEED", 0);
+    for seed in first_seed..first_seed + setting("SEEDS", 8) {
+        let dir = tempfile::tempdir().unwrap();
+        let mut run = Run::start(seed, &dir);
+        for _ in 0..STEPS {
+            if run.dice.chance(1) {
+                run = run.kill(&dir);
+            }
+            run.step();
+            run.check();
+        }
+        run.drain();
+    }
+}

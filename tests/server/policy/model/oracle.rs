@@ -1,0 +1,245 @@
+//! What a group under a policy must do, with no index and no thought for speed.
+
+use std::collections::BTreeMap;
+
+pub type Id = (u64, u64);
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Policy {
+    pub is_ordered: bool,
+    pub is_delayed: bool,
+    pub ack_wait: Option<u64>,
+    pub backoff: Option<(u64, u64)>,
+    pub max_deliveries: Option<u64>,
+    pub max_pending: Option<usize>,
+    pub consumer_ttl: Option<u64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Retention {
+    Everything,
+    Unacknowledged,
+    Newest(usize),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum State {
+    Waiting,
+    Redriven { original: Id },
+    Taken { by: &'static str, at: u64 },
+    Failed { due: u64 },
+    Fatal,
+    Acknowledged,
+    DeadLettered,
+    Dropped,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Job {
+    pub value: Option<char>,
+    pub start: u64,
+    pub state: State,
+    pub deliveries: u64,
+    pub exists: bool,
+    /// It was deleted with no `ORDERBY` in force, so the group cannot know its value.
+    pub lost_value: bool,
+}
+
+impl Job {
+    pub fn new(value: Option<char>, start: u64, state: State) -> Self {
+        Self { value, start, state, deliveries: 0, exists: true, lost_value: false }
+    }
+
+    pub fn is_pending(&self) -> bool {
+        matches!(self.state, State::Taken { .. } | State::Failed { .. } | State::Fatal)
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        matches!(self.state, State::Waiting | State::Redriven { .. })
+    }
+
+    pub fn is_finished(&self) -> bool {
+        !self.is_pending() && !self.is_waiting()
+    }
+
+    pub fn owner(&self) -> &'static str {
+        if let State::Taken { by, .. } = self.state { by } else { "" }
+    }
+}
+
+pub struct Oracle {
+    pub now: u64,
+    pub policy: Policy,
+    pub retention: Retention,
+    pub jobs: BTreeMap<Id, Job>,
+    pub seen: BTreeMap<&'static str, u64>,
+    pub redelivered: u64,
+    pub dead_lettered: u64,
+}
+
+impl Oracle {
+    pub fn new(now: u64, retention: Retention) -> Self {
+        let (policy, jobs, seen) = Default::default();
+        Self { now, policy, retention, jobs, seen, redelivered: 0, dead_lettered: 0 }
+    }
+
+    pub fn ids(&self, wanted: impl Fn(&Job) -> bool) -> Vec<Id> {
+        self.jobs.iter().filter(|(_, job)| wanted(job)).map(|(&id, _)| id).collect()
+    }
+
+    pub fn job(&mut self, id: Id) -> &mut Job {
+        self.jobs.get_mut(&id).expect("the entry was added")
+    }
+
+    fn ordering_value(&self, job: &Job) -> Option<char> {
+        job.value.filter(|_| self.policy.is_ordered && !job.lost_value)
+    }
+
+    /// Whether the entry is the first unfinished one of its value.
+    fn has_turn(&self, id: Id) -> bool {
+        let Some(value) = self.ordering_value(&self.jobs[&id]) else { return true };
+        let rank = |(&id, job): (&Id, &Job)| match job.state {
+            State::Waiting => (2, id, id),
+            State::Redriven { original } => (1, original, id),
+            _ => (0, id, id),
+        };
+        let rivals = self.jobs.iter().filter(|(_, job)| self.ordering_value(job) == Some(value));
+        rivals
+            .filter(|(_, job)| !job.is_finished())
+            .map(rank)
+            .min()
+            .is_some_and(|first| first.2 == id)
+    }
+
+    /// Whether a read of `>` may hand the entry out.
+    pub fn is_available(&self, id: Id) -> bool {
+        let has_room =
+            || self.policy.max_pending.is_none_or(|max| self.ids(Job::is_pending).len() < max);
+        let job = &self.jobs[&id];
+        let is_due = match job.state {
+            State::Failed { due } => due <= self.now,
+            State::Waiting => (!self.policy.is_delayed || job.start <= self.now) && has_room(),
+            State::Redriven { .. } => has_room(),
+            _ => false,
+        };
+        is_due && self.has_turn(id)
+    }
+
+    pub fn deliver(&mut self, id: Id, by: &'static str) {
+        let (at, is_again) = (self.now, self.jobs[&id].is_pending());
+        self.redelivered += u64::from(is_again);
+        let job = self.job(id);
+        job.deliveries = if is_again { job.deliveries + 1 } else { 1 };
+        job.state = State::Taken { by, at };
+    }
+
+    /// A claim or a history read. Gives whether the consumer got the entry.
+    pub fn deliver_again(&mut self, id: Id, by: &'static str) -> bool {
+        let is_spent = self.is_spent(id);
+        if is_spent {
+            self.dead_letter(id)
+        } else {
+            self.deliver(id, by)
+        }
+        !is_spent
+    }
+
+    /// `XAUTOCLAIM` over all that is pending. Gives the entries claimed.
+    pub fn auto_claim(&mut self, by: &'static str, min_idle: u64) -> Vec<Id> {
+        let (mut chosen, mut dropped) = (Vec::new(), Vec::new());
+        for (&id, job) in self.jobs.iter().filter(|(_, job)| job.is_pending()) {
+            let is_ripe = match job.state {
+                State::Taken { at, .. } => self.now - at >= min_idle,
+                State::Failed { due } => due <= self.now,
+                _ => false,
+            };
+            if job.exists && is_ripe && self.has_turn(id) {
+                chosen.push(id);
+            } else if !job.exists && (is_ripe || self.ordering_value(job).is_none()) {
+                dropped.push(id);
+            }
+        }
+        dropped.into_iter().for_each(|id| self.job(id).state = State::Dropped);
+        chosen.retain(|&id| self.deliver_again(id, by));
+        chosen
+    }
+
+    fn is_spent(&self, id: Id) -> bool {
+        self.policy.max_deliveries.is_some_and(|max| self.jobs[&id].deliveries >= max)
+    }
+
+    fn dead_letter(&mut self, id: Id) {
+        self.job(id).state = State::DeadLettered;
+        self.dead_lettered += 1;
+    }
+
+    pub fn due_after(&self, id: Id, failed_at: u64) -> u64 {
+        let doublings = self.jobs[&id].deliveries.saturating_sub(1).min(20);
+        self.policy.backoff.map_or(0, |(first, max)| failed_at + max.min(first << doublings))
+    }
+
+    /// `state` is what becomes of the entry, unless it has been deleted.
+    pub fn fail(&mut self, id: Id, state: State) {
+        let job = self.job(id);
+        job.state = if job.exists { state } else { State::Dropped };
+    }
+
+    pub fn remove_consumer(&mut self, name: &str) {
+        self.seen.remove(name);
+        for id in self.ids(|job| job.owner() == name) {
+            self.fail(id, State::Failed { due: 0 });
+        }
+    }
+
+    pub fn delete(&mut self, id: Id) {
+        let is_ordered = self.policy.is_ordered;
+        let job = self.job(id);
+        job.exists = false;
+        match job.state {
+            State::Taken { .. } => job.lost_value = !is_ordered,
+            State::Acknowledged | State::DeadLettered => {}
+            _ => job.state = State::Dropped,
+        }
+    }
+
+    pub fn set_policy(&mut self, policy: Policy) {
+        self.policy = policy;
+        for id in self.ids(Job::is_pending) {
+            if let State::Failed { due } = self.jobs[&id].state {
+                self.job(id).state = State::Failed { due: due.min(self.due_after(id, self.now)) };
+            }
+        }
+    }
+
+    /// Does all that the server does unasked.
+    pub fn settle(&mut self) {
+        for id in self.ids(Job::is_pending) {
+            if let (State::Taken { at, .. }, Some(wait)) =
+                (self.jobs[&id].state, self.policy.ack_wait)
+                && at + wait <= self.now
+            {
+                self.fail(id, State::Failed { due: self.due_after(id, at + wait) });
+            }
+        }
+        for (name, seen_at) in self.seen.clone() {
+            if self.policy.consumer_ttl.is_some_and(|ttl| seen_at + ttl <= self.now) {
+                self.remove_consumer(name);
+            }
+        }
+        for id in self.ids(Job::is_pending) {
+            match self.jobs[&id].state {
+                State::Failed { .. } if self.is_spent(id) => self.dead_letter(id),
+                State::Fatal if self.policy.max_deliveries.is_some() => self.dead_letter(id),
+                _ => {}
+            }
+        }
+        let doomed = match self.retention {
+            Retention::Everything => Vec::new(),
+            Retention::Unacknowledged => self.ids(|job| job.exists && job.is_finished()),
+            Retention::Newest(count) => {
+                self.ids(|job| job.exists).into_iter().rev().skip(count).collect()
+            }
+        };
+        doomed.into_iter().for_each(|id| self.delete(id));
+    }
+}

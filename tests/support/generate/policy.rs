@@ -1,0 +1,65 @@
+//! Policies, redriving and retention, among the stream commands that they change.
+
+use super::{Dice, words};
+
+fn options(dice: &mut Dice) -> String {
+    let mut options = [
+        dice.option(60, &["ORDERBY f", "ORDERBY f", "ORDERBY k"]).to_owned(),
+        dice.option(50, &["ACKWAIT 1", "ACKWAIT 40", "ACKWAIT 5000"]).to_owned(),
+        dice.option(40, &["BACKOFF 0 0", "BACKOFF 5 50", "BACKOFF 900 90000"]).to_owned(),
+        dice.maybe(50, |dice| {
+            let key = dice.pick(&["d", "d", "d", "t"]);
+            format!("MAXDELIVERIES {} DEADLETTER {key}", dice.number(1..=3))
+        }),
+        dice.option(25, &["NOTBEFORE at"]).to_owned(),
+        dice.option(20, &["MAXPENDING 1", "MAXPENDING 4"]).to_owned(),
+        dice.option(20, &["CONSUMERTTL 30", "CONSUMERTTL 3000"]).to_owned(),
+    ];
+    dice.shuffled(&mut options)
+}
+
+fn retention(dice: &mut Dice) -> String {
+    let mut options = [
+        dice.option(10, &["MAXAGE 100", "MAXAGE 9000000000000"]).to_owned(),
+        dice.option(60, &["MAXLEN 0 ACKED", "MAXLEN 3 ACKED", "MAXLEN 9", "MAXLEN 9 DELREF"])
+            .to_owned(),
+        dice.option(30, &["MAXBYTES 400"]).to_owned(),
+    ];
+    dice.shuffled(&mut options)
+}
+
+pub fn command(dice: &mut Dice) -> Vec<String> {
+    let (key, group) = (dice.pick(&["s", "s", "s", "t"]), dice.pick(&["g", "g", "g", "h"]));
+    let ids = dice.repeat(6..=6, |dice| format!("{}-{}", dice.number(1..=2), dice.number(0..=12)));
+    let line = match dice.number(0..=99) {
+        0..=3 => format!("XRILL.POLICY SET {key} {group} {}", options(dice)),
+        4 => format!("XRILL.POLICY {} {key} {group}", dice.pick(&["GET", "CLEAR"])),
+        5 => format!("XRILL.RETENTION SET {key} {}", retention(dice)),
+        6 => format!("XRILL.RETENTION {} {key}", dice.pick(&["GET", "CLEAR", "CLEAR"])),
+        7..=9 => {
+            format!("XRILL.REDRIVE {} {}", dice.pick(&["d", "t"]), dice.option(50, &["COUNT 1"]))
+        }
+        10..=12 => format!("XRILL.STATS {key}"),
+        13 => format!("XGROUP CREATE {key} {group} 0 MKSTREAM"),
+        14..=25 => {
+            let (ms, value) =
+                (dice.pick(&[1, 1, 1, 1, 1, 1, 1, 2]), dice.pick(&["a", "a", "b", "c"]));
+            let start = dice.option(25, &["at 1", "at 1700000000400", "at 4000000000400", "at x"]);
+            format!("XADD {key} {ms}-* f {value} {start}")
+        }
+        26..=37 => {
+            let (consumer, count) = (dice.pick(&["ann", "bo"]), dice.number(1..=4));
+            format!("XREADGROUP GROUP {group} {consumer} COUNT {count} STREAMS {key} >")
+        }
+        38..=42 => format!("XACK {key} {group} {ids}"),
+        43..=47 => {
+            let mode = dice.pick(&["SILENT", "FAIL", "FAIL", "FATAL"]);
+            format!("XNACK {key} {group} {mode} IDS 6 {ids}")
+        }
+        48 if dice.chance(60) => {
+            return words(dice.pick(&["DEL s", "DEL t d", "RENAME s t", "COPY s t REPLACE"]));
+        }
+        _ => return super::stream::command(dice),
+    };
+    dice.mangle(&line)
+}
