@@ -25,6 +25,8 @@ mod retention;
 mod rules;
 mod standing;
 mod sweep;
+#[cfg(test)]
+mod tests;
 mod tree;
 mod trim;
 

@@ -217,3 +217,71 @@ impl Pel {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use fastrand::Rng;
+
+    use super::*;
+
+    fn some_id(rng: &mut Rng) -> StreamId {
+        StreamId::new(rng.u64(..40), rng.u64(..5))
+    }
+
+    /// An ascending run, as reads give, or any IDs with repeats, as clients may.
+    fn some_ids(rng: &mut Rng) -> Vec<StreamId> {
+        let mut ids: Vec<_> = (0..rng.u32(1..30)).map(|_| some_id(rng)).collect();
+        if rng.bool() {
+            ids.sort();
+        }
+        ids
+    }
+
+    /// Each index is asked for only now and then, so it is both built late and kept up.
+    fn check(pel: &Pel, model: &BTreeMap<StreamId, Pending>, rng: &mut Rng) {
+        let (at, owner) = (some_id(rng), Owner(rng.u32(..5)));
+        assert_eq!((pel.len(), pel.get(at)), (model.len(), model.get(&at)));
+        assert_eq!((pel.first(), pel.last()), (model.values().next(), model.values().next_back()));
+        let onward = model.range(at..).map(|(_, pending)| pending);
+        assert!(pel.iter_from(at).eq(onward.clone()));
+        if rng.u32(..4) == 0 {
+            assert!(pel.owned_by(owner, at).eq(onward.filter(|pending| pending.owner == owner)));
+        }
+        if rng.u32(..4) == 0 {
+            let (mut owned, mut ownerless): (Vec<_>, Vec<_>) =
+                model.values().partition(|pending| pending.owner.is_consumer());
+            owned.sort_by_key(|pending| (pending.time, pending.turn));
+            ownerless.sort_by_key(|pending| (pending.time, pending.turn));
+            assert_eq!(pel.oldest_delivery(), owned.first().map(|oldest| oldest.time));
+            assert!(pel.by_time(true).eq(owned));
+            assert_eq!(pel.released(), ownerless);
+            assert!(pel.by_time(false).eq(ownerless));
+        }
+    }
+
+    #[test]
+    fn it_follows_a_sorted_map_in_all_three_orders() {
+        let (rng, mut turns) = (&mut Rng::with_seed(2), 0..);
+        let (mut pel, mut model) = (Pel::default(), BTreeMap::new());
+        for put_percent in [90, 50, 0, 5, 70, 0] {
+            for _ in 0..200 {
+                let (frozen, ids, mut gone) = ((pel.clone(), model.clone()), some_ids(rng), vec![]);
+                let expected: Vec<_> = if rng.u32(..100) < put_percent {
+                    let (owner, time) = (Owner(rng.u32(..5)), rng.u64(..20));
+                    let entry = |(&id, turn)| Pending { id, time, deliveries: 1, owner, turn };
+                    let entries: Vec<_> = ids.iter().zip(&mut turns).map(entry).collect();
+                    pel.put(entries.iter().copied(), |old, _| gone.push(*old));
+                    entries.iter().filter_map(|&entry| model.insert(entry.id, entry)).collect()
+                } else {
+                    pel.remove(&ids, |old| gone.push(*old));
+                    ids.iter().filter_map(|id| model.remove(id)).collect()
+                };
+                assert_eq!(gone, expected);
+                check(&pel, &model, rng);
+                check(&frozen.0, &frozen.1, rng);
+            }
+        }
+    }
+}
