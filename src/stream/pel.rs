@@ -250,7 +250,7 @@ mod tests {
             assert!(pel.owned_by(owner, at).eq(onward.filter(|pending| pending.owner == owner)));
         }
         if rng.u32(..4) == 0 {
-            let (mut owned, mut ownerless): (Vec<_>, Vec<_>) =
+            let (mut owned, mut ownerless): (Vec<&Pending>, Vec<_>) =
                 model.values().partition(|pending| pending.owner.is_consumer());
             owned.sort_by_key(|pending| (pending.time, pending.turn));
             ownerless.sort_by_key(|pending| (pending.time, pending.turn));

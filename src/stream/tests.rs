@@ -6,7 +6,7 @@ use fastrand::Rng;
 
 use super::*;
 use crate::effect::testing::{rebuild_bytes, replay_all};
-use crate::effect::{Editor, Journal, Recorder};
+use crate::effect::{CHANGE_TAG, Editor, Journal, Recorder};
 
 type Model = BTreeMap<StreamId, Vec<Vec<u8>>>;
 
@@ -24,7 +24,8 @@ fn id_after(last: StreamId, rng: &mut Rng) -> StreamId {
 
 /// Most entries have the same names.
 fn fields(rng: &mut Rng) -> Vec<Vec<u8>> {
-    let names: &[&str] = rng.choice([&["a", "b"][..], &["a", "b"], &["a"], &["", "a", "a"]]).unwrap();
+    let names: &[&str] =
+        rng.choice([&["a", "b"][..], &["a", "b"], &["a"], &["", "a", "a"]]).unwrap();
     let mut value = || vec![rng.u8(..); rng.choice([0, 1, 3, 127, 128]).unwrap()];
     names.iter().flat_map(|name| [name.as_bytes().to_vec(), value()]).collect()
 }
@@ -113,4 +114,21 @@ fn the_log_its_effects_and_its_snapshots_follow_a_sorted_map() {
             }
         }
     }
+}
+
+#[test]
+fn the_example_in_the_format_page_is_what_is_written() {
+    let (mut stream, mut journal) = (Stream::default(), Journal::recording());
+    let mut editor = Editor::new(&mut stream, Recorder::continuing(&mut journal));
+    let limits = BlockLimits { entries: 0, bytes: 0 };
+    editor.append(StreamId::new(5, 0), &[b"f", b"v"], limits);
+    editor.append(StreamId::new(5, 1), &[b"f", b"w"], limits);
+    let (_, example) = include_str!("../../docs/format-streams.md").split_once("```text").unwrap();
+    let mut expected = Vec::new();
+    for line in example.lines() {
+        expected.extend(line.starts_with('0').then_some(CHANGE_TAG));
+        expected
+            .extend(line.split_whitespace().map_while(|word| u8::from_str_radix(word, 16).ok()));
+    }
+    assert_eq!(journal.bytes.unwrap(), expected);
 }

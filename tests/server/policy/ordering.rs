@@ -187,3 +187,15 @@ fn a_policy_and_its_held_entries_go_with_a_renamed_or_copied_stream() {
     assert_eq!(handed_out(q.call("XREADGROUP GROUP g ann STREAMS copy >")), [2]);
     assert_eq!(handed_out(q.call("XREADGROUP GROUP g ann STREAMS renamed >")), [1]);
 }
+
+#[test]
+fn a_dump_lists_held_and_failed_entries_for_xautoclaim_and_has_no_policy() {
+    let mut q = Queue::new("ORDERBY k BACKOFF 500 500", "aab");
+    q.take();
+    q.nack("FAIL", 3);
+    let dump = q.call("DUMP s");
+    assert_eq!(q.call_args(&[b"RESTORE", &b"s"[..], b"0", dump.bytes(), b"REPLACE"]), "OK");
+    assert_eq!(q.call("XRILL.POLICY GET s g"), "[]");
+    assert_eq!(q.pending(), ["1-0 ann 1", "2-0  0", "3-0  1"]);
+    assert_eq!(numbers(&q.call("XAUTOCLAIM s g bo 1000 0")[1]), [2, 3]);
+}

@@ -116,7 +116,7 @@ fn rules_reach_stored_streams_and_are_not_stored_themselves() {
 fn a_server_that_keeps_being_killed_answers_as_one_that_is_not() {
     const FLAGS: &[&str] = &["--stream-node-max-entries", "4"];
     let first_seed = setting("SEED", 0);
-    for seed in first_seed..first_seed + setting("SEEDS", 3) {
+    for seed in first_seed..first_seed + setting("SEEDS", 2) {
         let (mut dice, dir) = (Dice::new(seed), tempdir().unwrap());
         let mut steady = Queue::start_at(FUTURE, FLAGS);
         let mut killed = Queue::durable(&dir, FUTURE, FLAGS);

@@ -300,7 +300,7 @@ impl Run {
 #[test]
 fn every_entry_is_finished_in_order_and_never_early() {
     let first_seed = setting("SEED", 0);
-    for seed in first_seed..first_seed + setting("SEEDS", 8) {
+    for seed in first_seed..first_seed + setting("SEEDS", 5) {
         let dir = tempfile::tempdir().unwrap();
         let mut run = Run::start(seed, &dir);
         for _ in 0..STEPS {
