@@ -8,7 +8,7 @@ use super::tree::{Keyed, Set, Tree};
 use crate::time::UnixMs;
 
 /// Below this many entries, filtering them all is cheaper than keeping an index by owner.
-const OWNER_INDEX_FROM: usize = if cfg!(test) { 8 } else { 1024 };
+const OWNER_INDEX_FROM: usize = if cfg!(test) { 32 } else { 1024 };
 
 /// Redis's counts are signed, and stop here. `XNACK ... FATAL` marks an entry with it.
 pub const MAX_DELIVERY_COUNT: u64 = i64::MAX as u64;

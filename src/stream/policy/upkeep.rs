@@ -78,10 +78,9 @@ impl GroupEditor<'_, '_> {
             None if is_fatal => self.assign(Owner::RELEASED, 0, &entries),
             _ if self.log.get(pending.id).is_none() => drop(self.acknowledge(&[pending.id])),
             None if pending.time > 0 => self.assign(Owner::FAILED, 0, &entries),
+            Some(policy) if is_condemned && (is_fatal || policy.is_spent(pending.deliveries)) => {}
             Some(policy) if is_fatal || policy.is_spent(pending.deliveries) => {
-                if !is_condemned {
-                    self.condemn(pending, pending.deliveries, is_fatal);
-                }
+                self.condemn(pending, pending.deliveries, is_fatal);
             }
             Some(_) if was_released || is_condemned => self.assign(Owner::FAILED, 0, &entries),
             _ => {}
