@@ -93,7 +93,8 @@ fn with_request<R>(call: &Call, work: impl FnOnce(&[&[u8]]) -> Result<R>) -> Res
     for value in &call.values {
         words.push(match (value, as_number(value)) {
             (Value::String(text), _) => Word::Text(text.as_bytes()),
-            (_, Some(number)) => Word::Number(float::spell(number)),
+            // Adding zero drops the sign of a negative zero, which no command takes as an integer.
+            (_, Some(number)) => Word::Number(float::spell(number + 0.0)),
             _ => {
                 return Err(refusal("Lua redis lib command arguments must be strings or integers"));
             }

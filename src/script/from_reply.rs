@@ -1,9 +1,11 @@
 //! Turns a command's reply into a Lua value.
+//!
+//! It reads the bytes itself. `redis-protocol` refuses a set of maps, which `COMMAND INFO` gives,
+//! and shuffles a map's pairs, which would change the order of a script's `pairs` from run to run.
 
-use mlua::{IntoLua, Lua, Result, Table, Value};
-use redis_protocol::resp2::types::RangeFrame as Resp2;
-use redis_protocol::resp3::types::{RangeFrame as Resp3, VerbatimStringFormat};
-use redis_protocol::{resp2, resp3};
+use std::str::FromStr;
+
+use mlua::{Error, IntoLua, Lua, Result, Table, Value};
 
 use super::ScriptError;
 use crate::resp::Reply;
@@ -13,15 +15,10 @@ pub const COUNTED_FIELD: &str = "ignore_error_stats_update";
 
 /// An error as the whole reply is raised; one inside an array becomes a table.
 pub fn read(lua: &Lua, reply: &Reply) -> Result<Value> {
-    let reader = Reader { lua, bytes: &reply.bytes };
-    let value = match reader.bytes {
-        [b'-', line @ .., b'\r', b'\n'] => return Err(command_error(line).into()),
-        bytes if reply.is_resp3() => (resp3::decode::complete::decode_range(bytes).ok().flatten())
-            .map(|(frame, _)| reader.resp3(&frame)),
-        bytes => (resp2::decode::decode_range(bytes).ok().flatten())
-            .map(|(frame, _)| reader.resp2(&frame)),
-    };
-    value.ok_or(ScriptError::err("This Redis command is not allowed from script"))?
+    match &reply.bytes[..] {
+        [b'-', line @ .., b'\r', b'\n'] => Err(command_error(line).into()),
+        rest => Reader { lua, rest }.value(),
+    }
 }
 
 fn command_error(line: &[u8]) -> ScriptError {
@@ -36,76 +33,76 @@ pub fn error_table(lua: &Lua, error: &ScriptError) -> Result<Table> {
     Ok(table)
 }
 
-struct Reader<'a> {
-    lua: &'a Lua,
-    bytes: &'a [u8],
+fn unreadable() -> Error {
+    ScriptError::err("the command's reply has no form in Lua").into()
 }
 
-impl Reader<'_> {
-    fn resp2(&self, frame: &Resp2) -> Result<Value> {
-        match frame {
-            Resp2::SimpleString(range) => self.tagged("ok", self.string(range)?),
-            Resp2::Error(range) => self.error(range),
-            Resp2::Integer(integer) => Ok(Value::Number(*integer as f64)),
-            Resp2::BulkString(range) => self.string(range),
-            Resp2::Array(frames) => self.list(frames.iter().map(|frame| self.resp2(frame))),
-            Resp2::Null => Ok(Value::Boolean(false)),
+fn number<T: FromStr>(text: &[u8]) -> Result<T> {
+    str::from_utf8(text).ok().and_then(|text| text.parse().ok()).ok_or_else(unreadable)
+}
+
+struct Reader<'a> {
+    lua: &'a Lua,
+    rest: &'a [u8],
+}
+
+impl<'a> Reader<'a> {
+    fn value(&mut self) -> Result<Value> {
+        let length = memchr::memchr(b'\r', self.rest).ok_or_else(unreadable)?;
+        match self.take_line(length)? {
+            b"$-1" | b"*-1" | b"#f" => Ok(Value::Boolean(false)),
+            b"#t" => Ok(Value::Boolean(true)),
+            b"_" => Ok(Value::Nil),
+            [b':', digits @ ..] => Ok(Value::Number(number::<i64>(digits)? as f64)),
+            [b'$', length @ ..] => self.take_line(number(length)?).and_then(|it| self.string(it)),
+            [b'+', status @ ..] => self.tagged("ok", self.string(status)?),
+            [b'-', line @ ..] => error_table(self.lua, &command_error(line)).map(Value::Table),
+            [b',', digits @ ..] => self.tagged("double", number::<f64>(digits)?),
+            [b'(', digits @ ..] => self.tagged("big_number", self.string(digits)?),
+            [b'=', length @ ..] => self.verbatim(number(length)?),
+            [b'*', count @ ..] => self.array(number(count)?),
+            [b'%', count @ ..] => self.keyed("map", number(count)?, Self::value),
+            [b'~', count @ ..] => self.keyed("set", number(count)?, |_| Ok(Value::Boolean(true))),
+            _ => Err(unreadable()),
         }
     }
 
-    fn resp3(&self, frame: &Resp3) -> Result<Value> {
-        match frame {
-            Resp3::SimpleString { data, .. } => self.tagged("ok", self.string(data)?),
-            Resp3::SimpleError { data, .. } | Resp3::BlobError { data, .. } => self.error(data),
-            Resp3::Number { data, .. } => Ok(Value::Number(*data as f64)),
-            Resp3::BlobString { data, .. } => self.string(data),
-            Resp3::Boolean { data, .. } => Ok(Value::Boolean(*data)),
-            Resp3::Double { data, .. } => self.tagged("double", *data),
-            Resp3::BigNumber { data, .. } => self.tagged("big_number", self.string(data)?),
-            Resp3::VerbatimString { data, format, .. } => {
-                let format = if *format == VerbatimStringFormat::Text { "txt" } else { "mkd" };
-                let fields = [("string", self.string(data)?), ("format", self.lua.pack(format)?)];
-                self.tagged("verbatim_string", self.lua.create_table_from(fields)?)
-            }
-            Resp3::Array { data, .. } => self.list(data.iter().map(|frame| self.resp3(frame))),
-            Resp3::Map { data, .. } => {
-                self.keyed("map", data.iter().map(|(key, value)| (key, self.resp3(value))))
-            }
-            Resp3::Set { data, .. } => {
-                self.keyed("set", data.iter().map(|member| (member, Ok(Value::Boolean(true)))))
-            }
-            _ => Ok(Value::Nil),
-        }
+    /// Gives `length` bytes, and skips the line break after them.
+    fn take_line(&mut self, length: usize) -> Result<&'a [u8]> {
+        self.rest.split_off(..length + 2).map(|line| &line[..length]).ok_or_else(unreadable)
     }
 
-    fn string(&self, &(start, end): &(usize, usize)) -> Result<Value> {
-        self.lua.create_string(&self.bytes[start..end]).map(Value::String)
-    }
-
-    fn error(&self, &(start, end): &(usize, usize)) -> Result<Value> {
-        error_table(self.lua, &command_error(&self.bytes[start..end])).map(Value::Table)
+    fn string(&self, bytes: &[u8]) -> Result<Value> {
+        self.lua.create_string(bytes).map(Value::String)
     }
 
     fn tagged(&self, tag: &str, value: impl IntoLua) -> Result<Value> {
         self.lua.create_table_from([(tag, value)]).map(Value::Table)
     }
 
-    fn list(&self, items: impl ExactSizeIterator<Item = Result<Value>>) -> Result<Value> {
-        let table = self.lua.create_table_with_capacity(items.len(), 0)?;
-        for (index, item) in (1..).zip(items) {
-            table.raw_seti(index, item?)?;
+    fn verbatim(&mut self, length: usize) -> Result<Value> {
+        let (format, text) = self.take_line(length)?.split_at_checked(4).ok_or_else(unreadable)?;
+        let fields = [("string", self.string(text)?), ("format", self.string(&format[..3])?)];
+        self.tagged("verbatim_string", self.lua.create_table_from(fields)?)
+    }
+
+    fn array(&mut self, count: usize) -> Result<Value> {
+        let table = self.lua.create_table_with_capacity(count, 0)?;
+        for index in 1..=count {
+            table.raw_seti(index, self.value()?)?;
         }
         Ok(Value::Table(table))
     }
 
-    fn keyed<'f>(
-        &self,
+    fn keyed(
+        &mut self,
         tag: &str,
-        pairs: impl Iterator<Item = (&'f Resp3, Result<Value>)>,
+        count: usize,
+        value: fn(&mut Self) -> Result<Value>,
     ) -> Result<Value> {
         let table = self.lua.create_table()?;
-        for (key, value) in pairs {
-            table.raw_set(self.resp3(key)?, value?)?;
+        for _ in 0..count {
+            table.raw_set(self.value()?, value(self)?)?;
         }
         self.tagged(tag, table)
     }

@@ -12,6 +12,7 @@ use super::{Flags, Function, Program, ScriptError, header};
 /// Present only while a library loads.
 struct Registered {
     interpreter: Arc<Interpreter>,
+    /// By name in lower case, as `FCALL` finds them.
     functions: indexmap::IndexMap<Vec<u8>, Function>,
     /// What they take outside Lua's heap.
     bytes: usize,
@@ -71,7 +72,7 @@ fn register(call: &Call) -> Result<()> {
     let name = request.name.ok_or_else(|| missing("function name"))?;
     let callback = request.callback.ok_or_else(|| missing("callback"))?;
     header::check_name(&name)?;
-    if registered.functions.contains_key(&name) {
+    if registered.functions.contains_key(&name.to_ascii_lowercase()) {
         return Err(refusal("Function already exists in the library"));
     }
     let program = Program {
@@ -83,7 +84,7 @@ fn register(call: &Call) -> Result<()> {
     registered.bytes += request.description.as_ref().map_or(0, Vec::len);
     call.guard.admit(registered.bytes)?;
     let function = Function { name: name.clone(), description: request.description, program };
-    registered.functions.insert(name, function);
+    registered.functions.insert(name.to_ascii_lowercase(), function);
     Ok(())
 }
 

@@ -58,9 +58,11 @@ function table.insert(into, ...)
   insert(into, ...)
 end
 
-local function next_in_view(proxy, key)
-  return next(behind[proxy], key)
+local function next_in_view(of, key)
+  return next(behind[of] or of, key)
 end
+
+globals.next = next_in_view
 
 function globals.pairs(of)
   if behind[of] then return next_in_view, of, nil end
@@ -145,7 +147,7 @@ end
 -- The rest of the environment ---------------------------------------------------------------
 
 for _, name in pairs({
-  "_VERSION", "assert", "error", "gcinfo", "getmetatable", "ipairs", "next", "rawequal", "select",
+  "_VERSION", "assert", "error", "gcinfo", "getmetatable", "ipairs", "rawequal", "select",
   "setmetatable", "tonumber", "tostring", "type",
 }) do
   globals[name] = _G[name]

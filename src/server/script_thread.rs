@@ -70,11 +70,13 @@ pub async fn run(shared: &Shared, client: ClientId, input: &mut Input) -> Progre
 
     let mut patience =
         if threshold == 0 { Duration::MAX } else { Duration::from_millis(threshold) };
+    let mut has_warned = false;
     let (mut batch, progress) = loop {
         match finished.recv_timeout(patience) {
             Ok(done) => break done,
             Err(RecvTimeoutError::Timeout) => {
-                if std::mem::replace(&mut patience, SCRIPT_TURN) != SCRIPT_TURN {
+                patience = SCRIPT_TURN;
+                if !std::mem::replace(&mut has_warned, true) {
                     tracing::warn!("A script has run for {threshold} ms: others now get BUSY");
                 }
                 answer_others(shared, &loan).await;

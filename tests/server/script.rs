@@ -169,3 +169,12 @@ fn a_dump_is_restored_whole_or_not_at_all() {
     assert_eq!(client.call("FCALL f 1 s"), "0");
     assert_eq!(client.call("FUNCTION DUMP"), dump);
 }
+
+/// Redis 8.8.0 aborts on this library, so no transcript can hold it.
+#[test]
+fn function_names_that_differ_only_in_case_are_refused() {
+    let server = Process::xrill(&[]);
+    let library = format!("{LIBRARY} redis.register_function('COUNT', function() end)");
+    let reply = server.client().call_args(&["FUNCTION", "LOAD", &library]);
+    assert!(reply.text().contains("Function already exists in the library"), "{reply}");
+}

@@ -90,6 +90,8 @@ fn a_slow_script_finishes_as_one_step_at_one_time() {
 
 #[test]
 fn a_script_that_has_written_ends_only_with_the_server_and_leaves_nothing() {
+    const SCRIPT: &str = "redis.call('xadd', 's', '*', 'f', 'v') \
+        redis.log(redis.LOG_WARNING, 'written') while true do end";
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().to_str().unwrap();
     let flags = [&IMPATIENT[..], &["--appendonly", "yes", "--dir", path]].concat();
@@ -98,7 +100,8 @@ fn a_script_that_has_written_ends_only_with_the_server_and_leaves_nothing() {
         let (mut runner, mut other) = (server.client(), server.client());
         assert_eq!(runner.call("XLEN s").integer(), round as i64);
         runner.run("XADD s * before script");
-        runner.send("EVAL \"redis.call('xadd', 's', '*', 'f', 'v') while true do end\" 0");
+        runner.send_args(&["EVAL", SCRIPT, "0"]);
+        server.wait_for_log("Script: written");
         wait_until_busy(&mut other);
         assert!(other.call("SCRIPT KILL").text().starts_with("UNKILLABLE "));
         if by_signal {

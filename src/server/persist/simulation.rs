@@ -29,6 +29,7 @@ const FAMILIES: &[fn(&mut Dice) -> Vec<String>] = &[
     generate::stream::command,
     generate::stream::command,
     generate::keys::command,
+    generate::script::command,
     generate::policy::command,
     generate::policy::command,
 ];

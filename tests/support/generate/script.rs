@@ -1,4 +1,4 @@
-//! Scripts and functions that run the stream generator's commands.
+//! Scripts and functions that run the stream generator's commands, or write several types at once.
 
 use super::Dice;
 
@@ -11,6 +11,10 @@ const SCRIPTS: &[&str] = &[
     "redis.call('select', 1) return redis.call(unpack(ARGV))",
     "return cjson.encode(redis.call(unpack(ARGV)))",
     "return cmsgpack.pack(redis.call(unpack(ARGV)))",
+    "for at, word in ipairs(ARGV) do redis.call('rpush', 'lua-list', word) \
+     redis.call('hincrby', 'lua-hash', word, at) redis.call('sadd', 'lua-set', word) \
+     redis.call('zadd', 'lua-sorted', 7365500960956416 + at, word) end \
+     return {redis.call('incr', 'lua-count'), redis.call('zpopmax', 'lua-sorted')}",
     "#!lua\nreturn redis.call(unpack(ARGV))",
     "#!lua flags=no-writes\nreturn redis.call(unpack(ARGV))",
 ];
