@@ -159,7 +159,7 @@ fn stats(cx: &mut Context, out: &mut Fields) {
     out.add("client_query_buffer_limit_disconnections", totals.query_limit_disconnections);
     out.add("client_output_buffer_limit_disconnections", totals.output_limit_disconnections);
     for (reason, count) in ["auth", "cmd", "key", "channel"].iter().zip(totals.access_denied) {
-        out.add(&format!("acl_access_denied_{reason}"), count);
+        out.add(format!("acl_access_denied_{reason}"), count);
     }
 }
 

@@ -10,7 +10,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
-use tokio_rustls::rustls::crypto::ring::default_provider;
+use tokio_rustls::rustls::crypto::CryptoProvider;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::server::WebPkiClientVerifier;
@@ -33,7 +33,7 @@ impl Tls {
         let key_file = required("tls-key-file", &config.tls_key_file)?;
         let key =
             PrivateKeyDer::from_pem_file(key_file).map_err(unusable("tls-key-file", key_file))?;
-        let server = ServerConfig::builder_with_provider(default_provider().into())
+        let server = ServerConfig::builder_with_provider(provider())
             .with_protocol_versions(&versions(config)?)
             .map_err(|error| ServerError(format!("tls-protocols: {error}")))?
             .with_client_cert_verifier(client_verifier(config)?)
@@ -56,6 +56,11 @@ impl Tls {
             Err(error) => tracing::debug!("No TLS handshake with {}: {error}", peer.address),
         }
     }
+}
+
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is a far smaller build")]
+fn provider() -> Arc<CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
 }
 
 fn required<'a>(option: &str, path: &'a Option<PathBuf>) -> Result<&'a Path, ServerError> {
@@ -91,8 +96,7 @@ fn client_verifier(config: &Config) -> Result<Arc<dyn ClientCertVerifier>, Serve
     for certificate in certificates(OPTION, &config.tls_ca_cert_file)? {
         authorities.add(certificate).map_err(unusable(OPTION, path))?;
     }
-    let mut verifier =
-        WebPkiClientVerifier::builder_with_provider(authorities.into(), default_provider().into());
+    let mut verifier = WebPkiClientVerifier::builder_with_provider(authorities.into(), provider());
     if config.tls_auth_clients == ClientCertificates::Optional {
         verifier = verifier.allow_unauthenticated();
     }

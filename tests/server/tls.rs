@@ -72,11 +72,12 @@ impl Authority {
     fn connect(&self, address: SocketAddr, signer: Option<&Self>, version: Version) -> Connection {
         let mut trusted = RootCertStore::empty();
         trusted.add(self.issuer.der().clone()).unwrap();
-        let config =
-            ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
-                .with_protocol_versions(&[version])
-                .unwrap()
-                .with_root_certificates(trusted);
+        #[expect(deprecated, reason = "it is the provider that the server uses")]
+        let provider = rustls::crypto::ring::default_provider();
+        let config = ClientConfig::builder_with_provider(provider.into())
+            .with_protocol_versions(&[version])
+            .unwrap()
+            .with_root_certificates(trusted);
         let config = match signer.map(Self::issue) {
             None => config.with_no_client_auth(),
             Some((certificate, key)) => {
