@@ -73,7 +73,7 @@ impl Writer<'_> {
         {
             let format = format.as_bytes();
             let padded = std::array::from_fn(|at| format.get(at).copied().unwrap_or(b' '));
-            self.reply.verbatim_as(padded, &text.as_bytes());
+            self.reply.verbatim_as(padded, text.as_bytes());
         } else {
             return Ok(false);
         }

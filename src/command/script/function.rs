@@ -2,9 +2,10 @@
 
 use super::run::{Inputs, run};
 use crate::command::prelude::*;
+use crate::glob;
+use crate::rdb;
 use crate::resp::Reply;
 use crate::script::{Conflict, Library, LibraryHeader, Registry};
-use crate::{glob, rdb};
 
 const ENGINE: &str = "LUA";
 

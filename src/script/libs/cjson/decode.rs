@@ -233,6 +233,7 @@ fn read_number(text: &[u8]) -> Option<(f64, usize, bool)> {
     if has(end, "e") && text.get(after_sign(end + 1)).is_some_and(u8::is_ascii_digit) {
         end = run(after_sign(end + 1), u8::is_ascii_digit);
     }
-    let is_json = !has(0, "+") && !(has(start, "0") && whole_end > start + 1);
+    let has_leading_zero = has(start, "0") && whole_end > start + 1;
+    let is_json = !has(0, "+") && !has_leading_zero;
     (whole_end > 0).then_some((parse(end)?, end, is_json))
 }
