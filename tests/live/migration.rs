@@ -17,24 +17,18 @@ const TIMES: &[&str] = &["seen-time", "active-time"];
 
 type Family = fn(&mut Dice) -> Vec<String>;
 
-/// Those with streams come first.
-const FAMILIES: &[Family] = &[
-    generate::stream::command,
-    generate::stream::command,
-    generate::types::command,
+const STREAMS: &[Family] = &[generate::stream::command];
+const OTHER_TYPES: &[Family] = &[
     generate::string::command,
     generate::hash::command,
     generate::list::command,
     generate::set::command,
     generate::sorted_set::command,
+    generate::types::sort,
 ];
 
 /// Fills databases with a random state each. Time must not change it while the test runs.
-fn fill(server: &Process, seed: u64) {
-    fill_from(FAMILIES, server, seed);
-}
-
-fn fill_from(families: &[Family], server: &Process, seed: u64) {
+fn fill(families: &[Family], server: &Process, seed: u64) {
     let (mut dice, mut client) = (Dice::new(seed), server.client());
     for database in 0..16 {
         let family = families[database % families.len()];
@@ -43,12 +37,7 @@ fn fill_from(families: &[Family], server: &Process, seed: u64) {
             .run(&format!("SELECT {database}\nCONFIG SET stream-node-max-entries {node_entries}"));
         // In a transaction nothing blocks.
         let mut requests = Vec::new();
-        for _ in 0..300 {
-            let command = family(&mut dice);
-            // Its record, of an entry from 1970, would expire at once.
-            if command[0] == "XIDMPRECORD" {
-                continue;
-            }
+        for command in (0..300).map(|_| family(&mut dice)).filter(|command| is_lasting(command)) {
             requests.extend(b"MULTI\r\n");
             encode(&mut requests, &command);
             requests.extend(b"EXEC\r\n");
@@ -58,6 +47,14 @@ fn fill_from(families: &[Family], server: &Process, seed: u64) {
         while client.read() != r#""end""# {}
         postpone_expiry(&mut client);
     }
+}
+
+/// `XIDMPRECORD`'s record, of an entry from 1970, expires at once. Two expiry options are logged
+/// in a form that Redis itself cannot replay.
+fn is_lasting(command: &[String]) -> bool {
+    let is_expiry =
+        |word: &&String| ["EX", "PX", "EXAT", "PXAT", "KEEPTTL"].contains(&word.as_str());
+    command[0] != "XIDMPRECORD" && command.iter().filter(is_expiry).count() < 2
 }
 
 fn postpone_expiry(client: &mut Client) {
@@ -130,8 +127,9 @@ fn move_both_ways(fill: impl Fn(&Process), case: &str) {
 
 #[test]
 fn random_states_move_both_ways() {
+    let families = [STREAMS, STREAMS, OTHER_TYPES].concat();
     for seed in seeds() {
-        move_both_ways(|server| fill(server, seed), &format!("SEED={seed}"));
+        move_both_ways(|server| fill(&families, server, seed), &format!("SEED={seed}"));
     }
 }
 
@@ -162,18 +160,52 @@ fn values_at_the_edges_of_each_encoding_move_both_ways() {
     move_both_ways(fill, "edges");
 }
 
+fn has_rdb_base(seed: u64) -> bool {
+    seed % 2 == 1
+}
+
+/// A Redis whose append-only folder has a base and an increment.
+fn logging_redis(families: &[Family], seed: u64) -> Process {
+    let preamble = if has_rdb_base(seed) { "yes" } else { "no" };
+    let redis = Process::redis(&["--appendonly", "yes", "--aof-use-rdb-preamble", preamble]);
+    let mut client = redis.client();
+    fill(families, &redis, seed);
+    client.run("BGREWRITEAOF");
+    wait_until("the rewrite ends", || client.info("aof_rewrite_in_progress") == "0");
+    fill(families, &redis, !seed);
+    let files = || redis.folder().join("appendonlydir").read_dir().unwrap().count();
+    wait_until("the older files are gone", || files() == 3);
+    redis
+}
+
+fn assert_log_holds_what_rdb_does(origin: &Process, case: &str) {
+    origin.client().run("SAVE");
+    let [(from_rdb, _first), (from_log, _second)] =
+        ["no", "yes"].map(|appendonly| start_on(Process::xrill, origin.folder(), appendonly));
+    assert_same(&from_rdb, &from_log, &[], case);
+}
+
+/// A base of commands lacks the records of trimmed entries, so Redis would add their duplicates.
+fn without_idempotence(dice: &mut Dice) -> Vec<String> {
+    let is_idempotent = |word: &String| word.to_ascii_uppercase().starts_with("IDMP");
+    let mut commands = std::iter::repeat_with(|| generate::stream::command(dice));
+    commands.find(|command| !command.iter().any(is_idempotent)).unwrap()
+}
+
+/// An append-only file does not hold all of a stream, so the origin cannot be the measure.
 #[test]
-fn an_append_only_folder_loads_as_in_redis() {
-    for (seed, preamble) in seeds().zip(["no", "yes"].into_iter().cycle()) {
-        let origin = Process::redis(&["--appendonly", "yes", "--aof-use-rdb-preamble", preamble]);
-        let mut client = origin.client();
-        fill(&origin, seed);
-        client.run("BGREWRITEAOF");
-        wait_until("the rewrite ends", || client.info("aof_rewrite_in_progress") == "0");
-        fill(&origin, !seed);
-        let history = || origin.folder().join("appendonlydir").read_dir().unwrap().count() - 3;
-        wait_until("the older files are gone", || history() == 0);
+fn logged_streams_load_as_in_redis() {
+    for seed in seeds() {
+        let families = if has_rdb_base(seed) { STREAMS } else { &[without_idempotence as Family] };
+        let origin = logging_redis(families, seed);
         compare_loads(origin.folder(), "yes", TIMES, &format!("SEED={seed}"));
+    }
+}
+
+#[test]
+fn logged_values_of_other_types_load_as_they_were() {
+    for seed in seeds() {
+        assert_log_holds_what_rdb_does(&logging_redis(OTHER_TYPES, seed), &format!("SEED={seed}"));
     }
 }
 
@@ -207,17 +239,15 @@ fn data_goes_from_valkey_and_back() {
     assert_eq!(returned.client().call("DBSIZE"), restored.client().call("DBSIZE"));
 }
 
-/// Streams are left out, because an append-only file does not hold all of one.
 #[test]
-fn valkey_s_append_only_folder_holds_what_its_rdb_does() {
-    for seed in seeds() {
-        let valkey = Process::valkey(&["--appendonly", "yes"]);
-        fill_from(&FAMILIES[3..], &valkey, seed);
-        valkey.client().run("SAVE");
-        let [(from_rdb, _first), (from_log, _second)] =
-            ["no", "yes"].map(|appendonly| start_on(Process::xrill, valkey.folder(), appendonly));
-        assert_same(&from_rdb, &from_log, &[], &format!("SEED={seed}"));
-    }
+fn what_valkey_logs_for_its_own_commands_is_replayed() {
+    let valkey = Process::valkey(&["--appendonly", "yes"]);
+    valkey.client().run(
+        "HSETEX h NX EX 9000 FIELDS 3 a 1 b 1 c 1\nHSETEX h XX FNX EX 8000 FIELDS 1 d 1
+        HGETEX h PERSIST FIELDS 1 a\nHINCRBYFLOAT h b 1.5\nHGETDEL h FIELDS 1 c
+        MSETEX 2 k v gone v NX EX 9000\nSET k w IFEQ v EX 8000\nDELIFEQ gone v",
+    );
+    assert_log_holds_what_rdb_does(&valkey, "Valkey");
 }
 
 #[test]

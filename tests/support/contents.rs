@@ -73,7 +73,8 @@ fn contents(client: &mut Client, masked: &[&str]) -> Vec<String> {
         keys.sort(1);
         for key in keys.items() {
             let mut value = value_of(client, key.bytes());
-            value.mask_fields(&["radix-tree-keys", "radix-tree-nodes"]);
+            // The lag follows from the counters, and only Redis lets it go below zero.
+            value.mask_fields(&["radix-tree-keys", "radix-tree-nodes", "lag"]);
             value.mask_fields(masked);
             if masked.contains(&"delivery-time") {
                 mask_delivery_times(&mut value);
