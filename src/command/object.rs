@@ -80,23 +80,25 @@ fn encoding_of(key: &[u8], value: &Value, config: &Config) -> &'static str {
 
 fn encoding(cx: &mut Context, args: &mut Args) -> Outcome {
     let key = args.bytes()?;
-    cx.reply.bulk_or_null(cx.db.lookup(key).map(|slot| encoding_of(key, &slot.value, &cx.config)));
+    cx.reply.bulk_or_null(
+        cx.db.lookup_quietly(key).map(|slot| encoding_of(key, &slot.value, &cx.config)),
+    );
     Ok(())
 }
 
 fn idle_time(cx: &mut Context, args: &mut Args) -> Outcome {
-    let slot = cx.db.lookup(args.bytes()?);
+    let slot = cx.db.lookup_quietly(args.bytes()?);
     cx.reply.integer_or_null(slot.map(|slot| slot.idle_seconds(cx.db.now())));
     Ok(())
 }
 
 fn references(cx: &mut Context, args: &mut Args) -> Outcome {
-    cx.reply.integer_or_null(cx.db.lookup(args.bytes()?).map(|_| 1));
+    cx.reply.integer_or_null(cx.db.lookup_quietly(args.bytes()?).map(|_| 1));
     Ok(())
 }
 
 fn frequency(cx: &mut Context, args: &mut Args) -> Outcome {
-    if cx.db.lookup(args.bytes()?).is_some() {
+    if cx.db.lookup_quietly(args.bytes()?).is_some() {
         return Err(CommandError::err(
             "An LFU maxmemory policy is not selected, access frequency not tracked. Please note \
              that when switching between policies at runtime LRU and LFU data will take some time \

@@ -128,12 +128,19 @@ impl Keyspace {
         self.database().keys.get(key).filter(|slot| self.is_live(slot))
     }
 
-    /// A key's slot, counted as a hit or a miss.
+    /// A key's slot, counted as a hit or a miss, of which no notification is sent.
     #[inline]
-    pub fn lookup(&self, key: &[u8]) -> Option<&Slot> {
+    pub fn lookup_quietly(&self, key: &[u8]) -> Option<&Slot> {
         let slot = self.peek(key);
         let counter = if slot.is_some() { &self.counters.hits } else { &self.counters.misses };
         counter.set(counter.get() + 1);
+        slot
+    }
+
+    /// A key's slot, counted as a hit or a miss.
+    #[inline]
+    pub fn lookup(&self, key: &[u8]) -> Option<&Slot> {
+        let slot = self.lookup_quietly(key);
         if slot.is_none() {
             self.signals.miss(self.selected, key);
         }

@@ -14,17 +14,22 @@ fn has(command: &[String], word: &str) -> bool {
     command.iter().any(|other| other.eq_ignore_ascii_case(word))
 }
 
+/// The word after each use of an option.
+fn values<'a>(command: &'a [String], option: &'a str) -> impl Iterator<Item = &'a str> {
+    command.windows(2).filter(move |pair| has(&pair[..1], option)).map(|pair| pair[1].as_str())
+}
+
 /// Whether Redis may rightly be left in another state than xrill, or give other members.
 fn is_left_open(command: &[String]) -> bool {
     let word = |index: usize| command.get(index).map_or("", String::as_str);
     let is_small = |text: &str| matches!(text.parse(), Ok(1..1000));
-    let follows_small = |option: &str| {
-        command.windows(2).any(|pair| pair[0].eq_ignore_ascii_case(option) && is_small(&pair[1]))
-    };
+    let any_small =
+        |options: [&str; 2]| options.iter().any(|name| values(command, name).any(is_small));
     match word(0) {
-        // Redis goes on counting an expired field until it happens to remove it.
-        "HEXPIRE" | "HPEXPIRE" => is_small(word(2)),
-        "HSETEX" | "HGETEX" => follows_small("EX") || follows_small("PX"),
+        // Redis goes on counting what has expired until it happens to remove it.
+        _ if any_small(["EX", "PX"]) => true,
+        "HEXPIRE" | "HPEXPIRE" | "EXPIRE" | "SETEX" | "PSETEX" => is_small(word(2)),
+        "MSETEX" => any_small(["EXAT", "PXAT"]),
         "SPOP" => word(1) != POOL && (command.len() == 2 || is_small(word(2))),
         // A range of strings means nothing where scores differ.
         "ZRANGESTORE" => [LEXICON, POOL].contains(&word(1)),
@@ -36,14 +41,12 @@ fn is_left_open(command: &[String]) -> bool {
 
 /// Requests that Redis answers wrongly, and xrill does not.
 fn meets_fault(command: &[String]) -> bool {
-    let has_bad_digest = command
-        .windows(2)
-        .any(|pair| (has(&pair[..1], "IFDEQ") || has(&pair[..1], "IFDNE")) && pair[1].len() != 16);
+    let mut digests = values(command, "IFDEQ").chain(values(command, "IFDNE"));
     match command[0].as_str() {
         // It sends two replies: the old value and the error.
-        "SET" => has_bad_digest && has(command, "GET"),
+        "SET" => digests.any(|digest| digest.len() != 16) && has(command, "GET"),
         // It takes a target named `STORE` for the option, when it looks for keys.
-        "SORT" => command.windows(2).any(|pair| pair == ["STORE", "STORE"]),
+        "SORT" => values(command, "STORE").any(|target| target.eq_ignore_ascii_case("STORE")),
         // It ignores the upper bits of the index.
         "LSET" => [i64::MIN, i64::MAX].iter().any(|index| has(command, &index.to_string())),
         _ => false,
@@ -151,13 +154,18 @@ fn fill(dice: &mut Dice) -> Vec<Vec<String>> {
     commands.iter().map(|line| words(line)).collect()
 }
 
+/// A large hash or set has no order, which a partial scan or a `BY` without `*` would show.
+fn shows_order(command: &[String]) -> bool {
+    let scans_all = || values(command, "COUNT").eq(["5000"]) && command[2] == "0";
+    (command[0].ends_with("SCAN") && !scans_all())
+        || values(command, "BY").any(|pattern| !pattern.contains('*'))
+}
+
 #[test]
 fn large_collections_answer_as_in_redis() {
     let command = |dice: &mut Dice| {
-        // A pattern without `*` keeps the order, and a large set has none.
-        let keeps_order = |pair: &[String]| has(&pair[..1], "BY") && !pair[1].contains('*');
         let mut commands = std::iter::repeat_with(|| mixed(dice, 0, types::command));
-        commands.find(|command| !command.windows(2).any(keeps_order)).unwrap()
+        commands.find(|command| !shows_order(command)).unwrap()
     };
     Family { command, setup: fill, normalise }.compare();
 }
@@ -166,9 +174,10 @@ fn large_collections_answer_as_in_redis() {
 #[test]
 fn keys_are_found_as_in_redis() {
     compare(|dice| {
-        // Redis finds keys after a count such as `+1` or `1.5`, which the command itself refuses.
+        // The two differ after a count such as `0`, `+1` or `1.5`, which the command itself refuses.
         let is_odd = |word: &String| {
-            let is_plain = word.parse::<i32>().is_ok_and(|number| number.to_string() == *word);
+            let is_plain =
+                word.parse::<i32>().is_ok_and(|count| count > 0 && count.to_string() == *word);
             word.trim().parse::<f64>().is_ok() && !is_plain
         };
         let mut commands = std::iter::repeat_with(|| mixed(dice, 0, types::command));

@@ -55,14 +55,14 @@ pub fn delete_if(cx: &mut Context, args: &mut Args) -> Outcome {
     let key = args.bytes()?;
     let goes = match *args.rest() {
         [] => true,
-        [_, _] if !cx.db.contains(key) => false,
         [condition, operand] => {
             let text = cx.db.get(key).or(Err(CommandError::fixed(
                 "ERR Key should be of string type if conditions are specified",
             )))?;
-            let comparison = Comparison::from_keyword(&keyword(condition));
             let unknown = "ERR Invalid condition. Use IFEQ, IFNE, IFDEQ, or IFDNE";
-            comparison.ok_or(CommandError::fixed(unknown))?.holds(text, operand)?
+            let comparison = Comparison::from_keyword(&keyword(condition));
+            text.is_some()
+                && comparison.ok_or(CommandError::fixed(unknown))?.holds(text, operand)?
         }
         _ => return Err(args.arity_error()),
     };
