@@ -155,7 +155,8 @@ fn contents(client: &mut Client) -> Vec<Reply> {
     let (mut keys, mut replies) = (client.call("KEYS *"), Vec::new());
     keys.sort(1);
     for key in keys.items().iter().map(Reply::text) {
-        let mut ask = |name, rest: &[&str]| client.call_args(&[&[name, key.as_str()], rest].concat());
+        let mut ask =
+            |name, rest: &[&str]| client.call_args(&[&[name, key.as_str()], rest].concat());
         replies.extend([ask("PEXPIRETIME", &[]), ask("GET", &[]), ask("SMEMBERS", &[])]);
         replies.extend([ask("LRANGE", &["0", "-1"]), ask("ZRANGE", &["0", "-1", "WITHSCORES"])]);
         replies.push(ask("HGETALL", &[]));

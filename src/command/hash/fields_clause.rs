@@ -42,10 +42,10 @@ pub fn closing_fields<'a>(args: &mut Args<'a>) -> Result<Words<'a>, CommandError
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Condition {
-    IfNone,
-    IfAny,
-    IfLater,
-    IfEarlier,
+    Unset,
+    Set,
+    Later,
+    Earlier,
 }
 
 /// `HEXPIRE` and its kin.
@@ -61,10 +61,10 @@ impl<'a> ExpireRequest<'a> {
         let mut is_contradictory = false;
         while let Some(word) = args.next() {
             let condition = match &*keyword(word) {
-                b"NX" => Condition::IfNone,
-                b"XX" => Condition::IfAny,
-                b"GT" => Condition::IfLater,
-                b"LT" => Condition::IfEarlier,
+                b"NX" => Condition::Unset,
+                b"XX" => Condition::Set,
+                b"GT" => Condition::Later,
+                b"LT" => Condition::Earlier,
                 b"FIELDS" if !request.names.is_empty() => return Err(REPEATED),
                 b"FIELDS" if args.len() < 2 => {
                     let message = "FIELDS requires at least numfields and one field argument";
@@ -95,10 +95,10 @@ impl<'a> ExpireRequest<'a> {
         let time = self.time as u64;
         match self.condition {
             None => true,
-            Some(Condition::IfNone) => present.is_none(),
-            Some(Condition::IfAny) => present.is_some(),
-            Some(Condition::IfLater) => present.is_some_and(|present| time > present),
-            Some(Condition::IfEarlier) => present.is_none_or(|present| time < present),
+            Some(Condition::Unset) => present.is_none(),
+            Some(Condition::Set) => present.is_some(),
+            Some(Condition::Later) => present.is_some_and(|present| time > present),
+            Some(Condition::Earlier) => present.is_none_or(|present| time < present),
         }
     }
 }
