@@ -70,11 +70,19 @@ fn rebuild_key(
 
 #[cfg(test)]
 impl Frozen {
-    /// The same values, not rebuilt, in a keyspace to be read. It has no timers.
+    /// The same values and timers, not rebuilt.
     pub fn thaw(&self) -> Keyspace {
-        let database =
-            |keys: &Table<Slot>| super::Database { keys: keys.clone(), ..Default::default() };
+        use super::database::NEVER;
+
+        let database = |keys: &Table<Slot>| {
+            let mut database = super::Database { keys: keys.clone(), ..Default::default() };
+            for (key, slot) in keys.iter() {
+                database.expiries.shift(key, &mut { NEVER }, slot.expires_at);
+                database.alarms.shift(key, &mut { NEVER }, slot.alarm);
+            }
+            database
+        };
         let databases = self.databases.iter().map(database).collect();
-        Keyspace { databases, libraries: self.libraries.clone(), ..Keyspace::new(0) }
+        Keyspace { databases, libraries: self.libraries.clone(), next_due: 0, ..Keyspace::new(0) }
     }
 }

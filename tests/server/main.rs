@@ -7,6 +7,7 @@ mod acl;
 mod cli;
 mod client;
 mod config;
+mod format;
 mod http_access;
 mod http_client;
 mod http_metrics;

@@ -44,6 +44,12 @@ fn files(dir: &Path, extension: &str) -> Vec<PathBuf> {
     paths.filter(|path| path.to_str().unwrap().ends_with(extension)).collect()
 }
 
+pub fn copy_files(from: &Path, to: &Path) {
+    for file in files(from, "") {
+        std::fs::copy(&file, to.join(file.file_name().unwrap())).unwrap();
+    }
+}
+
 fn edit_log(dir: &TempDir, edit: impl FnOnce(&mut Vec<u8>)) {
     let [log] = &files(dir.path(), ".log")[..] else { panic!("there should be one log") };
     let mut bytes = std::fs::read(log).unwrap();
@@ -51,7 +57,7 @@ fn edit_log(dir: &TempDir, edit: impl FnOnce(&mut Vec<u8>)) {
     std::fs::write(log, bytes).unwrap();
 }
 
-fn snapshot(client: &mut Client) {
+pub fn snapshot(client: &mut Client) {
     assert_eq!(client.call("BGREWRITEAOF"), "Background append only file rewriting started");
     wait_until("the snapshot ends", || client.info("aof_rewrite_in_progress") == "0");
     assert_eq!(client.info("aof_last_bgrewrite_status"), "ok");
@@ -182,15 +188,28 @@ fn a_torn_tail_is_cut_off_with_a_log_line() {
     assert_eq!(start(&dir, &[]).client().call("XLEN s"), "2");
 }
 
+fn damage_the_target(dir: &TempDir) {
+    edit_log(dir, |bytes| {
+        let at = bytes.windows(6).position(|word| word == b"target").unwrap();
+        bytes[at] ^= 1;
+    });
+}
+
+#[test]
+fn what_a_start_has_loaded_is_no_longer_taken_for_a_torn_tail() {
+    let dir = tempdir().unwrap();
+    start(&dir, &["--appendfsync", "no"]).client().run("XADD s 1 f v\nXADD s 2 f target");
+    drop(start(&dir, &[]));
+    damage_the_target(&dir);
+    assert!(refusal(&dir, &[]).contains("is damaged at offset"));
+}
+
 #[test]
 fn damage_stops_the_start_until_it_is_repaired() {
     let dir = tempdir().unwrap();
     start(&dir, &["--appendfsync", "always"]).client().run("XADD s 1 f v\nXADD s 2 f target");
     assert!(run(&["check", text(&dir)]).0);
-    edit_log(&dir, |bytes| {
-        let at = bytes.windows(6).position(|word| word == b"target").unwrap();
-        bytes[at] ^= 1;
-    });
+    damage_the_target(&dir);
     let said = refusal(&dir, &[]);
     assert!(said.contains("xrill-00000001.log is damaged at offset") && said.contains("--repair"));
     assert!(!run(&["check", text(&dir)]).0);
@@ -198,6 +217,36 @@ fn damage_stops_the_start_until_it_is_repaired() {
     assert!(succeeded && said.contains("Dropped") && said.contains("before-repair-1."), "{said}");
     assert_eq!(start(&dir, &[]).client().call("XLEN s"), "1");
     assert!(dir.path().join("before-repair-1.xrill-00000001.log").exists());
+}
+
+#[test]
+fn a_copy_of_a_running_servers_folder_is_a_backup() {
+    let (dir, backup) = (tempdir().unwrap(), tempdir().unwrap());
+    let server = start(&dir, &["--auto-aof-rewrite-percentage", "0"]);
+    let (writer, mut client) = (server.client(), server.client());
+    let writer = std::thread::spawn(move || add_until_killed(writer, "w".to_owned()));
+    wait_until("entries arrive", || client.call("XLEN a").integer() > 20);
+    let before = client.call("XLEN a").integer();
+    copy_files(dir.path(), backup.path());
+    drop(server);
+    writer.join().unwrap();
+    assert!(run(&["check", text(&backup)]).0);
+    assert!(start(&backup, &[]).client().call("XLEN b").integer() >= before);
+}
+
+#[test]
+fn check_refuses_a_folder_that_is_absent_empty_or_in_use() {
+    let dir = tempdir().unwrap();
+    let refusal = |path: &str| {
+        let (succeeded, said) = run(&["check", path, "--repair"]);
+        assert!(!succeeded, "{said}");
+        said
+    };
+    assert!(refusal(&format!("{}/absent", text(&dir))).contains("No such file"));
+    assert!(refusal(text(&dir)).contains("holds no xrill data"));
+    assert_eq!(files(dir.path(), ""), [] as [PathBuf; 0]);
+    let _server = start(&dir, &[]);
+    assert!(refusal(text(&dir)).contains("is locked"));
 }
 
 /// Gives how many entries were confirmed before the first refusal.

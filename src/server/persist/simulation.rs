@@ -4,42 +4,36 @@
 //! may be no older than the last one confirmed. `CRASH_SEEDS=10000` runs more seeds, and
 //! `CRASH_FIRST_SEED` says where they start.
 
-#[path = "../../../tests/support/generate/mod.rs"]
-mod generate;
+mod commands;
 mod mutation;
 mod observe;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::driver::{Done, Driver, Job};
 use super::start;
 use crate::client::{ClientId, Peer};
 use crate::command::persistence::follow_config;
+use crate::command::spec::Flag;
+use crate::command::table;
 use crate::config::{Config, Fsync};
 use crate::engine::Engine;
 use crate::host::Host;
 use crate::keyspace::{Frozen, Keyspace};
 use crate::storage::memory::{Fault, MemoryDisk};
 use crate::time::Moment;
-use generate::{Dice, words};
+use commands::{Dice, FAMILIES, Family, Words, words};
 use observe::{observe, send};
 
-const FAMILIES: &[fn(&mut Dice) -> Vec<String>] = &[
-    generate::stream::command,
-    generate::stream::command,
-    generate::keys::command,
-    generate::script::command,
-    generate::policy::command,
-    generate::policy::command,
-];
+const DEFAULT_SEEDS: u64 = 200;
 const LIVES: usize = 4;
 const START: Moment = Moment { unix_micros: 1_700_000_000_000_000, monotonic: 0 };
 
 /// What outlasts a process.
 struct World {
     dice: Dice,
-    family: fn(&mut Dice) -> Vec<String>,
+    family: Family,
     disk: MemoryDisk,
     moment: Moment,
     /// The state at the end of each record.
@@ -48,6 +42,8 @@ struct World {
     answered: u64,
     /// The last that a reply has promised to be on disk. A power cut must keep it.
     promised: u64,
+    /// The commands that have changed something.
+    effective: BTreeSet<&'static str>,
 }
 
 struct Server {
@@ -69,7 +65,24 @@ impl World {
         let mut dice = Dice::new(seed);
         let history = [(0, Keyspace::new(16).freeze())].into();
         let (family, disk) = (dice.pick(FAMILIES), MemoryDisk::default());
-        Self { dice, family, disk, moment: START, history, answered: 0, promised: 0 }
+        let effective = BTreeSet::new();
+        Self { dice, family, disk, moment: START, history, answered: 0, promised: 0, effective }
+    }
+
+    /// Gives the commands that changed something.
+    fn run(seed: u64) -> BTreeSet<&'static str> {
+        let outcome = std::panic::catch_unwind(|| {
+            let mut world = Self::new(seed);
+            for _ in 0..LIVES {
+                let server = world.boot();
+                world.live(server);
+                world.crash();
+            }
+            world.boot();
+            world.effective
+        });
+        outcome
+            .unwrap_or_else(|_| panic!("to see this alone: CRASH_FIRST_SEED={seed} CRASH_SEEDS=1"))
     }
 
     fn config(&mut self) -> Config {
@@ -109,11 +122,13 @@ impl World {
     fn check_recovered(&mut self, keyspace: &Keyspace) {
         let sequence = keyspace.commit.sealed();
         assert!(sequence >= self.answered, "came back at {sequence}, not {}", self.answered);
-        let (found, expected) = (observe(&keyspace.freeze()), observe(&self.history[&sequence]));
-        for (found, expected) in found.iter().zip(&expected) {
-            assert_eq!(found, expected, "at record {sequence}");
-        }
-        assert_eq!(found.len(), expected.len());
+        let (found, expected) = (
+            observe(&keyspace.freeze(), self.moment),
+            observe(&self.history[&sequence], self.moment),
+        );
+        let agreed = found.iter().zip(&expected).take_while(|(one, other)| one == other).count();
+        let context = &found[..agreed];
+        assert_eq!(found.get(agreed), expected.get(agreed), "at record {sequence}: {context:#?}");
         self.history.retain(|&kept, _| kept == sequence);
         (self.answered, self.promised) = (sequence, sequence);
     }
@@ -180,24 +195,34 @@ impl World {
         self.moment.monotonic += milliseconds;
     }
 
-    fn command(&mut self) -> Vec<String> {
-        let family = if self.dice.chance(70) { self.family } else { self.dice.pick(FAMILIES) };
-        family(&mut self.dice)
+    fn command(&mut self, server: &Server) -> Words {
+        commands::command(&mut self.dice, self.family, &server.engine.cx.db)
+    }
+
+    fn send(&mut self, engine: &mut Engine, id: ClientId, command: &Words) {
+        let before = engine.cx.db.changes();
+        send(engine, id, command, self.moment);
+        if engine.cx.db.changes() > before {
+            let argv: Vec<_> = command.iter().map(Vec::as_slice).collect();
+            self.effective.extend(table::lookup(&argv).map(|row| row.name));
+        }
     }
 
     fn request(&mut self, server: &mut Server) {
         let waitaof = words("WAITAOF 1 0 0");
         let commands = match self.dice.number(0..=39) {
             0 => vec![words("BGREWRITEAOF")],
-            1 => vec![self.command(), waitaof.clone()],
-            2..=5 => vec![words("MULTI"), self.command(), self.command(), words("EXEC")],
-            _ => (0..self.dice.number(1..=4)).map(|_| self.command()).collect(),
+            1 => vec![self.command(server), waitaof.clone()],
+            2..=5 => {
+                vec![words("MULTI"), self.command(server), self.command(server), words("EXEC")]
+            }
+            _ => (0..self.dice.number(1..=4)).map(|_| self.command(server)).collect(),
         };
         let client = server.idle_client(self.moment);
         let id = server.clients[client].0;
         for command in &commands {
             if server.engine.cx.clients[id].blocked.is_none() {
-                send(&mut server.engine, id, command, self.moment);
+                self.send(&mut server.engine, id, command);
             }
         }
         let cx = &server.engine.cx;
@@ -285,17 +310,19 @@ fn take_any<T>(items: &mut Vec<T>, dice: &mut Dice) -> Option<T> {
 #[test]
 fn every_crash_recovers_to_a_state_no_older_than_the_last_reply() {
     let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
-    let first: u64 = setting("CRASH_FIRST_SEED", 0);
-    for seed in first..first + setting("CRASH_SEEDS", 150) {
-        let outcome = std::panic::catch_unwind(|| {
-            let mut world = World::new(seed);
-            for _ in 0..LIVES {
-                let server = world.boot();
-                world.live(server);
-                world.crash();
-            }
-            world.boot();
-        });
-        assert!(outcome.is_ok(), "to see this alone: CRASH_FIRST_SEED={seed} CRASH_SEEDS=1");
+    let first = setting("CRASH_FIRST_SEED", 0);
+    for seed in first..first + setting("CRASH_SEEDS", DEFAULT_SEEDS) {
+        World::run(seed);
     }
+}
+
+#[test]
+fn every_write_command_changes_something_in_the_default_seeds() {
+    let writes = table::all().iter().filter(|row| row.has(Flag::Write));
+    let mut idle: BTreeSet<_> = writes.map(|row| row.name).collect();
+    let is_covered = (0..DEFAULT_SEEDS).any(|seed| {
+        idle = &idle - &World::run(seed);
+        idle.is_empty()
+    });
+    assert!(is_covered, "a generator in FAMILIES must put these to work: {idle:?}");
 }

@@ -23,7 +23,7 @@ pub fn open(
         return Ok(Driver::new(unclaimed, None));
     }
     let recovered = recover(Arc::clone(&disk), &mut engine.cx.db);
-    let (folder, log, snapshot_bytes) = match recovered.map_err(|error| error.to_string())? {
+    let (folder, mut log, snapshot_bytes) = match recovered.map_err(|error| error.to_string())? {
         Some(recovered) => (recovered.folder, recovered.log, recovered.snapshot_bytes),
         None => {
             import(engine)?;
@@ -37,6 +37,8 @@ pub fn open(
     cx.db.fit_databases(cx.config.databases).map_err(|highest| {
         format!("{path} has keys in database {highest}: set databases to {} or more", highest + 1)
     })?;
+    // Recovery has synced what a kill left. If the disk is full, the driver finds this queued.
+    let _ = log.vouch();
     cx.db.start_recording(log.position().sequence);
     (cx.log.snapshot_bytes, cx.log.log_bytes) = (snapshot_bytes, log.bytes);
     let keys: usize = cx.db.databases().iter().map(|database| database.keys().len()).sum();

@@ -14,7 +14,8 @@ fn payloads(seed: u64) -> [Vec<u8>; 2] {
     let mut server = world.boot();
     for _ in 0..60 {
         let client = server.idle_client(START);
-        send(&mut server.engine, server.clients[client].0, &world.command(), START);
+        let command = world.command(&server);
+        send(&mut server.engine, server.clients[client].0, &command, START);
     }
     let keyspace = &mut server.engine.cx.db;
     let mut snapshot = Vec::new();
