@@ -7,6 +7,8 @@
 //! bytes  uint length, then that many bytes
 //! ```
 
+use crate::room::Room;
+
 /// Stored bytes that do not mean anything valid.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
@@ -47,6 +49,17 @@ impl Encode for Vec<u8> {
     }
 }
 
+impl Room<'_> {
+    #[inline(always)]
+    pub fn put_uint(&mut self, mut value: u64) {
+        while value >= 0x80 {
+            self.put_array([value as u8 | 0x80]);
+            value >>= 7;
+        }
+        self.put_array([value as u8]);
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct Decoder<'a> {
     rest: &'a [u8],
@@ -70,17 +83,14 @@ impl<'a> Decoder<'a> {
         self.rest.split_off_first().copied().ok_or(CUT_SHORT)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn uint(&mut self) -> Result<u64, Damaged> {
-        let mut value = 0;
-        for shift in (0..64).step_by(7) {
-            let byte = self.byte()?;
-            value |= u64::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return Ok(value);
-            }
-        }
-        Err(Damaged("an integer is too long"))
+        let (value, rest) = match self.rest {
+            [byte @ ..0x80, rest @ ..] => (u64::from(*byte), rest),
+            longer => split_uint(longer)?,
+        };
+        self.rest = rest;
+        Ok(value)
     }
 
     #[inline]
@@ -96,7 +106,7 @@ impl<'a> Decoder<'a> {
     }
 
     /// A count of things that each take a byte or more, so it is safe to allocate for.
-    #[inline]
+    #[inline(always)]
     pub fn count(&mut self) -> Result<usize, Damaged> {
         let count = self.uint()?;
         if count > self.rest.len() as u64 {
@@ -105,11 +115,23 @@ impl<'a> Decoder<'a> {
         Ok(count as usize)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn bytes(&mut self) -> Result<&'a [u8], Damaged> {
         let length = self.count()?;
         self.rest.split_off(..length).ok_or(CUT_SHORT)
     }
+}
+
+fn split_uint(mut bytes: &[u8]) -> Result<(u64, &[u8]), Damaged> {
+    let mut value = 0;
+    for shift in (0..64).step_by(7) {
+        let byte = *bytes.split_off_first().ok_or(CUT_SHORT)?;
+        value |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Ok((value, bytes));
+        }
+    }
+    Err(Damaged("an integer is too long"))
 }
 
 #[cfg(test)]

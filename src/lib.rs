@@ -18,6 +18,7 @@ mod limits;
 mod number;
 mod rdb;
 mod resp;
+mod room;
 mod script;
 mod server;
 mod storage;

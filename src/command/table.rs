@@ -38,11 +38,19 @@ const FAMILIES: &[(&str, &[Command])] = &[
     ("server", super::test_controls::COMMANDS),
 ];
 
-const MAX_NAME_BYTES: usize = 32;
+/// A word of up to 16 bytes in lower case, its length, and the row that it is a subcommand of.
+type Key = (u128, usize, Option<usize>);
+
+#[inline]
+fn key(word: &[u8], parent: Option<&Command>) -> Option<Key> {
+    let pack = |packed: u128, byte: &u8| packed << 8 | u128::from(byte.to_ascii_lowercase());
+    (word.len() <= size_of::<u128>())
+        .then(|| (word.iter().fold(0, pack), word.len(), parent.map(|parent| parent.index)))
+}
 
 struct Table {
     rows: Vec<Command>,
-    by_name: HashMap<&'static [u8], usize>,
+    by_name: HashMap<Key, usize>,
 }
 
 static TABLE: LazyLock<Table> = LazyLock::new(|| {
@@ -51,17 +59,21 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| {
         for command in commands {
             let mut row = *command;
             (row.index, row.group) = (table.rows.len(), group);
-            if let Some((parent, _)) = row.name.split_once('|') {
-                row.is_subcommand = true;
-                table.rows[table.by_name[parent.as_bytes()]].has_subcommands = true;
-            }
+            let (parent, word) = row.name.split_once('|').unwrap_or(("", row.name));
+            let parent = key(parent.as_bytes(), None).and_then(|key| table.by_name.get(&key));
+            let parent = parent.map(|&index| {
+                table.rows[index].has_subcommands = true;
+                &table.rows[index]
+            });
+            row.is_subcommand = parent.is_some();
+            let key = key(word.as_bytes(), parent).expect("names are short");
             let is_fixed = |begin, extent| {
                 matches!((begin, extent), (KeysBegin::Index(_), KeysExtent::Range { .. }))
             };
             if !row.key_specs.iter().all(|keys| is_fixed(keys.begin, keys.extent)) {
                 row = row.flags(&[Flag::MovableKeys]);
             }
-            let twin = table.by_name.insert(row.name.as_bytes(), row.index);
+            let twin = table.by_name.insert(key, row.index);
             assert!(twin.is_none(), "{} is in the table twice", row.name);
             table.rows.push(row);
         }
@@ -84,28 +96,24 @@ pub fn subcommands_of(parent: &str) -> impl Iterator<Item = &'static Command> + 
 
 /// By a name such as `xadd` or `XGROUP|CREATE`.
 pub fn by_name(name: &[u8]) -> Option<&'static Command> {
-    find(&[name])
+    let mut words = name.splitn(2, |&byte| byte == b'|');
+    let command = find(words.next()?, None)?;
+    words.next().map_or(Some(command), |child| find(child, Some(command)))
 }
 
 #[inline]
-fn find(parts: &[&[u8]]) -> Option<&'static Command> {
-    let (mut name, mut length) = ([0; MAX_NAME_BYTES], 0);
-    for part in parts {
-        name.get_mut(length..length + part.len())?.copy_from_slice(part);
-        length += part.len();
-    }
-    name.make_ascii_lowercase();
-    TABLE.by_name.get(&name[..length]).map(|&index| &TABLE.rows[index])
+fn find(word: &[u8], parent: Option<&Command>) -> Option<&'static Command> {
+    let table = &*TABLE;
+    table.by_name.get(&key(word, parent)?).map(|&index| &table.rows[index])
 }
 
 /// The row for a request of one word or more, whatever its arity.
 #[inline]
 pub fn lookup(argv: &[&[u8]]) -> Result<&'static Command, CommandError> {
-    let command = by_name(argv[0]).filter(|command| !command.is_subcommand);
-    let command = command.ok_or_else(|| unknown_command(argv))?;
+    let command = find(argv[0], None).ok_or_else(|| unknown_command(argv))?;
     match argv.get(1) {
         Some(child) if command.has_subcommands => {
-            find(&[argv[0], b"|", child]).ok_or_else(|| unknown_subcommand(argv[0], child))
+            find(child, Some(command)).ok_or_else(|| unknown_subcommand(argv[0], child))
         }
         _ => Ok(command),
     }

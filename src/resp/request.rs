@@ -156,6 +156,9 @@ impl Parser {
         bytes: &[u8],
         limits: RequestLimits,
     ) -> Result<Option<(usize, usize)>, ProtocolError> {
+        if let Some(line) = short_number_line(bytes, 0, b'*').filter(|_| limits.authenticated) {
+            return Ok(Some(line));
+        }
         let Some((count, next)) = self.number_line(bytes, 0, ProtocolError::CountLineTooLong)?
         else {
             return Ok(None);
@@ -181,21 +184,13 @@ impl Parser {
         mut keep: impl FnMut(&'a [u8]),
     ) -> Result<Option<usize>, ProtocolError> {
         while remaining > 0 {
-            let Some((length, start)) =
-                self.number_line(bytes, at, ProtocolError::LengthLineTooLong)?
-            else {
-                break;
+            let (length, start) = match short_number_line(bytes, at, b'$') {
+                Some(line) => line,
+                None => match self.length(bytes, at, limits)? {
+                    Some(line) => line,
+                    None => break,
+                },
             };
-            if bytes[at] != b'$' {
-                return Err(ProtocolError::NotBulk(bytes[at]));
-            }
-            let length = length
-                .and_then(|length| usize::try_from(length).ok())
-                .filter(|&length| length <= limits.max_bulk_bytes)
-                .ok_or(ProtocolError::InvalidLength)?;
-            if length > MAX_BULK_BYTES_BEFORE_AUTH && !limits.authenticated {
-                return Err(ProtocolError::LengthBeforeAuth);
-            }
             let Some(with_line_end) = bytes.get(start..start + length + 2) else { break };
             keep(&with_line_end[..length]);
             at = start + length + 2;
@@ -208,28 +203,39 @@ impl Parser {
         Ok(Some(at))
     }
 
+    fn length(
+        &mut self,
+        bytes: &[u8],
+        at: usize,
+        limits: RequestLimits,
+    ) -> Result<Option<(usize, usize)>, ProtocolError> {
+        let Some((length, next)) = self.number_line(bytes, at, ProtocolError::LengthLineTooLong)?
+        else {
+            return Ok(None);
+        };
+        if bytes[at] != b'$' {
+            return Err(ProtocolError::NotBulk(bytes[at]));
+        }
+        let length = length
+            .and_then(|length| usize::try_from(length).ok())
+            .filter(|&length| length <= limits.max_bulk_bytes)
+            .ok_or(ProtocolError::InvalidLength)?;
+        if length > MAX_BULK_BYTES_BEFORE_AUTH && !limits.authenticated {
+            return Err(ProtocolError::LengthBeforeAuth);
+        }
+        Ok(Some((length, next)))
+    }
+
     /// Reads a line such as `$12`: its number, if it is one, and the offset of the next line.
-    #[inline]
     fn number_line(
         &mut self,
         bytes: &[u8],
         at: usize,
         too_long: ProtocolError,
     ) -> Result<Option<(Option<i64>, usize)>, ProtocolError> {
-        let digit = |byte: u8| i64::from(byte - b'0');
-        match bytes[at..] {
-            [b'$' | b'*', units @ b'0'..=b'9', b'\r', _, ..] => {
-                Ok(Some((Some(digit(units)), at + 4)))
-            }
-            [b'$' | b'*', tens @ b'1'..=b'9', units @ b'0'..=b'9', b'\r', _, ..] => {
-                Ok(Some((Some(digit(tens) * 10 + digit(units)), at + 5)))
-            }
-            _ => {
-                let end = self.line_end(bytes, at, b'\r', too_long)?;
-                let whole = end.filter(|end| end + 1 < bytes.len());
-                Ok(whole.map(|end| (bytes.get(at + 1..end).and_then(parse_integer), end + 2)))
-            }
-        }
+        let end = self.line_end(bytes, at, b'\r', too_long)?;
+        let whole = end.filter(|end| end + 1 < bytes.len());
+        Ok(whole.map(|end| (bytes.get(at + 1..end).and_then(parse_integer), end + 2)))
     }
 
     fn line_end(
@@ -252,6 +258,21 @@ impl Parser {
         self.searched = 0;
         let words = split_words(&bytes[..end]).ok_or(ProtocolError::UnbalancedQuotes)?;
         Ok(Parsed::Inline { length: end + 1, request: Box::new(words.iter().collect()) })
+    }
+}
+
+/// The number in a line of one or two digits, which is below every limit on a length, and the
+/// offset of the next line.
+#[inline(always)]
+fn short_number_line(bytes: &[u8], at: usize, kind: u8) -> Option<(usize, usize)> {
+    let digit = |byte: u8| usize::from(byte - b'0');
+    match *bytes[at..].first_chunk::<5>()? {
+        [first, ..] if first != kind => None,
+        [_, units @ b'0'..=b'9', b'\r', _, _] => Some((digit(units), at + 4)),
+        [_, tens @ b'1'..=b'9', units @ b'0'..=b'9', b'\r', _] => {
+            Some((digit(tens) * 10 + digit(units), at + 5))
+        }
+        _ => None,
     }
 }
 

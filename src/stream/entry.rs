@@ -13,6 +13,7 @@
 
 use super::StreamId;
 use crate::codec::{Damaged, Decoder, Encode};
+use crate::room::{Room, is_same};
 
 pub(super) const DELETED: u8 = 1;
 const OWN_NAMES: u8 = 2;
@@ -35,6 +36,12 @@ impl<'a> Entry<'a> {
         let mut names = Decoder::new(self.names);
         let left = names.uint().unwrap_or(0) as usize;
         Fields { left, names, values: Decoder::new(self.values) }
+    }
+
+    /// No less than the bytes of its names and values.
+    #[inline]
+    pub fn stored_size(&self) -> usize {
+        self.names.len() + self.values.len()
     }
 
     /// The value of the first field with this name.
@@ -63,7 +70,7 @@ pub struct Fields<'a> {
 impl<'a> Iterator for Fields<'a> {
     type Item = (&'a [u8], &'a [u8]);
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         let value = match self.left {
             0 => return None,
@@ -92,7 +99,7 @@ pub(super) struct Slot<'a> {
 }
 
 impl<'a> Slot<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn decode(previous: StreamId, input: &mut Decoder<'a>) -> Result<Self, Damaged> {
         let tag = input.byte()?;
         let id = match tag >> 2 {
@@ -144,7 +151,7 @@ pub(super) fn encode_names(fields: NewFields, out: &mut Vec<u8>) {
 pub(super) fn has_names(fields: NewFields, names: &[u8]) -> bool {
     let mut names = Decoder::new(names);
     names.uint() == Ok(fields.len() as u64 / 2)
-        && fields.chunks_exact(2).all(|pair| names.bytes() == Ok(pair[0]))
+        && fields.chunks_exact(2).all(|pair| names.bytes().is_ok_and(|name| is_same(name, pair[0])))
 }
 
 /// Writes an entry, after telling `reserve` the most that it can take.
@@ -158,7 +165,8 @@ pub(super) fn encode(
 ) {
     let Some((last, others)) = fields.split_last() else { return };
     let values = || others.chunks_exact(2).map(|pair| pair[1]);
-    let mut size = values().map(bytes_size).sum::<usize>() + last.len();
+    let values_size = values().map(bytes_size).sum::<usize>() + last.len();
+    let mut size = values_size;
     if own_names {
         let names = names_size(fields);
         size += uint_size(names) + names;
@@ -177,6 +185,11 @@ pub(super) fn encode(
     if own_names {
         encode_names(fields, out);
     }
-    values().for_each(|value| out.put_bytes(value));
-    out.extend_from_slice(last);
+    Room::append(out, values_size, |room| {
+        for value in values() {
+            room.put_uint(value.len() as u64);
+            room.put(value);
+        }
+        room.put(last);
+    });
 }

@@ -285,7 +285,7 @@ pub struct Forward<'a> {
 impl<'a> Iterator for Forward<'a> {
     type Item = Entry<'a>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Entry<'a>> {
         loop {
             match self.slots.next() {

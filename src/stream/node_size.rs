@@ -40,7 +40,7 @@ fn integer(value: i64) -> u64 {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn element(text: &[u8]) -> u64 {
     if let Some(value) = parse_integer(text) {
         return integer(value);

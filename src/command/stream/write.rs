@@ -1,39 +1,45 @@
 //! IDs and entries in replies.
 
 use crate::resp::Reply;
+use crate::room::Room;
 use crate::stream::{Entry, StreamId};
 
-#[inline]
-pub fn id(reply: &mut Reply, id: StreamId) {
+/// An ID as a bulk string.
+const MAX_ID_BYTES: usize = 48;
+
+#[inline(always)]
+fn put_id(room: &mut Room, id: StreamId) {
     let (mut ms, mut seq) = (itoa::Buffer::new(), itoa::Buffer::new());
     let (ms, seq) = (ms.format(id.ms).as_bytes(), seq.format(id.seq).as_bytes());
-    match (ms.len() + 1 + seq.len()) as u8 {
-        length @ ..10 => reply.raw(&[b'$', b'0' + length, b'\r', b'\n']),
-        length => reply.raw(&[b'$', b'0' + length / 10, b'0' + length % 10, b'\r', b'\n']),
-    }
-    reply.raw(ms);
-    match *seq {
-        [digit] => reply.raw(&[b'-', digit, b'\r', b'\n']),
-        _ => [b"-", seq, b"\r\n"].into_iter().for_each(|part| reply.raw(part)),
-    }
+    room.header(b'$', ms.len() + 1 + seq.len());
+    room.put(ms);
+    room.put_array(*b"-");
+    room.put(seq);
+    room.put_array(*b"\r\n");
 }
 
-/// An entry's ID and fields, as the first two elements of an array.
-#[inline]
-pub fn entry_parts(reply: &mut Reply, entry: Entry) {
-    id(reply, entry.id);
+pub fn id(reply: &mut Reply, id: StreamId) {
+    Room::append(&mut reply.bytes, MAX_ID_BYTES, |room| put_id(room, id));
+}
+
+/// An array of `length` elements, of which this writes two: the entry's ID and its fields.
+pub fn entry_opening(reply: &mut Reply, entry: Entry, length: usize) {
     let fields = entry.fields();
-    reply.array(fields.len() * 2);
-    for (name, value) in fields {
-        reply.bulk(name);
-        reply.bulk(value);
-    }
+    let framing = (fields.len() + 1) * 2 * Room::FRAMING_BYTES;
+    Room::append(&mut reply.bytes, MAX_ID_BYTES + framing + entry.stored_size(), |room| {
+        room.header(b'*', length);
+        put_id(room, entry.id);
+        room.header(b'*', fields.len() * 2);
+        for (name, value) in fields {
+            room.bulk(name);
+            room.bulk(value);
+        }
+    });
 }
 
 #[inline]
 pub fn entry(reply: &mut Reply, entry: Entry) {
-    reply.array(2);
-    entry_parts(reply, entry);
+    entry_opening(reply, entry, 2);
 }
 
 pub fn entry_or_null(reply: &mut Reply, found: Option<Entry>) {
