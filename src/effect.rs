@@ -59,6 +59,7 @@ pub struct Journal {
 }
 
 impl Journal {
+    #[cfg(test)]
     pub fn recording() -> Self {
         Self { bytes: Some(Vec::new()), changes: 0 }
     }

@@ -15,6 +15,7 @@ mod latency;
 mod policies;
 mod report;
 mod scaling;
+mod scrape;
 mod soak;
 mod subject;
 mod wire;
@@ -27,6 +28,7 @@ const SECTIONS: &[(&str, fn())] = &[
     ("durability", durability::run),
     ("policies", policies::run),
     ("scaling", scaling::run),
+    ("scrape", scrape::run),
 ];
 
 /// These run only when named: one needs strace, and one takes ten minutes.

@@ -74,8 +74,7 @@ fn confirm(cx: &mut Context, args: &Args, topic: Topic, name: Option<&[u8]>) {
         return write(&mut cx.reply);
     }
     // `CLIENT REPLY` silences replies, but a confirmation counts as a message.
-    let mut message = Reply::default();
-    message.protocol = cx.reply.protocol;
+    let mut message = Reply::new(cx.reply.protocol);
     write(&mut message);
     cx.outbox.send([cx.caller()], |out| out.raw(&message.bytes));
 }

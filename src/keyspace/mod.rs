@@ -19,8 +19,7 @@ pub use database::{Database, Slot};
 pub use edit::Edit;
 pub use frozen::Frozen;
 pub use garbage::Garbage;
-pub use signals::{Signal, Signals};
-pub use timers::Due;
+pub use signals::Signals;
 use triomphe::Arc;
 pub use value::{Kind, Typed, Value, WrongType};
 

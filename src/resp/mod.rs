@@ -4,4 +4,6 @@ mod reply;
 mod request;
 
 pub use reply::{Protocol, Reply};
-pub use request::{Argv, Input, OwnedRequest, Parsed, Parser, ProtocolError, RequestLimits};
+#[cfg(any(test, fuzzing))]
+pub use request::ProtocolError;
+pub use request::{Argv, Input, OwnedRequest, Parsed, RequestLimits};

@@ -54,11 +54,7 @@ pub struct Nack {
     pub force: bool,
 }
 
-impl<'a> GroupEditor<'a, '_> {
-    pub fn log(&self) -> &'a Log {
-        self.log
-    }
-
+impl GroupEditor<'_, '_> {
     #[inline]
     pub(super) fn perform(&mut self, change: &GroupChange) {
         if self.governed.is_some() { self.perform_governed(change) } else { self.commit(change) }

@@ -76,7 +76,9 @@ impl<'r> Editor<'r, Stream> {
     #[inline]
     pub fn append(&mut self, id: StreamId, fields: NewFields, limits: BlockLimits) {
         let (stream, recorder) = self.parts();
-        debug_assert!(id > stream.log.last_id() && !fields.is_empty() && fields.len() % 2 == 0);
+        debug_assert!(
+            id > stream.log.last_id() && !fields.is_empty() && fields.len().is_multiple_of(2)
+        );
         stream.log.append(id, fields, limits, |change| recorder.record(change));
     }
 

@@ -1,6 +1,6 @@
 //! Who may use the HTTP port, and what they see.
 
-use crate::http_client::{Site, basic, sample};
+use crate::support::http::{Site, basic, sample};
 
 const GUARDED: [&str; 8] = [
     "/",

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::http_client::{Site, between, load, sample};
+use crate::support::http::{Site, between, load, sample};
 use crate::support::{Process, wait_until};
 
 fn series_of_data(metrics: &str) -> BTreeSet<&str> {

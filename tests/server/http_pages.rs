@@ -1,6 +1,6 @@
 //! The dashboard's pages, as HTML. What needs a browser is in tests/browser.
 
-use crate::http_client::{Site, between, load};
+use crate::support::http::{Site, between, load};
 
 /// The text of each row in the tables of the part with this ID.
 fn rows(page: &str, id: &str) -> Vec<String> {

@@ -9,7 +9,6 @@ mod client;
 mod config;
 mod format;
 mod http_access;
-mod http_client;
 mod http_metrics;
 mod http_pages;
 mod import;

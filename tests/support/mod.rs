@@ -6,6 +6,7 @@
 mod client;
 pub mod contents;
 pub mod generate;
+pub mod http;
 mod process;
 mod reply;
 pub mod transcript;

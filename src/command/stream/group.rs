@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::parse::{self, INVALID_ID};
+use super::parse::INVALID_ID;
 use super::{as_consumer, create, no_group};
 use crate::command::prelude::*;
 use crate::keyspace::{Edit, Keyspace};

@@ -26,10 +26,7 @@ use crate::stream::{BlockLimits, Group, GroupEditor, Reader, Stream, Window};
 
 #[inline]
 pub(super) fn block_limits(config: &Config) -> BlockLimits {
-    BlockLimits {
-        entries: config.stream_node_max_entries as u64,
-        bytes: config.stream_node_max_bytes as u64,
-    }
+    BlockLimits { entries: config.stream_node_max_entries, bytes: config.stream_node_max_bytes }
 }
 
 /// Creates a stream, as the configuration wants it, at a key that holds nothing.

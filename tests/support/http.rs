@@ -5,7 +5,7 @@ use std::net::{SocketAddr, TcpStream};
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 
-use crate::support::{Client, PATIENCE, Process};
+use super::{Client, PATIENCE, Process};
 
 const SERVING: &str = "Serving the dashboard and metrics at http://";
 

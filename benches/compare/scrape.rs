@@ -1,0 +1,44 @@
+//! What scraping the metrics without a break does to a producer, with many streams.
+
+use std::time::Instant;
+
+use crate::report::{self, figure};
+use crate::subject::longest_pause;
+use crate::support::http::Site;
+use crate::{cpu, footprint};
+
+/// Thousands of entries a second, and the longest pause.
+fn produce(site: &Site) -> [f64; 2] {
+    let rate = cpu::add_pipelined(&site.process)[1];
+    let idle = || std::thread::sleep(std::time::Duration::from_secs(2));
+    [rate, longest_pause(&site.process, idle)]
+}
+
+pub fn run() {
+    report::header(&[
+        "Streams",
+        "Thousand XADD/s: alone",
+        "while scraped",
+        "Longest pause, ms: alone",
+        "while scraped",
+        "One scrape of an idle server, ms",
+    ]);
+    for streams in [100_000, 1_000_000] {
+        let site = Site::start(&[]);
+        footprint::add_small_streams(&site.process, streams);
+        let start = Instant::now();
+        site.page("/metrics");
+        let scrape_ms = start.elapsed().as_secs_f64() * 1e3;
+        let [alone, scraped] = report::medians([false, true], 3, |is_scraped| {
+            std::thread::scope(|scope| {
+                let producer = scope.spawn(|| produce(&site));
+                while is_scraped && !producer.is_finished() {
+                    site.page("/metrics");
+                }
+                producer.join().unwrap()
+            })
+        });
+        let figures = [alone[0], scraped[0], alone[1], scraped[1], scrape_ms];
+        report::row(&streams.to_string(), figures.map(figure));
+    }
+}
