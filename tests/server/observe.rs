@@ -142,6 +142,14 @@ fn a_monitor_sees_a_blocked_read_once() {
 }
 
 #[test]
+fn a_monitor_sees_a_script_and_then_its_commands() {
+    let (_server, mut monitor, mut client) = monitored();
+    client.call_args(&["EVAL", "return redis.call('XLEN', 's')", "0"]);
+    assert_eq!(next_shown(&mut monitor), r#""EVAL" "return redis.call('XLEN', 's')" "0""#);
+    assert_eq!(monitor.read().text().split_once(' ').unwrap().1, r#"[0 lua] "XLEN" "s""#);
+}
+
+#[test]
 fn reset_ends_monitoring() {
     let (_server, mut monitor, mut client) = monitored();
     assert_eq!(monitor.call("RESET"), "RESET");

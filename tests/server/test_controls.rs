@@ -285,3 +285,16 @@ fn only_so_many_faults_can_wait() {
     );
     assert_eq!(client.call("PING"), "PONG");
 }
+
+#[test]
+fn a_script_is_struck_whole_and_its_commands_never() {
+    let (server, mut client) = frozen();
+    let script = ["EVAL", "return redis.call('XADD', 's', '*', 'f', 'v')", "0"];
+    client.run("XRILL.FAULT ADD XADD ERROR NO\nXRILL.FAULT ADD EVAL DELAY 1");
+    client.run("XRILL.FAULT ADD EVAL DROP AFTER");
+    assert_eq!(client.call_args(&script), r#""1000000-0""#);
+    client.send_args(&script);
+    assert_eq!(client.read_until_closed(), "");
+    let mut client = server.client();
+    assert_eq!([client.call("XLEN s"), client.call("XADD s * f v")], ["2", "-NO"]);
+}
