@@ -23,6 +23,9 @@ pub const INLINE_DROP_EFFORT: usize = 64;
 /// Scripts choose their own error codes, so `INFO errorstats` tracks only this many.
 pub const MAX_ERROR_CODES: usize = 128;
 
+/// The spikes that `LATENCY` keeps of each event.
+pub const MAX_LATENCY_SPIKES: usize = 160;
+
 /// The largest negative count of `SRANDMEMBER`, `HRANDFIELD` and `ZRANDMEMBER`.
 pub const MAX_RANDOM_DRAWS: usize = 16 * 1024 * 1024;
 

@@ -34,8 +34,7 @@ check_exporter() {
     kill "$exporter"
     wait "$exporter" || true
     ((status == 0)) || { cat "$SCRATCH/exporter.log" >&2 && return 1; }
-    # xrill has no LATENCY, which the exporter reports once and does without.
-    if grep 'level=error' "$SCRATCH/exporter.log" | grep -v 'cmd LATENCY'; then return 1; fi
+    if grep 'level=error' "$SCRATCH/exporter.log"; then return 1; fi
     expect_lines "$SCRATCH/exported" <<'LINES'
 redis_up 1
 redis_exporter_last_scrape_error{err=""} 0

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::latency::LatencyEvents;
 use super::observe::SlowLog;
 use super::save::Saves;
 use super::stats::Stats;
@@ -43,6 +44,7 @@ pub struct Context {
     pub monitors: BTreeSet<ClientId>,
     pub outbox: Outbox,
     pub slowlog: SlowLog,
+    pub latency: LatencyEvents,
     pub saves: Saves,
     pub faults: Faults,
     pub scripts: super::script::Scripts,
@@ -83,6 +85,7 @@ impl Context {
             monitors: BTreeSet::new(),
             outbox: Outbox::default(),
             slowlog: SlowLog::default(),
+            latency: LatencyEvents::default(),
             saves: Saves::new(moment.unix_micros / 1000),
             faults: Faults::default(),
             scripts: Default::default(),

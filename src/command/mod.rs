@@ -16,6 +16,7 @@ mod hash;
 mod info;
 mod introspection;
 mod keys;
+mod latency;
 mod lifetime;
 mod list;
 mod object;

@@ -74,6 +74,9 @@ pub(super) fn after(cx: &mut Context, command: &Command, argv: &[&[u8]], nanosec
     if microseconds >= cx.config.slowlog_log_slower_than as u64 && !command.has(SkipSlowlog) {
         log_slow(cx, command, argv, microseconds);
     }
+    if cx.config.latency_monitor_threshold != 0 {
+        super::latency::note(cx, command, microseconds / 1000);
+    }
     if !cx.monitors.is_empty() && !command.has(SkipMonitor) {
         show_to_monitors(cx, command, argv);
     }

@@ -35,6 +35,7 @@ const FAMILIES: &[(&str, &[Command])] = &[
     ("server", super::persistence::COMMANDS),
     ("server", super::save::COMMANDS),
     ("server", super::observe::COMMANDS),
+    ("server", super::latency::COMMANDS),
     ("server", super::test_controls::COMMANDS),
 ];
 

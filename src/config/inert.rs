@@ -93,7 +93,6 @@ const NO_EFFECT: &[(&str, &str)] = &[
     ("io-threads-do-reads", "no"),
     ("jemalloc-bg-thread", "yes"),
     ("key-memory-histograms", "no"),
-    ("latency-monitor-threshold", "0"),
     ("latency-tracking", "yes"),
     ("latency-tracking-info-percentiles", "50 99 99.9"),
     ("lazyfree-lazy-eviction", "no"),

@@ -193,6 +193,8 @@ options! {
         slowlog_entry_max_argc: usize = "32", Integer(2, INT), Live;
         /// The bytes of a word that `SLOWLOG` keeps.
         slowlog_entry_max_string_len: usize = "128", Integer(1, LONG), Live;
+        /// The milliseconds from which a command is a spike to `LATENCY`. `0` means never.
+        latency_monitor_threshold: u64 = "0", Integer(0, LONG), Live;
     }
     "Encodings" {
         /// The most fields of a hash that `OBJECT ENCODING` calls a listpack.

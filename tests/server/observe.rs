@@ -1,4 +1,4 @@
-//! `SLOWLOG` and `MONITOR`. The live tests run these on Redis too.
+//! `SLOWLOG`, `LATENCY` and `MONITOR`. The live tests run these on Redis too.
 
 use crate::start;
 use crate::support::{Client, Process, Reply};
@@ -155,4 +155,28 @@ fn reset_ends_monitoring() {
     assert_eq!(monitor.call("RESET"), "RESET");
     client.run("ECHO unseen");
     assert_eq!(monitor.call("PING"), "PONG");
+}
+
+#[test]
+fn latency_keeps_spikes_once_it_has_a_threshold() {
+    const SLOW: &str = "EVAL 'local t = os.clock() repeat until os.clock() > t + 0.03' 0";
+    let server = start(&[]);
+    let mut client = server.client();
+    client.run(SLOW);
+    assert_eq!(client.call("LATENCY LATEST"), "[]");
+    client.run(&format!("CONFIG SET latency-monitor-threshold 10\n{SLOW}"));
+    client.run("CONFIG SET latency-monitor-threshold 0");
+
+    let latest = &client.call("LATENCY LATEST")[0];
+    assert_eq!(latest[0], r#""command""#);
+    assert!(latest[2].integer() >= 10 && latest[3].integer() >= latest[2].integer());
+    let history = client.call("LATENCY HISTORY command");
+    assert_eq!(
+        history.items().last().unwrap().to_string(),
+        format!("[{}, {}]", latest[1], latest[2])
+    );
+    assert_eq!(client.call("LATENCY HISTORY other"), "[]");
+    assert_eq!(client.call("LATENCY RESET other"), "0");
+    assert_eq!(client.call("LATENCY RESET COMMAND command"), "1");
+    assert_eq!(client.call("LATENCY LATEST"), "[]");
 }

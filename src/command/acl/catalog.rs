@@ -11,10 +11,11 @@ const ABSENT: &str = "\
     bitpos client|caching client|getredir client|no-evict client|no-touch client|pause \
     client|tracking client|trackinginfo client|unpause cluster debug failover geoadd geodist \
     geohash geopos georadius georadius_ro georadiusbymember georadiusbymember_ro geosearch \
-    geosearchstore getbit hotkeys latency lolwut memory|doctor memory|malloc-stats memory|purge \
-    memory|stats migrate module pfadd pfcount pfdebug pfmerge pfselftest psync readonly readwrite \
-    replicaof restore-asking setbit slaveof trimslots vadd vcard vdim vemb vgetattr vinfo \
-    vismember vlinks vrandmember vrange vrem vsetattr vsim";
+    geosearchstore getbit hotkeys latency|doctor latency|graph latency|histogram lolwut \
+    memory|doctor memory|malloc-stats memory|purge memory|stats migrate module pfadd pfcount \
+    pfdebug pfmerge pfselftest psync readonly readwrite replicaof restore-asking setbit slaveof \
+    trimslots vadd vcard vdim vemb vgetattr vinfo vismember vlinks vrandmember vrange vrem \
+    vsetattr vsim";
 
 pub fn category(name: &[u8]) -> Option<impl Iterator<Item = &'static Command> + use<>> {
     let category =
