@@ -7,8 +7,8 @@ local native, libraries = ...
 
 local error, next, pairs, pcall, rawget, rawset = error, next, pairs, pcall, rawget, rawset
 local setmetatable, tonumber, tostring, type = setmetatable, tonumber, tostring, type
-local collectgarbage, unpack, xpcall = collectgarbage, unpack, xpcall
-local concat, insert = table.concat, table.insert
+local collectgarbage, select, unpack, xpcall = collectgarbage, select, unpack, xpcall
+local concat, insert, sub = table.concat, table.insert, string.sub
 local create, resume, wrap = coroutine.create, coroutine.resume, coroutine.wrap
 
 local READ_ONLY = "Attempt to modify a readonly table"
@@ -85,16 +85,40 @@ local function caught_as_text(succeeded, ...)
   return false, type(line) == "string" and line or problem
 end
 
+local function pack(...)
+  return { count = select("#", ...), ... }
+end
+
+-- Lua's pcall and xpcall keep no room for their flag beside some twenty results, and a debug build
+-- of Lua aborts on that. So whatever they call gives one result.
+local function call_packed(...)
+  return pack((...)(select(2, ...)))
+end
+
+local _, CALL_PACKED_BLAMED = pcall(call_packed, error, "")
+
+-- An error that blames the caller has no line when that caller is pcall.
+local function unblamed(problem)
+  local is_blamed = type(problem) == "string"
+    and sub(problem, 1, #CALL_PACKED_BLAMED) == CALL_PACKED_BLAMED
+  return is_blamed and sub(problem, #CALL_PACKED_BLAMED + 1) or problem
+end
+
+local function unpacked(succeeded, outcome)
+  if succeeded then return true, unpack(outcome, 1, outcome.count) end
+  return false, unblamed(outcome)
+end
+
 function globals.pcall(...)
-  return caught_as_text(pcall(...))
+  return caught_as_text(unpacked(pcall(call_packed, ...)))
 end
 
 function globals.xpcall(body, handler)
-  return caught(xpcall(body, function(problem)
+  return caught(unpacked(xpcall(function() return call_packed(body) end, function(problem)
     -- The handler of an error from the hook runs with the hook off, and could never be stopped.
     if native.is_stopped() then return problem end
-    return handler(native.error_value(problem))
-  end))
+    return handler(native.error_value(unblamed(problem)))
+  end)))
 end
 
 function coroutine.resume(...)
@@ -165,7 +189,7 @@ local sandbox = { environment = environment }
 
 function sandbox.run_script(script, keys, arguments)
   globals.KEYS, globals.ARGV = keys, arguments
-  local succeeded, result = xpcall(script, native.note_position)
+  local succeeded, result = xpcall(function() return (script()) end, native.note_position)
   globals.KEYS, globals.ARGV = nil, nil
   return succeeded, result
 end
@@ -178,7 +202,7 @@ end
 function sandbox.load_library(chunk, api)
   local loading = strict({ redis = freeze(strict(api)) })
   environment_metatable.__index = loading
-  local succeeded, problem = xpcall(chunk, native.note_position)
+  local succeeded, problem = xpcall(function() chunk() end, native.note_position)
   environment_metatable.__index = globals
   return succeeded, problem
 end

@@ -77,6 +77,27 @@ fn a_call_takes_as_many_arguments_as_lua_can_pass() {
 }
 
 #[test]
+fn any_number_of_results_crosses_a_protected_call() {
+    const MANY: &str = "local function many() return ('a'):rep(500):byte(1, -1) end";
+    let server = Process::xrill(&[]);
+    let mut client = server.client();
+    for (script, expected) in [
+        ("return many()", "97"),
+        ("return select('#', pcall(many))", "501"),
+        ("return select('#', xpcall(many, error))", "501"),
+        ("return select('#', coroutine.resume(coroutine.create(many)))", "501"),
+        ("return select('#', pcall(function() return nil, nil end))", "3"),
+        ("return select(2, pcall(error, 'plain'))", r#""plain""#),
+        ("return select(2, pcall(function() error('plain', 2) end))", r#""plain""#),
+        ("return select(2, pcall(nil))", r#""attempt to call a nil value""#),
+    ] {
+        assert_eq!(eval(&mut client, &format!("{MANY} {script}")), expected, "{script}");
+    }
+    let library = format!("{LIBRARY} {MANY} return many()");
+    assert_eq!(client.call_args(&["FUNCTION", "LOAD", &library]), r#""shop""#);
+}
+
+#[test]
 fn bytecode_is_refused_at_every_entrance() {
     let server = Process::xrill(&[]);
     let mut client = server.client();
