@@ -70,9 +70,24 @@ pub struct Outbox {
     /// RESP2. A message that is an array becomes a push by its first byte alone.
     pub encoded: Reply,
     pub deliveries: Vec<(ClientId, Range<usize>)>,
+    /// Its size at the last [`Self::shares_if_grown`].
+    weighed_bytes: usize,
 }
 
 impl Outbox {
+    /// The bytes that wait for each recipient, each time that their sum has doubled.
+    pub fn shares_if_grown(&mut self) -> BTreeMap<ClientId, usize> {
+        const UNWEIGHED_BYTES: usize = 64 * 1024;
+        let mut shares = BTreeMap::new();
+        if self.encoded.bytes.len() > (2 * self.weighed_bytes).max(UNWEIGHED_BYTES) {
+            self.weighed_bytes = self.encoded.bytes.len();
+            for (id, message) in &self.deliveries {
+                *shares.entry(*id).or_default() += message.len();
+            }
+        }
+        shares
+    }
+
     /// Gives the number of recipients.
     pub fn send(
         &mut self,

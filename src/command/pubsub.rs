@@ -213,6 +213,14 @@ pub fn enforce_output_limit(cx: &mut Context, id: ClientId) {
     limit_output(cx, id, 0);
 }
 
+/// A script's messages wait for its end, which may never come. This drops now the listeners that
+/// they would drop then, so that no more pile up.
+pub(super) fn limit_outbox(cx: &mut Context) {
+    for (id, bytes) in cx.outbox.shares_if_grown() {
+        limit_output(cx, id, bytes);
+    }
+}
+
 fn limit_output(cx: &mut Context, id: ClientId, bytes_to_come: usize) {
     let (unsent, now) = (cx.unsent_bytes(id) + bytes_to_come, cx.clock.monotonic());
     let client = &mut cx.clients[id];

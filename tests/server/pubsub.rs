@@ -81,6 +81,21 @@ fn one_message_over_the_hard_limit_drops_its_subscribers() {
 }
 
 #[test]
+fn a_script_drops_its_listeners_at_the_hard_limit_and_not_at_its_end() {
+    let server = Process::xrill(&["--client-output-buffer-limit", "pubsub 1mb 0 0"]);
+    let (mut listener, mut monitor) = (subscriber(&server), server.client());
+    monitor.run("MONITOR");
+    let script = "for sent = 0, 100 do \
+        if redis.call('publish', 'news', ('x'):rep(1e5)) == 0 then return sent end end";
+    let mut publisher = server.client();
+    let sent = publisher.call_args(&["EVAL", script, "0"]).integer();
+    assert!((10..=22).contains(&sent), "{sent}");
+    assert_eq!(listener.read_until_closed(), "");
+    assert_eq!(monitor.read_until_closed(), "");
+    assert_eq!(publisher.info("client_output_buffer_limit_disconnections"), "2");
+}
+
+#[test]
 fn a_stalled_monitor_is_dropped_as_a_subscriber_is() {
     let server = Process::xrill(&["--client-output-buffer-limit", "pubsub 1mb 0 0"]);
     let (mut monitor, mut client) = (server.client(), server.client());

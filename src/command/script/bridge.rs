@@ -4,7 +4,7 @@ use std::mem::swap;
 
 use super::Loan;
 use crate::command::prelude::*;
-use crate::command::{acl, dispatch, table};
+use crate::command::{acl, dispatch, pubsub, table};
 use crate::resp::Reply;
 use crate::script::Dispatch;
 
@@ -20,6 +20,7 @@ impl Dispatch for Loan {
                 Err(error) => dispatch::reply_error(cx, &error),
             }
             swap(&mut cx.reply, reply);
+            pubsub::limit_outbox(cx);
         });
     }
 
