@@ -139,6 +139,11 @@ impl Engine {
         self.cx.stats.totals.writes += 1;
     }
 
+    /// Restarts the client's `timeout`, after a long script or while it reads a long reply.
+    pub fn note_active(&mut self, id: ClientId, moment: Moment) {
+        self.cx.clients[id].active_at = moment.monotonic;
+    }
+
     #[inline]
     pub fn should_close(&self, id: ClientId) -> bool {
         match self.cx.clients[id].closing {

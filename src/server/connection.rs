@@ -155,7 +155,12 @@ impl<Socket: AsyncRead + AsyncWrite + Unpin> Connection<Socket> {
         while let bytes @ [_, ..] = engine.sendable(self.client) {
             match ready!(Pin::new(&mut self.socket).poll_write(task, bytes))? {
                 0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
-                length => engine.mark_sent(self.client, length),
+                length => {
+                    if length < bytes.len() {
+                        engine.note_active(self.client, machine::now());
+                    }
+                    engine.mark_sent(self.client, length);
+                }
             }
         }
         Pin::new(&mut self.socket).poll_flush(task)

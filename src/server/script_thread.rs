@@ -89,6 +89,7 @@ pub async fn run(shared: &Shared, client: ClientId, input: &mut Input) -> Progre
         }
     };
     swap(&mut shared.engine().cx, &mut batch.cx);
+    shared.engine().note_active(client, machine::now());
     *input = batch.input;
     shared.script_thread.set(Some(ScriptThread { batches, finished, stand_in: batch.cx }));
     progress

@@ -23,6 +23,7 @@ mod recipe;
 mod save;
 mod streams;
 mod test_controls;
+mod timeout;
 mod tls;
 mod transcripts;
 mod types;
