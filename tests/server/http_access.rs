@@ -47,12 +47,13 @@ fn a_password_closes_everything_but_health() {
 
 #[test]
 fn without_a_password_the_host_must_be_known() {
-    let site = Site::start(&["--http-hosts", "queue.example"]);
+    let site = Site::start(&["--http-hosts", "queue.example", "proxy.example:443"]);
     let status =
         |host: &str, target| site.request("GET", target, &[&format!("Host: {host}")], "").status;
     for host in ["localhost", "LOCALHOST:80", "192.0.2.1:80", "[::1]:80", "Queue.Example:8080"] {
         assert_eq!(status(host, "/"), 200, "{host}");
     }
+    assert_eq!(status("proxy.example", "/"), 200);
     for host in ["other.example", "localhost.example", "127.0.0.1.example", "a@localhost", ""] {
         assert_eq!([status(host, "/"), status(host, "/metrics")], [403, 403], "{host}");
         assert_eq!(status(host, "/healthz"), 200);

@@ -179,11 +179,15 @@ fn host(headers: &HeaderMap) -> Option<Authority> {
     Authority::try_from(host).ok().filter(|_| !host.contains(&b'@'))
 }
 
+fn without_port(name: &str) -> &str {
+    name.split_once(':').map_or(name, |(host, _)| host)
+}
+
 /// Another site can point its own name at this machine, and would then count as the same origin.
 fn is_trusted(host: &str, configured: &[String]) -> bool {
     let is = |name: &str| host.eq_ignore_ascii_case(name);
     let is_address = host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
-    is_address || is("localhost") || configured.iter().any(|name| is(name))
+    is_address || is("localhost") || configured.iter().any(|name| is(without_port(name)))
 }
 
 /// Browsers send `Sec-Fetch-Site`, which survives a proxy that rewrites `Host`, but only to HTTPS
