@@ -59,7 +59,8 @@ impl Listeners {
         let listeners = Self { tcp, tls, unix: unix.transpose()? };
         if listeners.tcp.is_empty() && listeners.tls.is_empty() && listeners.unix.is_none() {
             return Err(ServerError(
-                "nothing to listen on: set port, tls-port or unixsocket".to_owned(),
+                "nothing to listen on: set bind with port or tls-port, or set unixsocket"
+                    .to_owned(),
             ));
         }
         Ok(listeners)
