@@ -151,6 +151,25 @@ fn ids_keep_rising_when_the_clock_is_behind_the_stream() {
 }
 
 #[test]
+fn a_consumer_seen_after_the_clock_steps_back_times_out_alike_with_or_without_a_restart() {
+    for restarts in [false, true] {
+        let (dir, flags) = (tempdir().unwrap(), ["--test-controls", "yes"]);
+        let mut server = start(&dir, &flags);
+        server.client().run(
+            "XRILL.CLOCK FREEZE 4000000009000\nXGROUP CREATE s g 0 MKSTREAM
+             XRILL.POLICY SET s g CONSUMERTTL 3000\nXGROUP CREATECONSUMER s g ann
+             XRILL.CLOCK FREEZE 4000000000000\nXREADGROUP GROUP g ann STREAMS s >",
+        );
+        if restarts {
+            drop(server);
+            server = start(&dir, &flags);
+        }
+        server.client().run("XRILL.CLOCK FREEZE 4000000000000\nXRILL.CLOCK ADVANCE 3000");
+        assert_eq!(server.client().call("XINFO CONSUMERS s g"), "[]", "restarts: {restarts}");
+    }
+}
+
+#[test]
 fn a_server_that_is_not_asked_to_persist_writes_no_file() {
     for flags in [&[][..], &["--dir", ".", "--save", ""]] {
         let mut server = Process::xrill(flags);

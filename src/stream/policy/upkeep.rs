@@ -139,7 +139,10 @@ impl GroupEditor<'_, '_> {
                     index.stirred |= index.policy.max_pending.is_some();
                 });
             }
-            GroupChange::AddConsumer { owner, at, .. } => {
+            // A sighting is earlier than the last only after the clock has stepped back.
+            GroupChange::AddConsumer { owner, at, .. } | GroupChange::Seen { owner, at, .. }
+                if self.consumers.get(owner).is_none_or(|consumer| at < consumer.seen_at) =>
+            {
                 self.commit(change);
                 self.with_index(|index, _| {
                     index.policy.consumer_ttl.map(|_| index.sightings.insert(((at, owner), ())));
