@@ -144,7 +144,9 @@ impl<Socket: AsyncRead + AsyncWrite + Unpin> Connection<Socket> {
     fn close_when_idle(&mut self) {
         let mut engine = self.shared.engine();
         let client = &engine.cx.clients[self.client];
-        let is_open = client.closing == Closing::No && !client.export.is_waiting;
+        // A request that the server itself has put off was still sent before the hang-up.
+        let is_paused = client.blocked.as_ref().is_some_and(|blocked| blocked.wait.is_none());
+        let is_open = client.closing == Closing::No && !client.export.is_waiting && !is_paused;
         if is_open && matches!(self.progress, Progress::Drained | Progress::Stalled) {
             engine.cx.close(self.client, Closing::AfterReplies);
         }

@@ -205,6 +205,18 @@ fn a_delay_holds_up_its_own_connection_alone() {
 }
 
 #[test]
+fn a_delayed_command_runs_though_its_client_has_given_up() {
+    let (server, mut client) = frozen();
+    client.run(&format!("XRILL.FAULT ADD XADD DELAY {HOUR}"));
+    let mut impatient = server.client();
+    impatient.send_raw(b"XADD s * f v\r\nXLEN s\r\n");
+    impatient.socket().shutdown(std::net::Shutdown::Write).unwrap();
+    client.wait_for_blocked(1);
+    client.run(&format!("XRILL.CLOCK ADVANCE {HOUR}"));
+    assert_eq!(impatient.read_until_closed(), "$9\r\n4600000-0\r\n:1\r\n");
+}
+
+#[test]
 fn a_delay_ends_in_real_time_too() {
     let (_server, mut client) = frozen();
     client.run("XRILL.FAULT ADD PING DELAY 50");
