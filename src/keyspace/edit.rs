@@ -30,6 +30,20 @@ impl Keyspace {
         self.find_live(key).ok().map(|place| self.edit_at(key, place, false)).transpose()
     }
 
+    /// As [`Self::edit`], but counted as a hit or a miss, as a read is.
+    #[inline]
+    pub fn edit_as_read<'a, T: Typed>(
+        &'a mut self,
+        key: &'a [u8],
+    ) -> Result<Option<Edit<'a, T>>, WrongType> {
+        let place = self.find_live(key).ok();
+        self.counters.count_read(place.is_some());
+        if place.is_none() {
+            self.signals.miss(self.selected, key);
+        }
+        place.map(|place| self.edit_at(key, place, false)).transpose()
+    }
+
     /// Check the arguments first: the key is created, and recorded, at once.
     #[inline]
     pub fn edit_or_create<'a, T: Typed>(

@@ -50,6 +50,13 @@ pub struct KeyCounters {
     pub expired: u64,
 }
 
+impl KeyCounters {
+    #[inline]
+    fn count_read(&self, is_hit: bool) {
+        (if is_hit { &self.hits } else { &self.misses }).update(|count| count + 1);
+    }
+}
+
 /// Methods that take a bare key work in the selected database, where an expired key is absent.
 pub struct Keyspace {
     databases: Vec<Database>,
@@ -131,8 +138,7 @@ impl Keyspace {
     #[inline]
     pub fn lookup_quietly(&self, key: &[u8]) -> Option<&Slot> {
         let slot = self.peek(key);
-        let counter = if slot.is_some() { &self.counters.hits } else { &self.counters.misses };
-        counter.set(counter.get() + 1);
+        self.counters.count_read(slot.is_some());
         slot
     }
 

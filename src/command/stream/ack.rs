@@ -8,7 +8,7 @@ use crate::stream::{Nack, NackMode, Stream};
 pub fn xack(cx: &mut Context, args: &mut Args) -> Outcome {
     let (key, name) = (args.bytes()?, args.bytes()?);
     let (mut ids, mut acknowledged) = (Ids::new(), 0);
-    if let Some(mut stream) = cx.db.edit::<Stream>(key)?
+    if let Some(mut stream) = cx.db.edit_as_read::<Stream>(key)?
         && let Some(mut group) = stream.edit_group(name)
     {
         parse::ids(args.rest(), &mut ids)?;

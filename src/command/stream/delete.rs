@@ -50,7 +50,7 @@ pub fn xdelex(cx: &mut Context, args: &mut Args) -> Outcome {
 
 pub fn xackdel(cx: &mut Context, args: &mut Args) -> Outcome {
     let (key, group) = (args.bytes()?, args.bytes()?);
-    let stream = cx.db.edit::<Stream>(key)?.filter(|stream| stream.group(group).is_some());
+    let stream = cx.db.edit_as_read::<Stream>(key)?.filter(|stream| stream.group(group).is_some());
     delete_each(&mut cx.reply, stream, Some(group), args)
 }
 
