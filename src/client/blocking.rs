@@ -13,6 +13,7 @@ use crate::table::Name;
 use crate::time::{MonotonicMs, UnixMs};
 
 pub type DatabaseKey = (usize, Name);
+pub type Member = (Name, Name);
 
 /// What a command waits for. Its request runs again whenever one of the keys may serve it; if it
 /// blocks again, it keeps its place and its timeout. On timeout the reply is a null array.
@@ -26,6 +27,8 @@ pub struct Wait {
     /// Waiters that compete for the same things share a lane, such as their group's name. Once one
     /// finds nothing, those behind it are not tried. With `None`, it is always tried.
     pub lane: Option<Name>,
+    /// The group and the consumer that it reads for.
+    pub member: Option<Member>,
     /// `None` waits for ever.
     pub timeout_ms: Option<u64>,
     /// It also runs again at this time, whatever happens to the keys.
@@ -73,6 +76,8 @@ impl Lane {
 struct KeyQueue {
     /// Each lane's clients, by ticket.
     lanes: BTreeMap<Lane, BTreeMap<u64, ClientId>>,
+    /// Each with its wait's ticket.
+    members: BTreeSet<(Member, u64)>,
     is_ready: bool,
 }
 
@@ -122,10 +127,10 @@ impl Waiters {
         queues.filter(|queue| queue.lanes.keys().any(|lane| lane.wakes_when_gone)).count()
     }
 
-    /// The clients that are blocked on a key, in no particular order.
-    pub fn on_key(&self, database: usize, key: &[u8]) -> impl Iterator<Item = ClientId> {
-        let queue = self.by_key.get(&(database, Name::from_slice(key)));
-        queue.into_iter().flat_map(|queue| queue.lanes.values().flat_map(BTreeMap::values)).copied()
+    /// Whether a group's consumer is blocked on a key.
+    pub fn has_member(&self, key: &DatabaseKey, member: Member) -> bool {
+        let waits = (member.clone(), 0)..=(member, u64::MAX);
+        self.by_key.get(key).is_some_and(|queue| queue.members.range(waits).next().is_some())
     }
 
     pub fn add(&mut self, id: ClientId, blocked: &Blocked) {
@@ -135,6 +140,7 @@ impl Waiters {
         for key in &wait.keys {
             let queue = self.by_key.entry((blocked.database, key.clone())).or_default();
             queue.lanes.entry(Lane::of(wait)).or_default().insert(blocked.ticket, id);
+            queue.members.extend(wait.member.clone().map(|member| (member, blocked.ticket)));
         }
     }
 
@@ -148,6 +154,7 @@ impl Waiters {
             let Some(queue) = self.by_key.get_mut(&key) else { continue };
             let Some(clients) = queue.lanes.get_mut(&lane) else { continue };
             clients.remove(&blocked.ticket);
+            wait.member.clone().map(|member| queue.members.remove(&(member, blocked.ticket)));
             if clients.is_empty() {
                 queue.lanes.remove(&lane);
             }

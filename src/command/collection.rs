@@ -146,6 +146,7 @@ pub fn wait_for<T: Typed>(
             kind: T::KIND,
             wakes_when_gone: false,
             lane: Some(Name::new()),
+            member: None,
             timeout_ms,
             retry_at: None,
             request: args.argv().iter().collect(),

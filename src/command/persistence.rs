@@ -131,6 +131,7 @@ fn wait_out(cx: &mut Context, timeout: Option<u64>, request: &[&[u8]]) {
         kind: Kind::Stream,
         wakes_when_gone: false,
         lane: None,
+        member: None,
         timeout_ms: None,
         retry_at: timeout.map(|timeout| cx.db.now() + timeout + 1),
         request: request.iter().copied().collect(),

@@ -1,11 +1,7 @@
 //! What policies and retention do when their time comes.
 
-use std::cell::LazyCell;
-
-use foldhash::HashSet;
-
 use crate::command::prelude::*;
-use crate::command::stream::{block_limits, create, member_of};
+use crate::command::stream::{block_limits, create};
 use crate::stream::{NewFields, NewId, Stream, StreamId};
 use crate::table::Name;
 
@@ -31,15 +27,10 @@ pub fn ring_alarm(cx: &mut Context, key: &[u8]) {
 }
 
 fn ring_group(cx: &mut Context, key: &[u8], group: &[u8]) {
-    let (now, waiters) = (cx.db.now(), (&cx.waiters, cx.db.selected()));
-    let blocked: LazyCell<HashSet<Name>, _> = LazyCell::new(|| {
-        let clients = waiters.0.on_key(waiters.1, key);
-        let waits = clients.filter_map(|id| cx.clients[id].blocked.as_ref()?.wait.as_ref());
-        let members = waits.filter_map(|wait| member_of(&wait.request.argv()));
-        members.filter(|member| *member.0 == *group).map(|(_, consumer)| consumer).collect()
-    });
+    let (now, awaited) = (cx.db.now(), (cx.db.selected(), Name::from_slice(key)));
     let Ok(Some(mut stream)) = cx.db.edit::<Stream>(key) else { return };
-    let is_blocked = |consumer: &[u8]| blocked.contains(consumer);
+    let is_blocked =
+        |consumer: &[u8]| cx.waiters.has_member(&awaited, (group.into(), consumer.into()));
     let removed = stream.edit_group(group).map_or(0, |mut group| group.ring(now, is_blocked));
     (0..removed).for_each(|_| stream.announce("xgroup-delconsumer"));
 }

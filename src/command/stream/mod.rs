@@ -16,7 +16,6 @@ mod rows;
 mod write;
 
 pub use alarm::ring_alarm;
-pub(super) use read_request::member_of;
 pub use rows::COMMANDS;
 
 use super::prelude::*;

@@ -56,6 +56,7 @@ impl ReadRequest<'_> {
             kind: Kind::Stream,
             wakes_when_gone: self.member.is_some(),
             lane: competes.map(|(group, _)| Name::from_slice(group)),
+            member: self.member.map(|(group, consumer)| (group.into(), consumer.into())),
             timeout_ms: (timeout > 0).then_some(timeout),
             retry_at,
             request: request(),

@@ -2,8 +2,6 @@
 
 use super::parse;
 use crate::command::prelude::*;
-use crate::command::table;
-use crate::table::Name;
 use crate::time::UnixMs;
 
 #[derive(Default)]
@@ -77,14 +75,6 @@ fn min_idle(args: &mut Args) -> Result<u64, CommandError> {
     let ms = args
         .integer_or(CommandError::fixed("ERR min-idle-time is not an integer or out of range"))?;
     ms.try_into().map_err(|_| CommandError::err("min-idle-time must be a positive integer"))
-}
-
-/// The group and the consumer of a request that is blocked, and so valid.
-pub fn member_of(argv: &[&[u8]]) -> Option<(Name, Name)> {
-    let command = table::lookup(argv).ok().filter(|command| command.name == "xreadgroup")?;
-    let (group, consumer) =
-        ReadRequest::parse(&mut Args::new(command, argv), true, 0).ok()?.member?;
-    Some((Name::from_slice(group), Name::from_slice(consumer)))
 }
 
 /// The keys of a request, wherever its options put them and whatever its group is called.

@@ -124,3 +124,19 @@ fn an_absent_consumer_is_removed_but_a_blocked_one_is_not() {
     let consumers = q.call("XINFO CONSUMERS s g");
     assert_eq!((consumers.items().len(), consumers[0].field("name").text()), (1, "bo".into()));
 }
+
+#[test]
+fn a_consumer_stays_while_any_of_its_reads_of_the_group_is_blocked() {
+    let mut q = Queue::new("CONSUMERTTL 100", "");
+    q.run("XGROUP CREATE s other 0");
+    let readers = [("other", 0), ("g", 1_000_000), ("g", 2_000_000)].map(|(group, block)| {
+        let mut reader = q.server.client();
+        reader.send(&format!("XREADGROUP GROUP {group} bo CLAIM 5 BLOCK {block} STREAMS s s > >"));
+        reader
+    });
+    q.wait_for_blocked(readers.len() as u64);
+    for (ms, consumers) in [(1_000_000, 1), (100, 1), (1_000_000, 1), (100, 0)] {
+        q.advance(ms);
+        assert_eq!(q.call("XINFO CONSUMERS s g").items().len(), consumers);
+    }
+}
