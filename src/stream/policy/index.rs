@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use super::lane::{Lane, Member};
+use super::packed::PackedSet;
 use super::{Governed, NEVER, Policy};
 use crate::stream::tree::{Set, Tree};
 use crate::stream::{Group, Log, Owner, Pel, StreamId};
@@ -30,7 +31,7 @@ pub(super) struct Index {
     pub due: Tree<StreamId>,
     /// Held entries that may go out.
     pub ready: Tree<StreamId>,
-    later: Set<(UnixMs, StreamId)>,
+    later: PackedSet<(UnixMs, StreamId)>,
     /// Nothing in `later` is due by this time.
     pub as_of: UnixMs,
     /// Under `CONSUMERTTL`, each consumer by a time at or before its last sighting.
@@ -84,15 +85,14 @@ impl Index {
     }
 
     pub fn next_offer(&self) -> Option<UnixMs> {
-        self.later.first().map(|((time, _), ())| *time)
+        self.later.first().map(|(time, _)| time)
     }
 
     /// Moves on the offers whose time has come.
     pub fn advance(&mut self, now: UnixMs, pel: &Pel) {
         self.as_of = now;
-        while self.next_offer().is_some_and(|time| time <= now)
-            && let Some(((_, id), ())) = self.later.pop_first()
-        {
+        while let Some(offer @ (_, id)) = self.later.first().filter(|&(time, _)| time <= now) {
+            self.later.remove(offer);
             if pel.get(id).is_some() { &mut self.due } else { &mut self.ready }.insert(id);
             self.stirred = true;
         }
@@ -129,7 +129,7 @@ impl Index {
                 self.available(member).insert(id);
                 self.stirred = true;
             }
-            Some(offer) => drop(self.later.insert((offer, ()))),
+            Some(offer) => self.later.insert(offer),
             None => {}
         }
     }
@@ -139,7 +139,7 @@ impl Index {
         if let Some((time, id)) = self.time_of(member, sources)
             && self.available(member).remove(&id).is_none()
         {
-            self.later.remove(&(time, id));
+            self.later.remove((time, id));
         }
     }
 

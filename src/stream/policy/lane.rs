@@ -1,6 +1,6 @@
 //! The unfinished entries of one ordering value.
 
-use super::queue::IdQueue;
+use super::packed::PackedSet;
 use crate::stream::StreamId;
 use crate::stream::tree::{Set, Tree};
 
@@ -17,7 +17,7 @@ struct Behind {
     pending: Tree<StreamId>,
     /// By the ID that each first had, then the one that it has.
     redriven: Set<(StreamId, StreamId)>,
-    passed: IdQueue,
+    passed: PackedSet<StreamId>,
 }
 
 /// An entry, by the way in which it is unfinished.
@@ -47,7 +47,7 @@ impl Lane {
         }
     }
 
-    /// Pending and passed entries must each come in ID order.
+    /// Pending entries must come in ID order.
     #[inline]
     pub fn add(&mut self, member: Member) {
         match member {
@@ -56,7 +56,7 @@ impl Lane {
             Member::Redriven { id, original } => {
                 self.behind.get_or_insert_default().redriven.insert(((original, id), ()));
             }
-            Member::Passed(id) => self.behind.get_or_insert_default().passed.push(id),
+            Member::Passed(id) => self.behind.get_or_insert_default().passed.insert(id),
         }
     }
 

@@ -11,7 +11,7 @@ mod index;
 mod lane;
 mod letters;
 mod options;
-mod queue;
+mod packed;
 mod read;
 mod removal;
 mod stats;
