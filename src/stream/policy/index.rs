@@ -1,7 +1,7 @@
 //! Which of a group's unfinished entries may go out, and when the others will.
 //!
 //! An entry is *offered* if it is held or failed, and is the front of its lane or has none. An
-//! offered entry is in exactly one of `due`, `ready` and `later`; no other entry is in any.
+//! offered entry is in exactly one of `due`, `redriven`, `ready` and `later`; no other entry is.
 
 use std::sync::Arc;
 
@@ -29,7 +29,9 @@ pub(super) struct Index {
     pub taken: Tree<(StreamId, Name)>,
     /// Failed entries that may go out again.
     pub due: Tree<StreamId>,
-    /// Held entries that may go out.
+    /// Redriven entries that may go out.
+    pub redriven: Tree<StreamId>,
+    /// The other held entries that may go out.
     pub ready: Tree<StreamId>,
     later: PackedSet<(UnixMs, StreamId)>,
     /// Nothing in `later` is due by this time.
@@ -79,6 +81,7 @@ impl Index {
             + self.lanes.len() * size_of::<(Name, Lane)>()
             + self.taken.memory_usage()
             + self.due.memory_usage()
+            + self.redriven.memory_usage()
             + self.ready.memory_usage()
             + self.later.memory_usage()
             + self.sightings.memory_usage()
@@ -120,7 +123,11 @@ impl Index {
     }
 
     fn available(&mut self, member: Member) -> &mut Tree<StreamId> {
-        if matches!(member, Member::Pending(_)) { &mut self.due } else { &mut self.ready }
+        match member {
+            Member::Pending(_) => &mut self.due,
+            Member::Redriven { .. } => &mut self.redriven,
+            Member::Passed(_) => &mut self.ready,
+        }
     }
 
     pub fn offer(&mut self, member: Member, sources: Sources) {

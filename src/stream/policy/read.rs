@@ -41,9 +41,9 @@ impl Handout {
 }
 
 impl Governed {
-    /// Whether a held entry goes out in ID order with the failed ones, and not after them.
+    /// Whether a passed entry goes out in ID order with the failed ones, and not after them.
     fn ranks_with_failed(&self, id: StreamId) -> bool {
-        id <= self.carried_through || self.policy().is_none() || self.redriven.contains(&id)
+        id <= self.carried_through || self.policy().is_none()
     }
 }
 
@@ -95,16 +95,10 @@ impl GroupEditor<'_, '_> {
         let Some(governed) = &self.group.governed else { return };
         let (mut finder, mut released) = (self.log.finder(), Batch::new());
         while handout.entries.len() < handout.count {
-            let due = index.due.first().copied();
-            let goes_first =
-                |&id: &StreamId| due.is_none_or(|due| id < due && governed.ranks_with_failed(id));
-            let held =
-                index.ready.first().copied().filter(|_| handout.slots > 0).filter(goes_first);
-            let offers = if held.is_some() { &mut index.ready } else { &mut index.due };
-            let Some(id) = offers.pop_first() else { break };
-            released.extend(held);
+            let Some((id, is_held)) = index.take_offer(governed, handout.slots > 0) else { break };
+            released.extend(is_held.then_some(id));
             let Some(entry) = finder.find(id) else { continue };
-            if held.is_some() {
+            if is_held {
                 let value = index.policy.value_of(entry);
                 if let Some(lane) = value.and_then(|value| index.lanes.get_mut(value)) {
                     lane.remove(governed.held_member(id));
@@ -182,6 +176,24 @@ impl GroupEditor<'_, '_> {
 }
 
 impl Index {
+    /// Removes the offer that is to go out next, and gives whether it is of a held entry.
+    #[inline]
+    fn take_offer(&mut self, governed: &Governed, has_slot: bool) -> Option<(StreamId, bool)> {
+        let due = self.due.first().copied();
+        let redriven = self.redriven.first().copied().filter(|_| has_slot);
+        let again = due.into_iter().chain(redriven).min();
+        let goes_first =
+            |&id: &StreamId| again.is_none_or(|again| id < again && governed.ranks_with_failed(id));
+        let (offers, is_held) = if has_slot && self.ready.first().is_some_and(goes_first) {
+            (&mut self.ready, true)
+        } else if again == due {
+            (&mut self.due, false)
+        } else {
+            (&mut self.redriven, true)
+        };
+        Some((offers.pop_first()?, is_held))
+    }
+
     #[inline]
     fn take_if_free(&mut self, value: &[u8], id: StreamId) -> bool {
         let Err(place) = self.lanes.find(value) else { return false };

@@ -144,3 +144,15 @@ fn only_the_last_five_fields_are_metadata() {
     assert_eq!(q.call("XRILL.REDRIVE d"), "[1, 0]");
     assert_eq!(q.take(), [1]);
 }
+
+#[test]
+fn a_redriven_entry_goes_out_with_the_failed_ones_and_before_an_older_held_one() {
+    let mut q = Queue::new("ORDERBY k MAXDELIVERIES 2 DEADLETTER d", "aabcd");
+    assert_eq!(q.take(), [1, 3, 4, 5]);
+    q.nack("FAIL", 3);
+    q.nack("FATAL", 4);
+    q.nack("FAIL", 5);
+    q.ack(1);
+    assert_eq!(q.call("XRILL.REDRIVE d"), "[1, 0]");
+    assert_eq!(q.take(), [3, 4, 5, 2]);
+}
