@@ -95,7 +95,7 @@ impl GroupEditor<'_, '_> {
     /// `is_blocked` tells whether a consumer is waiting in a read.
     pub fn ring(&mut self, now: UnixMs, is_blocked: impl Fn(&[u8]) -> bool) -> usize {
         self.prepare(now);
-        let is_done = self.time_out_deliveries(now);
+        let is_done = self.time_out_deliveries(now, &is_blocked);
         let removed = if is_done { self.remove_absent_consumers(now, is_blocked) } else { 0 };
         self.rebook();
         removed
@@ -108,7 +108,7 @@ impl GroupEditor<'_, '_> {
     }
 
     /// Gives whether none is left to time out.
-    fn time_out_deliveries(&mut self, now: UnixMs) -> bool {
+    fn time_out_deliveries(&mut self, now: UnixMs, is_blocked: impl Fn(&[u8]) -> bool) -> bool {
         let policy = self.governed.as_ref().and_then(|governed| governed.policy().cloned());
         let Some((wait, policy)) = policy.and_then(|policy| Some((policy.ack_wait?, policy)))
         else {
@@ -117,7 +117,14 @@ impl GroupEditor<'_, '_> {
         let late = self.pel.by_time(true).take_while(|late| late.time.saturating_add(wait) <= now);
         let late: Vec<_> = late.take(TIMEOUTS_PER_ALARM).copied().collect();
         for pending in &late {
-            let due = policy.due_after(pending.deliveries, pending.time + wait);
+            // After a restart or a step of the clock, `CONSUMERTTL` may have come first.
+            let failed_at = pending.time + wait;
+            let consumer = policy.consumer_ttl.zip(self.consumers.get(pending.owner));
+            let was_abandoned = consumer.is_some_and(|(ttl, consumer)| {
+                consumer.seen_at.saturating_add(ttl) < failed_at && !is_blocked(&consumer.name)
+            });
+            let due =
+                if was_abandoned { 0 } else { policy.due_after(pending.deliveries, failed_at) };
             self.fail(pending, pending.deliveries, due);
         }
         late.len() < TIMEOUTS_PER_ALARM

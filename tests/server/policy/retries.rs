@@ -140,3 +140,15 @@ fn a_consumer_stays_while_any_of_its_reads_of_the_group_is_blocked() {
         assert_eq!(q.call("XINFO CONSUMERS s g").items().len(), consumers);
     }
 }
+
+#[test]
+fn the_earlier_of_two_limits_decides_when_one_step_passes_both() {
+    for (limits, expected) in
+        [("CONSUMERTTL 100 ACKWAIT 200", &[1][..]), ("CONSUMERTTL 200 ACKWAIT 100", &[])]
+    {
+        let mut q = Queue::new(&format!("{limits} BACKOFF 900 900"), "a");
+        q.take();
+        q.advance(300);
+        assert_eq!(q.take_as("bo", ""), expected, "{limits}");
+    }
+}
