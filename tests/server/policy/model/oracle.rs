@@ -214,9 +214,11 @@ impl Oracle {
     /// Does all that the server does unasked.
     pub fn settle(&mut self) {
         for id in self.ids(Job::is_pending) {
-            if let (State::Taken { at, .. }, Some(wait)) =
+            if let (State::Taken { at, by }, Some(wait)) =
                 (self.jobs[&id].state, self.policy.ack_wait)
                 && at + wait <= self.now
+                // Otherwise its consumer was removed first.
+                && self.policy.consumer_ttl.is_none_or(|ttl| at + wait <= self.seen[by] + ttl)
             {
                 self.fail(id, State::Failed { due: self.due_after(id, at + wait) });
             }
