@@ -4,6 +4,7 @@ mod client;
 mod codec;
 mod command;
 mod config;
+mod cow;
 mod effect;
 mod embedded;
 mod engine;

@@ -8,6 +8,8 @@ use std::sync::LazyLock;
 use smallvec::SmallVec;
 use triomphe::Arc;
 
+use crate::cow::unshared;
+
 /// A key, field or other name. Short ones need no allocation.
 pub type Name = SmallVec<[u8; 16]>;
 
@@ -86,7 +88,7 @@ impl<V: Clone> Table<V> {
 
     #[inline]
     pub fn at_mut(&mut self, place: Place) -> &mut V {
-        &mut Arc::make_mut(&mut self.shards[place.shard]).entries[place.index].1
+        &mut unshared(&mut self.shards[place.shard]).entries[place.index].1
     }
 
     #[inline]
@@ -117,7 +119,7 @@ impl<V: Clone> Table<V> {
             self.split(place.shard);
             place = self.first_at_or_after(place.hash);
         }
-        let shard = Arc::make_mut(&mut self.shards[place.shard]);
+        let shard = unshared(&mut self.shards[place.shard]);
         if shard.entries.len() == shard.entries.capacity() {
             shard.entries.reserve_exact(shard.entries.len().clamp(2, 16));
         }
@@ -128,7 +130,7 @@ impl<V: Clone> Table<V> {
     }
 
     fn split(&mut self, at: usize) {
-        let shard = Arc::make_mut(&mut self.shards[at]);
+        let shard = unshared(&mut self.shards[at]);
         let bound = shard.hashes[shard.hashes.len() / 2];
         let middle = shard.hashes.partition_point(|&hash| hash < bound);
         if middle == 0 {
@@ -148,7 +150,7 @@ impl<V: Clone> Table<V> {
     }
 
     pub fn remove_at(&mut self, place: Place) -> V {
-        let shard = Arc::make_mut(&mut self.shards[place.shard]);
+        let shard = unshared(&mut self.shards[place.shard]);
         shard.hashes.remove(place.index);
         let (_, value) = shard.entries.remove(place.index);
         self.len -= 1;

@@ -39,14 +39,14 @@ const FAMILIES: &[(&str, &[Command])] = &[
     ("server", super::test_controls::COMMANDS),
 ];
 
-/// A word of up to 16 bytes in lower case, its length, and the row that it is a subcommand of.
-type Key = (u128, usize, Option<usize>);
+/// A word of up to 16 bytes in lower case, then its length and the row that it is a subcommand of.
+type Key = (u128, usize);
 
 #[inline]
 fn key(word: &[u8], parent: Option<&Command>) -> Option<Key> {
     let pack = |packed: u128, byte: &u8| packed << 8 | u128::from(byte.to_ascii_lowercase());
-    (word.len() <= size_of::<u128>())
-        .then(|| (word.iter().fold(0, pack), word.len(), parent.map(|parent| parent.index)))
+    let place = parent.map_or(0, |parent| parent.index + 1) << 8;
+    (word.len() <= size_of::<u128>()).then(|| (word.iter().fold(0, pack), place | word.len()))
 }
 
 struct Table {

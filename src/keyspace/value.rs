@@ -2,6 +2,8 @@
 
 use triomphe::Arc;
 
+use crate::cow::unshared;
+
 use crate::codec::{Damaged, Decoder};
 use crate::config::EventClasses;
 use crate::effect::{Effect, Stored};
@@ -77,7 +79,7 @@ macro_rules! kinds {
             }
 
             pub(super) fn replay(&mut self, input: &mut Decoder) -> Result<(), Damaged> {
-                match self { $(Self::$kind(value) => Stored::replay(Arc::make_mut(value), input),)* }
+                match self { $(Self::$kind(value) => Stored::replay(unshared(value), input),)* }
             }
         }
 
@@ -99,7 +101,7 @@ macro_rules! kinds {
 
                 #[inline]
                 fn of_mut(value: &mut Value) -> Option<&mut Self> {
-                    if let Value::$kind(value) = value { Some(Arc::make_mut(value)) } else { None }
+                    if let Value::$kind(value) = value { Some(unshared(value)) } else { None }
                 }
             }
         )*

@@ -13,6 +13,8 @@ use crate::host::{Host, Usage};
 use crate::time::{Moment, MonotonicMs};
 
 static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+/// The processor's own counter is a third of the cost of `Instant`, and every command reads it.
+static COUNTER: LazyLock<quanta::Clock> = LazyLock::new(quanta::Clock::new);
 static ALLOCATED_BYTES: OnceLock<fn() -> usize> = OnceLock::new();
 
 #[inline]
@@ -50,7 +52,7 @@ fn usage() -> Usage {
 pub fn host() -> Host {
     Host {
         seed: fastrand::u64(..),
-        stopwatch: || START.elapsed().as_nanos() as u64,
+        stopwatch: || COUNTER.delta_as_nanos(0, COUNTER.raw()),
         read_file: |path| std::fs::read(path),
         replace_file,
         usage,

@@ -13,6 +13,7 @@ use super::entry::{self, DELETED, Entry, NewFields, Slot};
 use super::tree::Keyed;
 use super::{StreamId, node_size};
 use crate::codec::{Damaged, Decoder, Encode};
+use crate::cow::unshared;
 
 #[derive(Clone)]
 pub(super) struct Block {
@@ -138,7 +139,7 @@ impl Block {
         let own_names = !entry::has_names(fields, self.names());
         let node_size = node_size::entry(self.base, id, fields, own_names);
         let start = self.bytes.len();
-        entry::encode((self.last, id), fields, own_names, Arc::make_mut(&mut self.bytes), reserve);
+        entry::encode((self.last, id), fields, own_names, unshared(&mut self.bytes), reserve);
         self.count_in(id, payload, node_size);
         (node_size, &self.bytes[start..])
     }
@@ -158,7 +159,7 @@ impl Block {
         }
         let payload = slot.entry(self.names()).payload()?;
         let bytes = &bytes[..bytes.len() - input.rest().len()];
-        let out = Arc::make_mut(&mut self.bytes);
+        let out = unshared(&mut self.bytes);
         reserve(out, bytes.len());
         out.extend_from_slice(bytes);
         self.count_in(slot.id, payload, node_size);
@@ -212,7 +213,7 @@ impl Block {
             if let Some(slot) = slots.next().filter(|slot| slot.id == id && slot.is_live()) {
                 self.payload -= slot.entry(slots.names).payload().unwrap_or(0);
                 self.live -= 1;
-                Arc::make_mut(&mut self.bytes)[offset] |= DELETED;
+                unshared(&mut self.bytes)[offset] |= DELETED;
             }
         }
         self.trim(0);
@@ -227,7 +228,7 @@ impl Block {
             }
         }
         let length = self.bytes.len() - end.0;
-        Arc::make_mut(&mut self.bytes).truncate(length);
+        unshared(&mut self.bytes).truncate(length);
         self.last = end.1;
     }
 

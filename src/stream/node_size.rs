@@ -40,9 +40,24 @@ fn integer(value: i64) -> u64 {
     }
 }
 
+/// Rules out most prices and hex strings at once. Parsing would stop at a digit that the processor
+/// cannot predict.
+#[inline(always)]
+fn ends_in_digits(text: &[u8]) -> bool {
+    let are_digits =
+        |bytes: &[u8]| bytes.iter().fold(true, |all, byte| all & byte.is_ascii_digit());
+    match text.len() {
+        length @ 9.. => are_digits(&text[length - 8..]),
+        length @ 5.. => are_digits(&text[length - 4..]),
+        _ => true,
+    }
+}
+
 #[inline(always)]
 fn element(text: &[u8]) -> u64 {
-    if let Some(value) = parse_integer(text) {
+    if ends_in_digits(text)
+        && let Some(value) = parse_integer(text)
+    {
         return integer(value);
     }
     let encoded = match text.len() as u64 {

@@ -8,6 +8,8 @@ use std::borrow::Borrow;
 
 use triomphe::Arc;
 
+use crate::cow::unshared;
+
 const BRANCH_CAPACITY: usize = if cfg!(test) { 4 } else { 64 };
 
 pub trait Keyed: Clone {
@@ -113,10 +115,10 @@ impl<T: Keyed> Tree<T> {
         let Some(mut node) = self.root.as_mut() else { return &mut [] };
         loop {
             match node {
-                Node::Leaf(items) => return Arc::make_mut(items).as_mut_slice(),
+                Node::Leaf(items) => return unshared(items).as_mut_slice(),
                 Node::Branch(children) => {
                     let at = choose(children);
-                    node = &mut Arc::make_mut(children)[at].1;
+                    node = &mut unshared(children)[at].1;
                 }
             }
         }
@@ -342,9 +344,9 @@ impl<T: Keyed> Node<T> {
         edit: impl FnOnce(&mut Vec<T>, Option<&T::Key>) -> R,
     ) -> R {
         let children = match self {
-            Self::Branch(children) => Arc::make_mut(children),
+            Self::Branch(children) => unshared(children),
             Self::Leaf(items) => {
-                let items = Arc::make_mut(items);
+                let items = unshared(items);
                 let result = edit(items, limit);
                 if (1..items.capacity() / 4).contains(&items.len()) {
                     items.shrink_to(items.len() * 2);
@@ -386,7 +388,7 @@ impl<T: Keyed> Node<T> {
 
     fn split_if_overfull(&mut self, rightmost: bool) -> Option<Self> {
         fn split<X: Clone>(items: &mut Arc<Vec<X>>, at: usize) -> Arc<Vec<X>> {
-            let items = Arc::make_mut(items);
+            let items = unshared(items);
             let upper = items.split_off(at);
             items.shrink_to_fit();
             Arc::new(upper)
@@ -401,10 +403,8 @@ impl<T: Keyed> Node<T> {
 
     fn absorb(&mut self, right: &Self) {
         match (self, right) {
-            (Self::Leaf(left), Self::Leaf(right)) => Arc::make_mut(left).extend_from_slice(right),
-            (Self::Branch(left), Self::Branch(right)) => {
-                Arc::make_mut(left).extend_from_slice(right)
-            }
+            (Self::Leaf(left), Self::Leaf(right)) => unshared(left).extend_from_slice(right),
+            (Self::Branch(left), Self::Branch(right)) => unshared(left).extend_from_slice(right),
             _ => unreachable!("siblings are equally deep"),
         }
     }

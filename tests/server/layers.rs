@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 const LAYERS: &[&[&str]] = &[
     &[
-        "codec", "config", "effect", "glob", "host", "limits", "number", "room", "table", "time",
-        "tree", "version", "words",
+        "codec", "config", "cow", "effect", "glob", "host", "limits", "number", "room", "table",
+        "time", "tree", "version", "words",
     ],
     &["resp", "stream", "types"],
     &["keyspace"],

@@ -47,7 +47,7 @@ pub fn xadd(cx: &mut Context, args: &mut Args) -> Outcome {
 }
 
 impl<'a> Add<'a> {
-    #[inline]
+    #[inline(always)]
     fn parse(args: &mut Args<'a>, config: &Config, is_replay: bool) -> Result<Self, CommandError> {
         let (mut trim, mut may_create, mut idempotent) = (TrimOptions::default(), true, None);
         let mut id = NewId::Auto;

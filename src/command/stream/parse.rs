@@ -134,7 +134,7 @@ impl TrimOptions {
     }
 
     /// `None` if no trimming was asked for, which is an error if it is `required`.
-    #[inline]
+    #[inline(always)]
     pub fn finish(&self, config: &Config, required: bool) -> Result<Option<Trim>, CommandError> {
         let fault = match (self.threshold, self.limit) {
             (None, Some(1..)) => {
