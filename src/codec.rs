@@ -7,8 +7,6 @@
 //! bytes  uint length, then that many bytes
 //! ```
 
-use crate::room::Room;
-
 /// Stored bytes that do not mean anything valid.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
@@ -46,17 +44,6 @@ impl Encode for Vec<u8> {
     fn put_bytes(&mut self, bytes: &[u8]) {
         self.put_uint(bytes.len() as u64);
         self.extend_from_slice(bytes);
-    }
-}
-
-impl Room<'_> {
-    #[inline(always)]
-    pub fn put_uint(&mut self, mut value: u64) {
-        while value >= 0x80 {
-            self.put_array([value as u8 | 0x80]);
-            value >>= 7;
-        }
-        self.put_array([value as u8]);
     }
 }
 

@@ -11,8 +11,12 @@ use crate::subject::{Subject, cost};
 use crate::support::Process;
 use crate::workload::{self, Adds, Waits};
 
-const ENTRIES: usize = 1_000_000;
-const SINGLE_REQUESTS: usize = 200_000;
+/// Many short rounds even out a noisy machine better than a few long ones.
+const ROUNDS: u64 = 9;
+const ENTRIES: usize = 400_000;
+const SINGLE_REQUESTS: usize = 50_000;
+/// Too many for the processor's nearer caches.
+const RANGED_ENTRIES: usize = 1_000_000;
 const SUBJECTS: [Subject; 4] = [Subject::Xrill, Subject::Redis, Subject::Valkey, Subject::Floor];
 
 /// CPU in nanoseconds, thousands of entries a second, and a round trip's p50 and p99.
@@ -40,9 +44,9 @@ pub fn read_and_acknowledge(server: &Process) -> Figures {
 }
 
 fn range(server: &Process) -> Figures {
-    workload::fill(server, ENTRIES);
-    let ids = workload::read(server, ENTRIES, "worker");
-    measure(server, ENTRIES, || workload::range(server, ENTRIES, &ids))
+    workload::fill(server, RANGED_ENTRIES);
+    let ids = workload::read(server, RANGED_ENTRIES, "worker");
+    measure(server, RANGED_ENTRIES, || workload::range(server, RANGED_ENTRIES, &ids))
 }
 
 fn auto_claim(server: &Process) -> Figures {
@@ -74,7 +78,7 @@ pub fn run() {
     ]);
     let mut results = Vec::new();
     for &(name, workload) in WORKLOADS.iter().filter(|(name, _)| report::is_wanted(name)) {
-        let figures = report::medians(SUBJECTS, 5, |subject| workload(&subject.start(&[])));
+        let figures = report::medians(SUBJECTS, ROUNDS, |subject| workload(&subject.start(&[])));
         let cpu @ [xrill, redis, valkey, floor] = figures.map(|figures| figures[0]);
         report::row(
             name,

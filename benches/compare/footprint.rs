@@ -44,7 +44,7 @@ pub fn run() {
         server.client().run("PING");
         [start.elapsed().as_secs_f64() * 1e3, resident_bytes(&server) / 1e6]
     });
-    let names = ["Longest pause in DEL of 10 million entries, ms", "Resident MB 15 s after that"];
+    let names = ["Longest pause in DEL of 10 million entries, ms", "Resident MB 25 s after that"];
     report::compare(names, 1, |subject| {
         let server = subject.start(&[]);
         workload::fill(&server, 10 * ENTRIES);
@@ -52,7 +52,7 @@ pub fn run() {
             server.client().run("DEL ticks");
             std::thread::sleep(Duration::from_secs(1));
         });
-        std::thread::sleep(Duration::from_secs(14));
+        std::thread::sleep(Duration::from_secs(24));
         [pause, resident_bytes(&server) / 1e6]
     });
 }

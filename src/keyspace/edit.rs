@@ -22,7 +22,7 @@ pub struct Edit<'a, T: Typed> {
 }
 
 impl Keyspace {
-    #[inline]
+    #[inline(always)]
     pub fn edit<'a, T: Typed>(
         &'a mut self,
         key: &'a [u8],
@@ -64,7 +64,7 @@ impl Keyspace {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn find_live(&mut self, key: &[u8]) -> Result<Place, Place> {
         let place = self.database().keys.find(key)?;
         if self.is_live(self.database().keys.at(place)) {
@@ -74,7 +74,7 @@ impl Keyspace {
         self.database().keys.find(key)
     }
 
-    #[inline]
+    #[inline(always)]
     fn edit_at<'a, T: Typed>(
         &'a mut self,
         key: &'a [u8],

@@ -1,7 +1,5 @@
 //! Writes replies straight into a client's output, in RESP2 or RESP3.
 
-use crate::room::Room;
-
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Protocol {
     #[default]
@@ -36,7 +34,12 @@ impl Reply {
 
     #[inline]
     fn header(&mut self, kind: u8, length: usize) {
-        Room::append(&mut self.bytes, 24, |room| room.header(kind, length));
+        let digit = |value: usize| b'0' + value as u8;
+        match length {
+            0..10 => self.raw(&[kind, digit(length), b'\r', b'\n']),
+            10..100 => self.raw(&[kind, digit(length / 10), digit(length % 10), b'\r', b'\n']),
+            _ => self.line(kind, itoa::Buffer::new().format(length).as_bytes()),
+        }
     }
 
     fn line(&mut self, kind: u8, text: &[u8]) {
@@ -90,6 +93,10 @@ impl Reply {
         self.header(b'$', bytes.len());
         self.raw(bytes);
         self.raw(b"\r\n");
+    }
+
+    pub fn bulk_header(&mut self, length: usize) {
+        self.header(b'$', length);
     }
 
     pub fn bulk_integer(&mut self, value: impl itoa::Integer) {
@@ -207,33 +214,6 @@ impl Reply {
     /// Takes back an opened array and all that was written since.
     pub fn abandon(&mut self, open: Open) {
         self.bytes.truncate(open.start);
-    }
-}
-
-/// For the hot path: what is the same in both protocols.
-impl Room<'_> {
-    /// The most that a header and a line end take, for less than 10 GB.
-    pub const FRAMING_BYTES: usize = 15;
-
-    #[inline(always)]
-    pub fn header(&mut self, kind: u8, length: usize) {
-        let digit = |value: usize| b'0' + value as u8;
-        match length {
-            0..10 => self.put_array([kind, digit(length), b'\r', b'\n']),
-            10..100 => self.put_array([kind, digit(length / 10), digit(length % 10), b'\r', b'\n']),
-            _ => {
-                self.put_array([kind]);
-                self.put(itoa::Buffer::new().format(length).as_bytes());
-                self.put_array(*b"\r\n");
-            }
-        }
-    }
-
-    #[inline(always)]
-    pub fn bulk(&mut self, bytes: &[u8]) {
-        self.header(b'$', bytes.len());
-        self.put(bytes);
-        self.put_array(*b"\r\n");
     }
 }
 

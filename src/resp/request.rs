@@ -156,7 +156,7 @@ impl Parser {
         bytes: &[u8],
         limits: RequestLimits,
     ) -> Result<Option<(usize, usize)>, ProtocolError> {
-        if let Some(line) = short_number_line(bytes, 0, b'*').filter(|_| limits.authenticated) {
+        if let Some(line) = short_number_line(bytes, b'*').filter(|_| limits.authenticated) {
             return Ok(Some(line));
         }
         let Some((count, next)) = self.number_line(bytes, 0, ProtocolError::CountLineTooLong)?
@@ -174,7 +174,7 @@ impl Parser {
     }
 
     /// Gives the offset past the last argument, if they are all there.
-    #[inline]
+    #[inline(always)]
     fn arguments<'a>(
         &mut self,
         bytes: &'a [u8],
@@ -184,13 +184,16 @@ impl Parser {
         mut keep: impl FnMut(&'a [u8]),
     ) -> Result<Option<usize>, ProtocolError> {
         while remaining > 0 {
-            let (length, start) = match short_number_line(bytes, at, b'$') {
-                Some(line) => line,
-                None => match self.length(bytes, at, limits)? {
-                    Some(line) => line,
-                    None => break,
-                },
-            };
+            let mut rest = &bytes[at..];
+            while let Some(word) = take_short_argument(&mut rest) {
+                keep(word);
+                remaining -= 1;
+                if remaining == 0 {
+                    return Ok(Some(bytes.len() - rest.len()));
+                }
+            }
+            at = bytes.len() - rest.len();
+            let Some((length, start)) = self.length(bytes, at, limits)? else { break };
             let Some(with_line_end) = bytes.get(start..start + length + 2) else { break };
             keep(&with_line_end[..length]);
             at = start + length + 2;
@@ -264,16 +267,24 @@ impl Parser {
 /// The number in a line of one or two digits, which is below every limit on a length, and the
 /// offset of the next line.
 #[inline(always)]
-fn short_number_line(bytes: &[u8], at: usize, kind: u8) -> Option<(usize, usize)> {
+fn short_number_line(bytes: &[u8], kind: u8) -> Option<(usize, usize)> {
     let digit = |byte: u8| usize::from(byte - b'0');
-    match *bytes[at..].first_chunk::<5>()? {
+    match *bytes.first_chunk::<5>()? {
         [first, ..] if first != kind => None,
-        [_, units @ b'0'..=b'9', b'\r', _, _] => Some((digit(units), at + 4)),
+        [_, units @ b'0'..=b'9', b'\r', _, _] => Some((digit(units), 4)),
         [_, tens @ b'1'..=b'9', units @ b'0'..=b'9', b'\r', _] => {
-            Some((digit(tens) * 10 + digit(units), at + 5))
+            Some((digit(tens) * 10 + digit(units), 5))
         }
         _ => None,
     }
+}
+
+#[inline(always)]
+fn take_short_argument<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let (length, start) = short_number_line(bytes, b'$')?;
+    let (framed, rest) = bytes.split_at_checked(start + length + 2)?;
+    *bytes = rest;
+    Some(&framed[start..start + length])
 }
 
 #[cfg(test)]

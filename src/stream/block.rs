@@ -136,12 +136,27 @@ impl Block {
     /// Gives the entry's size in a node, and its bytes here.
     #[inline]
     pub fn push(&mut self, id: StreamId, fields: NewFields, payload: u64) -> (u64, &[u8]) {
-        let own_names = !entry::has_names(fields, self.names());
-        let node_size = node_size::entry(self.base, id, fields, own_names);
-        let start = self.bytes.len();
-        entry::encode((self.last, id), fields, own_names, unshared(&mut self.bytes), reserve);
+        let (start, ids, mut sheet, mut values) = (self.bytes.len(), (self.last, id), [0; _], 0);
+        let count = |value: &[u8]| values += node_size::element(value);
+        let node_size = match entry::encode_small(ids, fields, self.names(), &mut sheet, count) {
+            Some(small) => {
+                let bytes = unshared(&mut self.bytes);
+                reserve(bytes, small.len());
+                bytes.extend_from_slice(small);
+                values + node_size::frame(self.base, id, fields, false)
+            }
+            None => self.push_any(id, fields),
+        };
         self.count_in(id, payload, node_size);
         (node_size, &self.bytes[start..])
+    }
+
+    #[inline(never)]
+    fn push_any(&mut self, id: StreamId, fields: NewFields) -> u64 {
+        let own_names = !entry::has_names(fields, self.names());
+        entry::encode((self.last, id), fields, own_names, unshared(&mut self.bytes), reserve);
+        let values = fields.chunks_exact(2).map(|pair| node_size::element(pair[1]));
+        values.sum::<u64>() + node_size::frame(self.base, id, fields, own_names)
     }
 
     /// Redoes [`Self::push`] from what it gave, for an ID above `floor`. Gives the payload.

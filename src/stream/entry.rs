@@ -13,7 +13,7 @@
 
 use super::StreamId;
 use crate::codec::{Damaged, Decoder, Encode};
-use crate::room::{Room, is_same};
+use crate::short;
 
 pub(super) const DELETED: u8 = 1;
 const OWN_NAMES: u8 = 2;
@@ -38,10 +38,25 @@ impl<'a> Entry<'a> {
         Fields { left, names, values: Decoder::new(self.values) }
     }
 
-    /// No less than the bytes of its names and values.
+    /// Equal for entries that have the same names in the same order.
     #[inline]
-    pub fn stored_size(&self) -> usize {
-        self.names.len() + self.values.len()
+    pub fn stored_names(&self) -> &'a [u8] {
+        self.names
+    }
+
+    /// No less than the bytes of its values.
+    #[inline]
+    pub fn values_size(&self) -> usize {
+        self.values.len()
+    }
+
+    #[inline(always)]
+    pub fn values(&self) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        let Fields { left, mut values, .. } = self.fields();
+        (0..left).rev().map(move |later| match later {
+            0 => values.rest(),
+            _ => values.bytes().unwrap_or_default(),
+        })
     }
 
     /// The value of the first field with this name.
@@ -151,7 +166,18 @@ pub(super) fn encode_names(fields: NewFields, out: &mut Vec<u8>) {
 pub(super) fn has_names(fields: NewFields, names: &[u8]) -> bool {
     let mut names = Decoder::new(names);
     names.uint() == Ok(fields.len() as u64 / 2)
-        && fields.chunks_exact(2).all(|pair| names.bytes().is_ok_and(|name| is_same(name, pair[0])))
+        && fields
+            .chunks_exact(2)
+            .all(|pair| names.bytes().is_ok_and(|name| short::is_same(name, pair[0])))
+}
+
+#[inline]
+fn step(previous: StreamId, id: StreamId) -> u8 {
+    match id.ms.wrapping_sub(previous.ms) {
+        0 if id.seq == previous.seq.wrapping_add(1) => 0,
+        later @ 1..63 if id.seq == 0 => later as u8,
+        _ => SPELT_OUT,
+    }
 }
 
 /// Writes an entry, after telling `reserve` the most that it can take.
@@ -165,17 +191,12 @@ pub(super) fn encode(
 ) {
     let Some((last, others)) = fields.split_last() else { return };
     let values = || others.chunks_exact(2).map(|pair| pair[1]);
-    let values_size = values().map(bytes_size).sum::<usize>() + last.len();
-    let mut size = values_size;
+    let mut size = values().map(bytes_size).sum::<usize>() + last.len();
     if own_names {
         let names = names_size(fields);
         size += uint_size(names) + names;
     }
-    let step = match id.ms.wrapping_sub(previous.ms) {
-        0 if id.seq == previous.seq.wrapping_add(1) => 0,
-        later @ 1..63 if id.seq == 0 => later as u8,
-        _ => SPELT_OUT,
-    };
+    let step = step(previous, id);
     reserve(out, 1 + if step == SPELT_OUT { 20 } else { 0 } + uint_size(size) + size);
     out.push(step << 2 | if own_names { OWN_NAMES } else { 0 });
     if step == SPELT_OUT {
@@ -185,11 +206,39 @@ pub(super) fn encode(
     if own_names {
         encode_names(fields, out);
     }
-    Room::append(out, values_size, |room| {
-        for value in values() {
-            room.put_uint(value.len() as u64);
-            room.put(value);
+    values().for_each(|value| out.put_bytes(value));
+    out.extend_from_slice(last);
+}
+
+/// The most bytes that [`encode_small`] writes.
+pub(super) const SMALL_BYTES: usize = 128;
+
+/// What [`encode`] writes for the usual entry, in one pass: one that is small, has the block's
+/// names and closely follows the last. `each_value` may see some values of any other.
+#[inline(always)]
+pub(super) fn encode_small<'a>(
+    (previous, id): (StreamId, StreamId),
+    fields: NewFields,
+    names: &[u8],
+    sheet: &'a mut [u8; SMALL_BYTES],
+    mut each_value: impl FnMut(&[u8]),
+) -> Option<&'a [u8]> {
+    let (step, mut names, mut at) = (step(previous, id), Decoder::new(names), 2);
+    if step == SPELT_OUT || names.uint() != Ok(fields.len() as u64 / 2) {
+        return None;
+    }
+    for &[name, value] in fields.as_chunks().0 {
+        if !short::is_same(names.bytes().ok()?, name) {
+            return None;
         }
-        room.put(last);
-    });
+        if !names.is_empty() {
+            *sheet.get_mut(at)? = value.len() as u8;
+            at += 1;
+        }
+        short::copy(sheet.get_mut(at..at + value.len())?, value);
+        at += value.len();
+        each_value(value);
+    }
+    (sheet[0], sheet[1]) = (step << 2, at as u8 - 2);
+    Some(&sheet[..at])
 }

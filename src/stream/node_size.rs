@@ -54,7 +54,7 @@ fn ends_in_digits(text: &[u8]) -> bool {
 }
 
 #[inline(always)]
-fn element(text: &[u8]) -> u64 {
+pub(super) fn element(text: &[u8]) -> u64 {
     if ends_in_digits(text)
         && let Some(value) = parse_integer(text)
     {
@@ -81,12 +81,12 @@ pub(super) fn empty(fields: NewFields) -> u64 {
     7 + names(fields) + integer(0)
 }
 
-#[inline]
-pub(super) fn entry(base: StreamId, id: StreamId, fields: NewFields, own_names: bool) -> u64 {
+/// An entry without its values.
+#[inline(always)]
+pub(super) fn frame(base: StreamId, id: StreamId, fields: NewFields, own_names: bool) -> u64 {
     let pairs = fields.len() as i64 / 2;
     let id =
         integer(id.ms.wrapping_sub(base.ms) as i64) + integer(id.seq.wrapping_sub(base.seq) as i64);
-    let values: u64 = fields.chunks_exact(2).map(|pair| element(pair[1])).sum();
     let rest = if own_names { names(fields) + integer(2 * pairs + 4) } else { integer(pairs + 3) };
-    integer(0) + id + values + rest
+    integer(0) + id + rest
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 const LAYERS: &[&[&str]] = &[
     &[
-        "codec", "config", "cow", "effect", "glob", "host", "limits", "number", "room", "table",
+        "codec", "config", "cow", "effect", "glob", "host", "limits", "number", "short", "table",
         "time", "tree", "version", "words",
     ],
     &["resp", "stream", "types"],

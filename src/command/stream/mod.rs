@@ -13,6 +13,7 @@ mod range;
 mod read;
 mod read_request;
 mod rows;
+mod spelling;
 mod write;
 
 pub use alarm::ring_alarm;

@@ -204,7 +204,8 @@ fn read_new(
         return group.read_new(reader, count, track, |entry| write::entry(reply, entry));
     };
     let mut write = |entry: Entry, idle: u64, deliveries: u64| {
-        write::entry_opening(reply, entry, 4);
+        reply.array(4);
+        write::entry_parts(reply, entry);
         reply.integer(idle);
         reply.integer(deliveries);
     };

@@ -1,45 +1,40 @@
 //! IDs and entries in replies.
 
+use std::cell::RefCell;
+
+use super::spelling::Speller;
 use crate::resp::Reply;
-use crate::room::Room;
 use crate::stream::{Entry, StreamId};
 
-/// An ID as a bulk string.
-const MAX_ID_BYTES: usize = 48;
-
-#[inline(always)]
-fn put_id(room: &mut Room, id: StreamId) {
-    let (mut ms, mut seq) = (itoa::Buffer::new(), itoa::Buffer::new());
-    let (ms, seq) = (ms.format(id.ms).as_bytes(), seq.format(id.seq).as_bytes());
-    room.header(b'$', ms.len() + 1 + seq.len());
-    room.put(ms);
-    room.put_array(*b"-");
-    room.put(seq);
-    room.put_array(*b"\r\n");
+thread_local! {
+    /// Only a cache, so any thread's will do.
+    static SPELLER: RefCell<Speller> = RefCell::new(Speller::new());
 }
 
 pub fn id(reply: &mut Reply, id: StreamId) {
-    Room::append(&mut reply.bytes, MAX_ID_BYTES, |room| put_id(room, id));
+    SPELLER.with_borrow_mut(|speller| reply.raw(speller.id(id)));
 }
 
-/// An array of `length` elements, of which this writes two: the entry's ID and its fields.
-pub fn entry_opening(reply: &mut Reply, entry: Entry, length: usize) {
+/// An entry's ID and fields, as the first two elements of an array.
+pub fn entry_parts(reply: &mut Reply, entry: Entry) {
+    id(reply, entry.id);
     let fields = entry.fields();
-    let framing = (fields.len() + 1) * 2 * Room::FRAMING_BYTES;
-    Room::append(&mut reply.bytes, MAX_ID_BYTES + framing + entry.stored_size(), |room| {
-        room.header(b'*', length);
-        put_id(room, entry.id);
-        room.header(b'*', fields.len() * 2);
-        for (name, value) in fields {
-            room.bulk(name);
-            room.bulk(value);
-        }
-    });
+    reply.array(fields.len() * 2);
+    for (name, value) in fields {
+        reply.bulk(name);
+        reply.bulk(value);
+    }
 }
 
-#[inline]
+#[inline(always)]
 pub fn entry(reply: &mut Reply, entry: Entry) {
-    entry_opening(reply, entry, 2);
+    if SPELLER
+        .with_borrow_mut(|speller| speller.entry(&entry).map(|text| reply.raw(text)))
+        .is_none()
+    {
+        reply.array(2);
+        entry_parts(reply, entry);
+    }
 }
 
 pub fn entry_or_null(reply: &mut Reply, found: Option<Entry>) {
