@@ -46,7 +46,7 @@ fn restart(subject: Subject, server: Process, folder: &Path) -> (Process, f64) {
 
 pub fn run() {
     report::comparison_header("With the log on");
-    report::compare(["XADD, pipeline 32, everysec: CPU per entry, ns"], 5, |subject| {
+    report::compare(["XADD, pipeline 32, everysec: CPU per entry, ns"], 3, |subject| {
         [cpu::add_pipelined(&subject.start(&logging("everysec")))[0]]
     });
     report::compare(["XREADGROUP, XACK, everysec: CPU per entry, ns"], 3, |subject| {

@@ -69,13 +69,16 @@ fn streams_under_policy(server: &Process) -> [f64; 1] {
     idle_load(server)
 }
 
-fn delayed_entries(server: &Process) -> [f64; 1] {
+/// The idle load, and the memory that each entry takes while held.
+fn delayed_entries(server: &Process) -> [f64; 2] {
     pipeline(server, ENTRIES, |number| format!("XADD ticks * due {}", 9_000_000_000_000 + number));
     let mut client = server.client();
     client.run("XGROUP CREATE ticks crew 0\nXRILL.POLICY SET ticks crew NOTBEFORE due");
+    let before = client.info_number("used_memory");
     client.send("XREADGROUP GROUP crew worker BLOCK 0 STREAMS ticks >");
     server.client().wait_for_blocked(1);
-    idle_load(server)
+    let held_bytes = server.client().info_number("used_memory") - before;
+    [idle_load(server)[0], held_bytes as f64 / ENTRIES as f64]
 }
 
 pub fn run() {
@@ -99,5 +102,9 @@ pub fn run() {
         |server| hot_value(server, ENTRIES),
     );
     show(["Idle with 100,000 streams under policy, % of a core"], 1, streams_under_policy);
-    show(["Idle with a million delayed entries, % of a core"], 1, delayed_entries);
+    show(
+        ["Idle with a million delayed entries, % of a core", "Bytes per delayed entry"],
+        1,
+        delayed_entries,
+    );
 }

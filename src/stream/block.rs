@@ -234,9 +234,12 @@ impl Block {
         self.trim(0);
     }
 
-    /// Drops the bytes after the last live entry, which there must be, so that lower IDs can follow.
-    pub fn cut_dead_tail(&mut self) {
-        let (mut slots, mut end) = (self.slots(), (0, self.last));
+    /// Forgets the entries after the last live one, so that any ID above `floor` can follow.
+    pub fn cut_dead_tail(&mut self, floor: StreamId) {
+        if self.live == 0 {
+            self.before_head = floor;
+        }
+        let (mut slots, mut end) = (self.slots(), (0, self.before_head));
         while let Some(slot) = slots.next() {
             if slot.is_live() {
                 end = (slots.bytes_left(), slot.id);

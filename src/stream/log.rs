@@ -218,8 +218,8 @@ impl Log {
     pub(super) fn set_counters(&mut self, counters: Counters) {
         while let Some(block) = self.blocks.last_mut().filter(|block| block.last > counters.last_id)
         {
-            if block.live > 0 {
-                block.cut_dead_tail();
+            if block.base <= counters.last_id {
+                block.cut_dead_tail(counters.last_id);
                 break;
             }
             let base = block.base;

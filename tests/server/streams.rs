@@ -95,3 +95,53 @@ fn info_counts_calls_failures_and_errors() {
     client.run("CONFIG RESETSTAT");
     assert_eq!(client.info_number("total_error_replies"), 0);
 }
+
+/// Small entries are stored and spelt by faster code, so the sizes lie around its limits.
+#[test]
+fn entries_of_every_shape_come_back_as_they_were_added() {
+    let (_server, mut client) = start();
+    let (mut rng, mut added) = (fastrand::Rng::with_seed(1), Vec::new());
+    for number in 0..1500_u64 {
+        let mut shape = fastrand::Rng::with_seed(number / 10);
+        let count = shape.choice([1, 2, 4, 16, 17]).unwrap();
+        let name_bytes = shape.choice([0, 3, 4, 8, 16, 16, 17]).unwrap();
+        let total = rng.choice([0, 20, 110, 235]).unwrap() + rng.usize(..25);
+        let mut fields = Vec::new();
+        for index in 0..count {
+            let value_bytes = total / count + if index == 0 { total % count } else { 0 };
+            let value = std::iter::repeat_with(|| rng.digit(11)).take(value_bytes).collect();
+            fields.extend([char::from(b'a' + index as u8).to_string().repeat(name_bytes), value]);
+        }
+        let id = match number {
+            ..1000 => format!("{}-{}", 1 + number / 120, number % 120),
+            _ => format!("{}-{}", u64::MAX, u64::MAX - 1500 + number),
+        };
+        let request = [&["XADD".to_owned(), "s".to_owned(), id.clone()], &fields[..]].concat();
+        assert_eq!(client.call_args(&request).text(), id);
+        added.push((id, fields));
+    }
+    let entries = client.call("XRANGE s - +");
+    assert_eq!(entries.items().len(), added.len());
+    for (entry, (id, fields)) in entries.items().iter().zip(added) {
+        let texts: Vec<_> = entry[1].items().iter().map(|item| item.text()).collect();
+        assert_eq!((entry[0].text(), texts), (id, fields));
+    }
+}
+
+#[test]
+fn an_emptied_block_outlives_a_lower_last_id_as_in_redis() {
+    let (_server, mut client) = start();
+    client.run("XADD s 1-0 n 1\nXADD s 4-0 n 2\nXDEL s 4-0\nXTRIM s MINID 2");
+    client.run("XSETID s 5 MAXDELETEDID 1-1\nXSETID s 2-0");
+    assert_eq!(client.call("XINFO STREAM s").field("radix-tree-keys").integer(), 1);
+    client.run("XADD s 2-1 n 3");
+    assert_eq!(client.call("XRANGE s - +"), r#"[["2-1", ["n", "3"]]]"#);
+}
+
+#[test]
+fn xnack_takes_no_count_past_32_bits() {
+    let (_server, mut client) = start();
+    client.run("XGROUP CREATE s g 0 MKSTREAM");
+    let reply = client.call("XNACK s g FAIL IDS 2147483648 1-1");
+    assert_eq!(reply, "-ERR numids must be a positive integer");
+}

@@ -47,7 +47,7 @@ fn parse_nack(args: &mut Args, ids: &mut Ids) -> Result<Nack, CommandError> {
                     "ERR numids must be a positive integer",
                     "ERR number of IDs doesn't match numids",
                 );
-                texts = Some(parse::counted_ids(args, errors.0, errors.1)?);
+                texts = Some(parse::counted_ids(args, i32::MAX.into(), errors.0, errors.1)?);
             }
             b"RETRYCOUNT" if args.len() > 0 => {
                 nack.deliveries = Some(parse::not_negative(

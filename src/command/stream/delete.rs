@@ -94,6 +94,7 @@ fn parse_options<'a>(args: &mut Args<'a>) -> Result<(References, &'a [&'a [u8]])
             b"IDS" if args.len() > 0 => {
                 ids = Some(parse::counted_ids(
                     args,
+                    i64::MAX,
                     "ERR Number of IDs must be a positive integer",
                     "ERR The `numids` parameter must match the number of arguments",
                 )?);

@@ -66,10 +66,11 @@ pub fn not_negative(text: &[u8], otherwise: &'static str) -> Result<u64, Command
 /// Takes `numids` and that many IDs, as yet unparsed.
 pub fn counted_ids<'a>(
     args: &mut Args<'a>,
+    most: i64,
     not_positive: &'static str,
     too_few: &'static str,
 ) -> Result<&'a [&'a [u8]], CommandError> {
-    let count = parse_integer(args.bytes()?).filter(|&count| count > 0);
+    let count = parse_integer(args.bytes()?).filter(|count| (1..=most).contains(count));
     let count = count.ok_or(CommandError::fixed(not_positive))? as usize;
     let texts = args.rest().get(..count).ok_or(CommandError::fixed(too_few))?;
     args.nth(count - 1);
