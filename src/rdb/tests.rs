@@ -150,6 +150,37 @@ fn a_long_shared_name_is_not_copied_into_every_entry() {
     assert_eq!(error.to_string(), "a stream's node repeats its field names too often");
 }
 
+/// One compressed node: the numbers in `head`, then the number 1 over five million times.
+fn stream_of_ones(head: &[i64]) -> Result<Value, Error> {
+    const RUNS: usize = 40_000;
+    let mut pack = ListpackWriter::default();
+    pack.start();
+    head.iter().chain(&[1]).for_each(|&number| pack.integer(number));
+    let mut start = pack.finish().to_vec();
+    let size = start.len() + 264 * RUNS;
+    start.pop();
+    start[..4].copy_from_slice(&(size as u32).to_le_bytes());
+    start[4..6].fill(0xff);
+    let runs = b"\xe0\xff\x01".repeat(RUNS);
+    let packed = [&[start.len() as u8 - 1], &start[..], &runs, b"\x00\xff"].concat();
+    let mut payload = Vec::new();
+    let mut sink = Sink::new(&mut payload);
+    sink.raw(&[tag::STREAM, 1]).and_then(|()| sink.string(&[0; 16])).unwrap();
+    sink.byte(format::prefix::COMPRESSED).and_then(|()| sink.count(packed.len())).unwrap();
+    sink.count(size).and_then(|()| sink.raw(&packed)).unwrap();
+    sink.raw(&PORTABLE_VERSION.to_le_bytes()).and_then(|()| sink.finish()).unwrap();
+    restore(&payload, Window::default(), u64::MAX)
+}
+
+#[test]
+fn a_small_node_that_claims_millions_of_fields_is_refused_before_they_are_read() {
+    let (shared_names, own_names) = ([1, 0, 2_000_000], [1, 0, 0, 0, 0, 1, 0, 2_000_000]);
+    for head in [&shared_names[..], &own_names] {
+        let error = stream_of_ones(head).err().unwrap().to_string();
+        assert_eq!(error, "a stream's entry has too many fields for its compressed size");
+    }
+}
+
 #[test]
 fn a_newer_payload_is_refused() {
     let payload = |version: u16| [&b"\x00\x01v"[..], &version.to_le_bytes(), &[0; 8]].concat();

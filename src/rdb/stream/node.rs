@@ -24,10 +24,22 @@ const MALFORMED: &str = "a stream's node is malformed";
 const COPIED_NAME_BYTES: usize = 256;
 /// The most that a node's shared names may come to over all its entries, as a multiple of its size.
 const MAX_NAME_EXPANSION: u64 = 1024;
+/// An entry may have this many fields, and one more for each byte that its node takes as stored.
+/// Reading a field costs about 100 bytes, and LZF packs 44 of them into one.
+const FREE_FIELDS: u64 = 1 << 20;
+const TOO_MANY_FIELDS: &str = "a stream's entry has too many fields for its compressed size";
 
-pub fn read(base: StreamId, bytes: &[u8], builder: &mut StreamBuilder) -> Result<(), Damaged> {
+/// `stored_bytes` is the node's size before any compression was undone.
+pub fn read(
+    base: StreamId,
+    bytes: &[u8],
+    stored_bytes: u64,
+    builder: &mut StreamBuilder,
+) -> Result<(), Damaged> {
+    let most_fields = FREE_FIELDS + stored_bytes;
     let mut pack = Listpack::new(bytes)?;
     let (live, deleted, name_count) = (pack.unsigned()?, pack.unsigned()?, pack.unsigned()?);
+    ensure(name_count <= most_fields, TOO_MANY_FIELDS)?;
     let names = (0..name_count).map(|_| pack.text()).collect::<Result<Vec<_>, _>>()?;
     ensure(pack.integer()? == 0, MALFORMED)?;
     let name_bytes: usize = names.iter().map(|name| name.len()).sum();
@@ -38,7 +50,7 @@ pub fn read(base: StreamId, bytes: &[u8], builder: &mut StreamBuilder) -> Result
 
     let (mut added, mut has_shared, mut texts) = (0, false, Vec::new());
     for _ in 0..live + deleted {
-        let (flags, id) = read_entry(&mut pack, base, name_count, &mut texts)?;
+        let (flags, id) = read_entry(&mut pack, base, name_count, most_fields, &mut texts)?;
         if flags & DELETED != 0 {
             continue;
         }
@@ -63,6 +75,7 @@ fn read_entry<'a>(
     pack: &mut Listpack<'a>,
     base: StreamId,
     name_count: u64,
+    most_fields: u64,
     texts: &mut Vec<Spelling<'a>>,
 ) -> Result<(i64, StreamId), Damaged> {
     let flags = pack.integer()?;
@@ -70,6 +83,7 @@ fn read_entry<'a>(
     let seq = base.seq.wrapping_add_signed(pack.integer()?);
     let (heading, count) =
         if flags & SHARES_NAMES != 0 { (3, name_count) } else { (4, 2 * pack.unsigned()?) };
+    ensure(count / 2 <= most_fields, TOO_MANY_FIELDS)?;
     texts.clear();
     for _ in 0..count {
         texts.push(pack.text()?);

@@ -14,7 +14,8 @@ pub fn read(source: &mut Source, encoding: u8, window: Window) -> Result<Stream,
     let mut builder = StreamBuilder::default();
     for _ in 0..source.length()? {
         let base = source.string()?.try_into().map_err(|_| Damaged("a node's ID is malformed"))?;
-        node::read(from_raw(base), &source.string()?, &mut builder)?;
+        let (start, node) = (source.offset, source.string()?);
+        node::read(from_raw(base), &node, source.offset - start, &mut builder)?;
     }
     read_counters(source, encoding, &mut builder)?;
     for _ in 0..source.length()? {
