@@ -51,28 +51,61 @@ fn describe(keyspace: &Keyspace, position: Position) -> String {
 }
 
 fn mend(disk: Arc<dyn Disk>, fault: &str) -> Result<String, StorageError> {
-    let manifest = match Manifest::read(&*disk) {
-        Ok(Some(manifest)) => manifest,
+    let listed = match Manifest::read(&*disk) {
         Err(error) if error.loss().is_none() => return Err(error),
-        _ => infer_manifest(&*disk)?,
+        listed => listed.ok().flatten(),
     };
-    for file in manifest.files() {
+    for file in data_files(&*disk)? {
         if let Err(newer @ StorageError::Newer { .. }) =
             Reader::open(&*disk, file).and_then(|mut reader| reader.salt())
         {
             return Err(newer);
         }
     }
+    let (manifest, source) = choose_manifest(&*disk, listed)?;
     let (keyspace, position, dropped) = salvage(&*disk, &manifest)?;
     let prefix = keep_originals(&*disk)?;
     let position = Position { epoch: position.epoch.saturating_add(1), ..position };
     let mut folder = Folder::claimed(Arc::clone(&disk), manifest)?;
     folder.start_over(keyspace.freeze(), position).map_err(|error| error.cause)?;
     Ok(format!(
-        "{fault}.\nKept {}.\nDropped {dropped}.\nThe original files are kept as {}*.",
+        "{fault}.\nKept {}{source}.\nDropped {dropped}.\nThe original files are kept as {}*.",
         describe(&keyspace, position),
         disk.path().join(prefix).display(),
     ))
+}
+
+/// The files to salvage, and words for them if the manifest names others. A copy that was made while
+/// a snapshot ended can hold a manifest of one moment and whole files of another.
+fn choose_manifest(
+    disk: &dyn Disk,
+    listed: Option<Manifest>,
+) -> Result<(Manifest, String), StorageError> {
+    let Some(listed) = listed else { return Ok((infer_manifest(disk)?, String::new())) };
+    if is_whole_snapshot(disk, listed.logs[0], listed.salt)? {
+        return Ok((listed, String::new()));
+    }
+    let mut inferred = infer_manifest(disk)?;
+    let first = inferred.logs[0];
+    if !is_whole_snapshot(disk, first, inferred.salt)? {
+        return Ok((listed, String::new()));
+    }
+    if inferred.salt == listed.salt {
+        // Those that are gone are then reported as dropped.
+        inferred.logs.extend(listed.logs.iter().filter(|&&number| number > first));
+        inferred.logs.sort_unstable();
+        inferred.logs.dedup();
+    }
+    let snapshot = FileId::snapshot(first).name();
+    Ok((inferred, format!(", from {snapshot}, the newest that is whole, and the logs after it")))
+}
+
+fn is_whole_snapshot(disk: &dyn Disk, number: u64, salt: u32) -> Result<bool, StorageError> {
+    let read = |mut reader| snapshot::read(&mut reader, salt, &mut |_| Ok(()));
+    match Reader::open(disk, FileId::snapshot(number)).and_then(read) {
+        Err(error) if error.loss().is_none() => Err(error),
+        outcome => Ok(outcome.is_ok()),
+    }
 }
 
 /// The newest snapshot that is whole, or else the oldest file, and every log from there on.
@@ -80,11 +113,13 @@ fn infer_manifest(disk: &dyn Disk) -> Result<Manifest, StorageError> {
     let files = data_files(disk)?;
     let salt = files.iter().rev().find_map(|&file| Reader::open(disk, file).ok()?.salt().ok());
     let salt = salt.unwrap_or_default();
-    let is_whole = |&&file: &&FileId| {
-        let read = |mut reader| snapshot::read(&mut reader, salt, &mut |_| Ok(()));
-        file.kind == FileKind::Snapshot && Reader::open(disk, file).and_then(read).is_ok()
-    };
-    let first = files.iter().rfind(is_whole).or(files.first()).map_or(1, |file| file.number);
+    let mut first = files.first().map_or(1, |file| file.number);
+    for file in files.iter().rev().filter(|file| file.kind == FileKind::Snapshot) {
+        if is_whole_snapshot(disk, file.number, salt)? {
+            first = file.number;
+            break;
+        }
+    }
     let later = files.iter().filter(|file| file.kind == FileKind::Log && file.number > first);
     Ok(Manifest {
         salt,
@@ -116,9 +151,23 @@ fn salvage(
         sound_records = sound_records.checked_sub(1).ok_or(Damaged("the first pass ended here"))?;
         keyspace.replay(payload)
     });
+    remove_vacant_keys(&mut keyspace);
     match outcome {
         Err(error) if error.loss().is_none() => Err(error),
         _ => Ok((keyspace, replay.position, dropped)),
+    }
+}
+
+/// A snapshot's record can end between a key's creation and its first member, and commands rely on
+/// no collection being empty.
+fn remove_vacant_keys(keyspace: &mut Keyspace) {
+    for database in 0..keyspace.databases().len() {
+        keyspace.select(database);
+        let keys = keyspace.database().keys().iter();
+        let vacant = keys.filter(|(_, slot)| slot.value.is_vacant()).map(|(key, _)| key.to_vec());
+        for key in vacant.collect::<Vec<_>>() {
+            keyspace.delete(&key);
+        }
     }
 }
 

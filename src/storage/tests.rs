@@ -9,7 +9,8 @@ use super::check::check_disk;
 use super::format::{FILE_HEADER_BYTES, FileId, RECORD_HEADER_BYTES, checksum};
 use super::memory::{Fault, Files, MemoryDisk};
 use super::*;
-use crate::keyspace::Keyspace;
+use crate::keyspace::{Expiry, Keyspace};
+use crate::types::Set;
 
 const LAST_LOG: &str = "xrill-00000003.log";
 const RECORDS: usize = 6;
@@ -167,6 +168,56 @@ fn a_missing_foreign_or_newer_file_is_refused() {
         assert!(matches!(load(&disk), Err(StorageError::Newer { version: 2, .. })));
         assert!(matches!(check_disk(Arc::new(disk), true), Err(StorageError::Newer { .. })));
     }
+}
+
+#[test]
+fn a_repair_uses_a_whole_snapshot_that_the_manifest_does_not_name() {
+    const MANIFEST: &str = "xrill.manifest";
+    let mut writer = Writer::new(7);
+    writer.add(b"source");
+    let early = writer.disk.files();
+    writer.switch_log();
+    let (state, position) = (writer.keyspace.freeze(), writer.log.position());
+    writer.add(b"source");
+    let midway = writer.disk.files();
+    writer.folder.compact(state, position, &AtomicBool::new(false)).unwrap();
+    let (late, foreign) = (writer.disk.files(), sample(8));
+
+    for (files, manifest_of, records, snapshot, dropped) in [
+        (&early, &late, 1, 1, "all that xrill-00000002.log held"),
+        (&midway, &late, 2, 1, "nothing"),
+        (&late, &early, 2, 2, "nothing"),
+        (&late, &foreign, 2, 2, "nothing"),
+    ] {
+        let disk = edited(files, MANIFEST, |bytes| bytes.clone_from(&manifest_of[MANIFEST]));
+        assert!(load(&disk).is_err());
+        let report = check_disk(Arc::new(disk.clone()), true).unwrap();
+        assert_eq!(load(&disk).unwrap(), records, "{report}");
+        assert!(
+            report.contains(&format!("from {}", FileId::snapshot(snapshot).name())),
+            "{report}"
+        );
+        assert!(report.contains(&format!("Dropped {dropped}.")), "{report}");
+    }
+}
+
+#[test]
+fn a_repair_of_a_snapshot_leaves_no_empty_collection() {
+    let Writer { disk, mut folder, log, mut keyspace } = Writer::new(7);
+    // Each fills a record, which ends after the next key's creation.
+    for key in [b"a", b"b"] {
+        let mut set = Set::default();
+        set.insert(&[1; 300_000]);
+        keyspace.put(key, set, Expiry::Never);
+    }
+    folder.start_over(keyspace.freeze(), log.position()).unwrap();
+    let disk = edited(&disk.files(), &FileId::snapshot(2).name(), |bytes| bytes[400_000] ^= 1);
+    assert!(check_disk(Arc::new(disk.clone()), true).unwrap().contains("Kept 1 keys"));
+
+    let mut repaired = Keyspace::new(1);
+    recover(Arc::new(disk), &mut repaired).unwrap();
+    let keys = repaired.database().keys().iter();
+    assert_eq!(keys.map(|(_, slot)| slot.value.is_vacant()).collect::<Vec<_>>(), [false]);
 }
 
 #[test]
