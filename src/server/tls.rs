@@ -29,7 +29,8 @@ pub struct Tls {
 
 impl Tls {
     pub fn new(config: &Config) -> Result<Self, ServerError> {
-        let chain = certificates("tls-cert-file", &config.tls_cert_file)?;
+        let cert_file = required("tls-cert-file", &config.tls_cert_file)?;
+        let chain = certificates("tls-cert-file", cert_file)?;
         let key_file = required("tls-key-file", &config.tls_key_file)?;
         let key =
             PrivateKeyDer::from_pem_file(key_file).map_err(unusable("tls-key-file", key_file))?;
@@ -38,7 +39,13 @@ impl Tls {
             .map_err(|error| ServerError(format!("tls-protocols: {error}")))?
             .with_client_cert_verifier(client_verifier(config)?)
             .with_single_cert(chain, key)
-            .map_err(unusable("tls-key-file", key_file))?;
+            .map_err(|error| match error {
+                rustls::Error::InvalidCertificate(cause) => {
+                    let problem = format!("it is not a valid X.509 version 3 certificate: {cause}");
+                    unusable("tls-cert-file", cert_file)(problem)
+                }
+                error => unusable("tls-key-file", key_file)(error),
+            })?;
         Ok(Self {
             acceptor: Arc::new(server).into(),
             handshake_timeout: Duration::from_millis(config.tls_handshake_timeout),
@@ -71,11 +78,7 @@ fn unusable<Error: Display>(option: &str, path: &Path) -> impl Fn(Error) -> Serv
     move |error| ServerError(format!("{option}: cannot use {}: {error}", path.display()))
 }
 
-fn certificates(
-    option: &str,
-    path: &Option<PathBuf>,
-) -> Result<Vec<CertificateDer<'static>>, ServerError> {
-    let path = required(option, path)?;
+fn certificates(option: &str, path: &Path) -> Result<Vec<CertificateDer<'static>>, ServerError> {
     let found =
         CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
     let found = found.map_err(unusable(option, path))?;
@@ -93,7 +96,7 @@ fn client_verifier(config: &Config) -> Result<Arc<dyn ClientCertVerifier>, Serve
     }
     let path = required("tls-ca-cert-file, or tls-auth-clients no", &config.tls_ca_cert_file)?;
     let mut authorities = RootCertStore::empty();
-    for certificate in certificates(OPTION, &config.tls_ca_cert_file)? {
+    for certificate in certificates(OPTION, path)? {
         authorities.add(certificate).map_err(unusable(OPTION, path))?;
     }
     let mut verifier = WebPkiClientVerifier::builder_with_provider(authorities.into(), provider());

@@ -184,7 +184,9 @@ fn a_stalled_or_plain_handshake_is_dropped() {
 fn a_bad_file_stops_the_start_and_is_named() {
     let authority = Authority::new();
     authority.write("other.key", &KeyPair::generate().unwrap().serialize_pem());
+    authority.write("odd.crt", "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n");
     let cases = [
+        ("--tls-cert-file odd.crt", "odd.crt: it is not a valid X.509 version 3 certificate"),
         ("--tls-cert-file=", "tls-port needs tls-cert-file"),
         ("--tls-ca-cert-file=", "or tls-auth-clients no"),
         ("--tls-cert-file server.key", "server.key: it holds no PEM certificate"),
