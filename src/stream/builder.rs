@@ -116,7 +116,7 @@ impl GroupBuilder<'_> {
 
     pub fn assign(&mut self, id: StreamId, owner: Owner) -> Result<(), Damaged> {
         let unsettled = self.group.pel.get(id).filter(|entry| entry.owner == UNSETTLED);
-        let mut entry = *unsettled.ok_or(Damaged("an entry is not pending, or has two owners"))?;
+        let mut entry = unsettled.ok_or(Damaged("an entry is not pending, or has two owners"))?;
         entry.owner = owner;
         if !owner.is_consumer() {
             (entry.time, entry.turn) = (0, self.group.turn);

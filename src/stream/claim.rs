@@ -74,7 +74,7 @@ impl GroupEditor<'_, '_> {
             for &id in run {
                 let Some(entry) = finder.find(id) else {
                     match self.pel.get(id).filter(|_| self.is_orphan(id)) {
-                        Some(orphan) if !claim.admits(orphan, reader.now) => {}
+                        Some(orphan) if !claim.admits(&orphan, reader.now) => {}
                         // A heartbeat must not free the value of an entry that is still in hand.
                         Some(orphan) if orphan.owner == reader.owner && claim.just_id => {
                             self.assign(reader.owner, time, &[(id, orphan.deliveries)])
@@ -85,13 +85,13 @@ impl GroupEditor<'_, '_> {
                 };
                 let forced = Pending { id, time, deliveries: 1, owner: Owner::RELEASED, turn: 0 };
                 let pending =
-                    self.pel.get(id).or((claim.force && !self.is_ordered()).then_some(&forced));
+                    self.pel.get(id).or((claim.force && !self.is_ordered()).then_some(forced));
                 if let Some(pending) = pending.filter(|pending| claim.admits(pending, reader.now)) {
-                    if claim.is_forbidden(self, pending) {
-                        spent.push(*pending);
+                    if claim.is_forbidden(self, &pending) {
+                        spent.push(pending);
                         continue;
                     }
-                    taken.push((id, claim.count_after(pending)));
+                    taken.push((id, claim.count_after(&pending)));
                     emit(entry);
                 }
             }
@@ -122,12 +122,12 @@ impl GroupEditor<'_, '_> {
                 break;
             }
             match finder.find(pending.id) {
-                None if self.is_orphan(pending.id) && !claim.admits(pending, reader.now) => {}
+                None if self.is_orphan(pending.id) && !claim.admits(&pending, reader.now) => {}
                 None => dropped.push(pending.id),
-                Some(_) if !claim.admits(pending, reader.now) || !self.is_claimable(pending) => {}
-                Some(_) if claim.is_forbidden(self, pending) => spent.push(*pending),
+                Some(_) if !claim.admits(&pending, reader.now) || !self.is_claimable(&pending) => {}
+                Some(_) if claim.is_forbidden(self, &pending) => spent.push(pending),
                 Some(entry) => {
-                    taken.push((pending.id, claim.count_after(pending)));
+                    taken.push((pending.id, claim.count_after(&pending)));
                     emit(entry);
                 }
             }
@@ -159,11 +159,11 @@ impl GroupEditor<'_, '_> {
         let mut spent = Vec::new();
         let allowed = live.filter(|(pending, _)| {
             let is_forbidden = self.forbids_delivery(pending.next_count());
-            spent.extend(is_forbidden.then_some(**pending));
+            spent.extend(is_forbidden.then_some(*pending));
             !is_forbidden
         });
         for (pending, entry) in allowed.take(count) {
-            emit(entry, idle(pending), pending.deliveries);
+            emit(entry, idle(&pending), pending.deliveries);
             taken.push((pending.id, pending.next_count()));
         }
         self.condemn_spent(&spent);

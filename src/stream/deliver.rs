@@ -109,7 +109,7 @@ impl GroupEditor<'_, '_> {
     pub fn remove_consumer(&mut self, name: &[u8]) -> Option<usize> {
         let consumer = self.consumers.named(name)?;
         let owner = consumer.owner;
-        let entries: Vec<_> = self.pending_of(consumer, StreamId::MIN).copied().collect();
+        let entries: Vec<_> = self.pending_of(consumer, StreamId::MIN).collect();
         if self.policy().is_some() {
             self.fail_at_once(&entries);
         } else {
@@ -167,7 +167,7 @@ impl GroupEditor<'_, '_> {
             {
                 let entry = finder.find(pending.id);
                 if entry.is_some() && self.forbids_delivery(pending.next_count()) {
-                    spent.push(*pending);
+                    spent.push(pending);
                     continue;
                 }
                 delivered.extend(entry.map(|_| (pending.id, pending.next_count())));
@@ -202,7 +202,7 @@ impl GroupEditor<'_, '_> {
     /// Takes an entry from its consumer, and gives whether there was one to take.
     pub fn nack(&mut self, id: StreamId, nack: Nack, now: UnixMs) -> bool {
         let pending = match self.pel.get(id) {
-            Some(pending) => *pending,
+            Some(pending) => pending,
             None if nack.force && !self.is_ordered() && self.log.get(id).is_some() => {
                 Pending { id, time: 0, deliveries: 0, owner: Owner::RELEASED, turn: 0 }
             }

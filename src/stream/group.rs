@@ -55,7 +55,7 @@ impl Group {
         &self,
         consumer: &Consumer,
         start: StreamId,
-    ) -> impl Iterator<Item = &Pending> {
+    ) -> impl Iterator<Item = Pending> {
         self.pel.owned_by(consumer.owner, start).take(consumer.pending)
     }
 
@@ -79,7 +79,7 @@ impl Group {
             owner: Owner::RELEASED,
             turn: 0,
         });
-        let mut pending: Vec<_> = self.pel.iter().copied().chain(held).collect();
+        let mut pending: Vec<_> = self.pel.iter().chain(held).collect();
         pending.sort_by_key(|pending| pending.id);
         pending
     }

@@ -4,81 +4,16 @@ use std::sync::OnceLock;
 
 use super::StreamId;
 use super::change::Batch;
-use super::tree::{Keyed, Set, Tree};
+use super::pending::{Owner, Pending, PendingTable, TimeKey};
+use super::tree::{Set, Tree};
 use crate::time::UnixMs;
 
 /// Below this many entries, filtering them all is cheaper than keeping an index by owner.
 const OWNER_INDEX_FROM: usize = if cfg!(test) { 32 } else { 1024 };
 
-/// Redis's counts are signed, and stop here. `XNACK ... FATAL` marks an entry with it.
-pub const MAX_DELIVERY_COUNT: u64 = i64::MAX as u64;
-
-/// A consumer's number in its group, or the reason that an entry has no consumer.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Owner(pub(super) u32);
-
-impl Owner {
-    /// Given up with `XNACK`: only a claim hands it out again.
-    pub(super) const RELEASED: Self = Self(0);
-    /// Failed under a policy: any read hands it out again, once it is due.
-    pub(super) const FAILED: Self = Self(1);
-    pub(super) const FIRST_CONSUMER: Self = Self(2);
-
-    #[inline]
-    pub fn is_consumer(self) -> bool {
-        self >= Self::FIRST_CONSUMER
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Pending {
-    pub id: StreamId,
-    /// When it was delivered or, with no consumer, when it is due.
-    pub(super) time: UnixMs,
-    pub deliveries: u64,
-    pub owner: Owner,
-    /// Orders entries of one time by when they got it, as Redis does. It wraps.
-    pub(super) turn: u32,
-}
-
-impl Keyed for Pending {
-    type Key = StreamId;
-
-    #[inline]
-    fn key(&self) -> &StreamId {
-        &self.id
-    }
-}
-
-/// Entries with no consumer come first.
-type TimeKey = (bool, UnixMs, u32, StreamId);
-
-impl Pending {
-    /// When it was last delivered. Redis says 0 for an entry with no consumer.
-    #[inline]
-    pub fn delivered_at(&self) -> UnixMs {
-        if self.owner.is_consumer() { self.time } else { 0 }
-    }
-
-    /// `None` for an entry with no consumer, which is idle enough for any claim.
-    #[inline]
-    pub fn idle(&self, now: UnixMs) -> Option<u64> {
-        self.owner.is_consumer().then(|| now.saturating_sub(self.time))
-    }
-
-    #[inline]
-    pub(super) fn next_count(&self) -> u64 {
-        (self.deliveries + 1).min(MAX_DELIVERY_COUNT)
-    }
-
-    fn time_key(&self) -> TimeKey {
-        (self.owner.is_consumer(), self.time, self.turn, self.id)
-    }
-}
-
 #[derive(Clone, Default)]
 pub struct Pel {
-    entries: Tree<Pending>,
+    entries: PendingTable,
     by_owner: OnceLock<Set<(Owner, StreamId)>>,
     by_time: OnceLock<Set<TimeKey>>,
 }
@@ -90,34 +25,34 @@ impl Pel {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.entries.is_empty()
+        self.len() == 0
     }
 
     #[inline]
-    pub fn get(&self, id: StreamId) -> Option<&Pending> {
-        self.entries.get(&id)
+    pub fn get(&self, id: StreamId) -> Option<Pending> {
+        self.entries.get(id)
     }
 
-    pub fn first(&self) -> Option<&Pending> {
-        self.entries.first()
+    pub fn first(&self) -> Option<Pending> {
+        self.iter().next()
     }
 
-    pub fn last(&self) -> Option<&Pending> {
+    pub fn last(&self) -> Option<Pending> {
         self.entries.last()
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Pending> + Clone {
-        self.entries.iter()
+    pub fn iter(&self) -> impl Iterator<Item = Pending> + Clone {
+        self.iter_from(StreamId::MIN)
     }
 
     #[inline]
-    pub fn iter_from(&self, start: StreamId) -> impl Iterator<Item = &Pending> + Clone {
-        self.entries.iter_from(&start)
+    pub fn iter_from(&self, start: StreamId) -> impl Iterator<Item = Pending> + Clone {
+        self.entries.iter_from(start)
     }
 
     /// One owner's entries from `start` on.
-    pub(super) fn owned_by(&self, owner: Owner, start: StreamId) -> impl Iterator<Item = &Pending> {
-        let mut scan = (self.len() < OWNER_INDEX_FROM).then(|| self.entries.iter_from(&start));
+    pub(super) fn owned_by(&self, owner: Owner, start: StreamId) -> impl Iterator<Item = Pending> {
+        let mut scan = (self.len() < OWNER_INDEX_FROM).then(|| self.entries.iter_from(start));
         let mut indexed = None;
         std::iter::from_fn(move || {
             if let Some(scan) = &mut scan {
@@ -133,7 +68,7 @@ impl Pel {
     }
 
     /// The entries that have a consumer, or those that have none, by their time.
-    pub(super) fn by_time(&self, owned: bool) -> impl Iterator<Item = &Pending> {
+    pub(super) fn by_time(&self, owned: bool) -> impl Iterator<Item = Pending> {
         let index = self.by_time.get_or_init(|| self.index(Pending::time_key));
         let keys =
             index.iter_past(|key| !key.0 && owned).take_while(move |(key, ())| key.0 == owned);
@@ -147,14 +82,14 @@ impl Pel {
     }
 
     /// The entries with no consumer, in the order of their release.
-    pub fn released(&self) -> Vec<&Pending> {
+    pub fn released(&self) -> Vec<Pending> {
         let mut released: Vec<_> = self.iter().filter(|entry| !entry.owner.is_consumer()).collect();
-        released.sort_by_key(|entry| entry.time_key());
+        released.sort_by_key(Pending::time_key);
         released
     }
 
     fn index<K: Ord + Clone>(&self, key: impl Fn(&Pending) -> K) -> Set<K> {
-        let mut keys: Vec<_> = self.iter().map(|entry| (key(entry), ())).collect();
+        let mut keys: Vec<_> = self.iter().map(|entry| (key(&entry), ())).collect();
         keys.sort_unstable();
         keys.into_iter().collect()
     }
@@ -230,6 +165,16 @@ mod tests {
         StreamId::new(rng.u64(..40), rng.u64(..5))
     }
 
+    /// Mostly small, and else at an edge of what a packed record holds.
+    fn some_number(rng: &mut Rng) -> u64 {
+        match rng.u32(..6) {
+            0 => (1 << 16) - rng.u64(..3),
+            1 => (1 << 48) - rng.u64(..3),
+            2 => u64::MAX,
+            _ => rng.u64(..20),
+        }
+    }
+
     /// An ascending run, as reads give, or any IDs with repeats, as clients may.
     fn some_ids(rng: &mut Rng) -> Vec<StreamId> {
         let mut ids: Vec<_> = (0..rng.u32(1..30)).map(|_| some_id(rng)).collect();
@@ -242,16 +187,17 @@ mod tests {
     /// Each index is asked for only now and then, so it is both built late and kept up.
     fn check(pel: &Pel, model: &BTreeMap<StreamId, Pending>, rng: &mut Rng) {
         let (at, owner) = (some_id(rng), Owner(rng.u32(..5)));
-        assert_eq!((pel.len(), pel.get(at)), (model.len(), model.get(&at)));
-        assert_eq!((pel.first(), pel.last()), (model.values().next(), model.values().next_back()));
-        let onward = model.range(at..).map(|(_, pending)| pending);
+        assert_eq!((pel.len(), pel.get(at)), (model.len(), model.get(&at).copied()));
+        let all = || model.values().copied();
+        assert_eq!((pel.first(), pel.last()), (all().next(), all().next_back()));
+        let onward = model.range(at..).map(|(_, &pending)| pending);
         assert!(pel.iter_from(at).eq(onward.clone()));
         if rng.u32(..4) == 0 {
             assert!(pel.owned_by(owner, at).eq(onward.filter(|pending| pending.owner == owner)));
         }
         if rng.u32(..4) == 0 {
-            let (mut owned, mut ownerless): (Vec<&Pending>, Vec<_>) =
-                model.values().partition(|pending| pending.owner.is_consumer());
+            let (mut owned, mut ownerless): (Vec<Pending>, Vec<_>) =
+                all().partition(|pending| pending.owner.is_consumer());
             owned.sort_by_key(|pending| (pending.time, pending.turn));
             ownerless.sort_by_key(|pending| (pending.time, pending.turn));
             assert_eq!(pel.oldest_delivery(), owned.first().map(|oldest| oldest.time));
@@ -269,8 +215,9 @@ mod tests {
             for _ in 0..200 {
                 let (frozen, ids, mut gone) = ((pel.clone(), model.clone()), some_ids(rng), vec![]);
                 let expected: Vec<_> = if rng.u32(..100) < put_percent {
-                    let (owner, time) = (Owner(rng.u32(..5)), rng.u64(..20));
-                    let entry = |(&id, turn)| Pending { id, time, deliveries: 1, owner, turn };
+                    let owner = Owner(rng.u32(..5));
+                    let (time, deliveries) = (some_number(rng), some_number(rng));
+                    let entry = |(&id, turn)| Pending { id, time, deliveries, owner, turn };
                     let entries: Vec<_> = ids.iter().zip(&mut turns).map(entry).collect();
                     pel.put(entries.iter().copied(), |old, _| gone.push(*old));
                     entries.iter().filter_map(|&entry| model.insert(entry.id, entry)).collect()
@@ -283,5 +230,7 @@ mod tests {
                 check(&frozen.0, &frozen.1, rng);
             }
         }
+        pel.remove(&model.into_keys().collect::<Vec<_>>(), |_| {});
+        assert_eq!(pel.memory_usage(), 0);
     }
 }

@@ -56,7 +56,7 @@ impl Group {
                 emit(GroupChange::Seen { owner, at, active: false });
             }
         }
-        in_lists(self.pel.iter().copied(), |entries| {
+        in_lists(self.pel.iter(), |entries| {
             emit(GroupChange::Restore { turn: self.turn, entries })
         });
         self.describe_policy(&mut |change| emit(GroupChange::Policy(change)));

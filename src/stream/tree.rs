@@ -260,6 +260,18 @@ impl<T: Keyed> Tree<T> {
         new: impl Iterator<Item = T>,
         mut placed: impl FnMut(Option<&T>, &T),
     ) {
+        self.place_each(new, |old, item| {
+            placed(old, &item);
+            item
+        });
+    }
+
+    /// As `insert_each`, but stores what `make` gives for each new item, which must have its key.
+    pub fn place_each<New: Keyed<Key = T::Key>>(
+        &mut self,
+        new: impl Iterator<Item = New>,
+        mut make: impl FnMut(Option<&T>, New) -> T,
+    ) {
         let mut new = new.peekable();
         while let Some(start) = new.peek().map(|item| item.key().clone()) {
             self.edit_leaf(&start, |items, limit| {
@@ -276,12 +288,10 @@ impl<T: Keyed> Tree<T> {
                     })
                 {
                     if let Some(old) = items.get_mut(at).filter(|old| old.key() == item.key()) {
-                        placed(Some(old), &item);
-                        *old = item;
+                        *old = make(Some(old), item);
                     } else {
-                        placed(None, &item);
                         Self::make_room(items, new.size_hint().0 + 1);
-                        items.insert(at, item);
+                        items.insert(at, make(None, item));
                     }
                     at += 1;
                 }

@@ -74,7 +74,7 @@ fn write_full_group(reply: &mut Reply, log: &Log, group: &Group, count: usize) {
     write::list(reply.field("pending"), group.pel().iter(), count, |reply, pending| {
         reply.array(4);
         write::id(reply, pending.id);
-        reply.bulk(group.owner_name(pending));
+        reply.bulk(group.owner_name(&pending));
         reply.integer(pending.delivered_at() as i64);
         reply.integer(pending.deliveries);
     });

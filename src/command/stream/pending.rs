@@ -64,11 +64,11 @@ impl<'a> Listing<'a> {
         Ok(Self { min_idle, start, end, count, consumer: args.next() })
     }
 
-    fn write<'g>(
+    fn write(
         &self,
         reply: &mut Reply,
         group: &Group,
-        entries: impl Iterator<Item = &'g Pending>,
+        entries: impl Iterator<Item = Pending>,
         now: UnixMs,
     ) {
         let entries = entries.take_while(|pending| pending.id <= self.end);
@@ -77,7 +77,7 @@ impl<'a> Listing<'a> {
         write::list(reply, entries, self.count, |reply, pending| {
             reply.array(4);
             write::id(reply, pending.id);
-            reply.bulk(group.owner_name(pending));
+            reply.bulk(group.owner_name(&pending));
             reply.integer(pending.idle(now).map_or(-1, |idle| idle as i64));
             reply.integer(pending.deliveries);
         });

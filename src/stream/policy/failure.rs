@@ -115,7 +115,7 @@ impl GroupEditor<'_, '_> {
             return true;
         };
         let late = self.pel.by_time(true).take_while(|late| late.time.saturating_add(wait) <= now);
-        let late: Vec<_> = late.take(TIMEOUTS_PER_ALARM).copied().collect();
+        let late: Vec<_> = late.take(TIMEOUTS_PER_ALARM).collect();
         for pending in &late {
             // After a restart or a step of the clock, `CONSUMERTTL` may have come first.
             let failed_at = pending.time + wait;

@@ -31,7 +31,7 @@ impl GroupEditor<'_, '_> {
     /// No failed entry waits longer than the new policy would have it wait from now.
     fn shorten_backoffs(&mut self, now: UnixMs) {
         let policy = self.policy().cloned().unwrap_or_default();
-        for pending in self.pel.released().into_iter().copied().collect::<Vec<_>>() {
+        for pending in self.pel.released() {
             let due = policy.due_after(pending.deliveries, now);
             if pending.owner == Owner::FAILED && pending.time != NEVER && due < pending.time {
                 self.assign(Owner::FAILED, due, &[(pending.id, pending.deliveries)]);
@@ -55,7 +55,7 @@ impl GroupEditor<'_, '_> {
     fn build_index(&mut self, now: UnixMs) {
         self.group.drop_index();
         if self.ownerless() > 0 {
-            let ownerless: Vec<_> = self.pel.released().into_iter().copied().collect();
+            let ownerless = self.pel.released();
             ownerless.iter().for_each(|pending| self.reconsider(pending));
         }
         let index = self.governed.as_ref().map(|state| Index::build(self, state, self.log, now));

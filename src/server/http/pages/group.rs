@@ -228,7 +228,7 @@ fn consumers(group: &Group, asked: &Asked, now: UnixMs) -> Vec<ConsumerRow> {
 fn pending(group: &Group, now: UnixMs) -> Vec<PendingRow> {
     let rows = group.pel().iter().take(PENDING_ROWS).map(|pending| PendingRow {
         id: pending.id,
-        owner: pending.owner.is_consumer().then(|| Clipped::of(group.owner_name(pending))),
+        owner: pending.owner.is_consumer().then(|| Clipped::of(group.owner_name(&pending))),
         idle_ms: pending.idle(now),
         deliveries: pending.deliveries,
     });

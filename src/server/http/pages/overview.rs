@@ -122,7 +122,7 @@ impl Visitor for Survey {
             Some(_) if !self.viewer.may_see(found.cx, Sight::Pending, found.key) => Holder::Hidden,
             Some(_) if stats.oldest_pending_ms < waited_ms => Holder::Unread,
             Some(first) if first.owner.is_consumer() => {
-                Holder::Consumer(Clipped::of(group.owner_name(first)))
+                Holder::Consumer(Clipped::of(group.owner_name(&first)))
             }
             Some(_) => Holder::Nobody,
         };
