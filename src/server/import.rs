@@ -32,7 +32,7 @@ pub fn import_redis_files(engine: &mut Engine) -> Result<bool, String> {
         (_, Some(log)) => import_log(engine, &log.files()?, &options)?,
     };
     let keys: usize = engine.cx.db.databases().iter().map(|database| database.keys().len()).sum();
-    tracing::info!("Imported {keys} keys");
+    tracing::info!("Keys imported: {keys}");
     engine.cx.saves.loaded = loaded;
     engine.cx.saves.saved_changes = engine.cx.db.changes();
     Ok(true)

@@ -47,7 +47,8 @@ fn verify(disk: &dyn Disk) -> Result<String, StorageError> {
 
 fn describe(keyspace: &Keyspace, position: Position) -> String {
     let keys: usize = keyspace.databases().iter().map(|database| database.keys().len()).sum();
-    format!("{keys} keys, as of record {}", position.sequence)
+    let noun = if keys == 1 { "key" } else { "keys" };
+    format!("{keys} {noun}, as of record {}", position.sequence)
 }
 
 fn mend(disk: Arc<dyn Disk>, fault: &str) -> Result<String, StorageError> {

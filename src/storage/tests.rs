@@ -212,7 +212,7 @@ fn a_repair_of_a_snapshot_leaves_no_empty_collection() {
     }
     folder.start_over(keyspace.freeze(), log.position()).unwrap();
     let disk = edited(&disk.files(), &FileId::snapshot(2).name(), |bytes| bytes[400_000] ^= 1);
-    assert!(check_disk(Arc::new(disk.clone()), true).unwrap().contains("Kept 1 keys"));
+    assert!(check_disk(Arc::new(disk.clone()), true).unwrap().contains("Kept 1 key,"));
 
     let mut repaired = Keyspace::new(1);
     recover(Arc::new(disk), &mut repaired).unwrap();

@@ -42,7 +42,7 @@ pub fn open(
     cx.db.start_recording(log.position().sequence);
     (cx.log.snapshot_bytes, cx.log.log_bytes) = (snapshot_bytes, log.bytes);
     let keys: usize = cx.db.databases().iter().map(|database| database.keys().len()).sum();
-    tracing::info!("Persisting in {path}, which holds {keys} keys");
+    tracing::info!("Persisting in {path}. Keys loaded: {keys}");
     Ok(Driver::new(folder, Some(log)))
 }
 
