@@ -10,6 +10,8 @@ use crate::{cpu, report};
 
 const ENTRIES: usize = 1_000_000;
 const SYNCED_REQUESTS: usize = 50_000;
+/// The load's own fsync must not be taken for a snapshot's doing.
+const LOAD_SYNC: Duration = Duration::from_secs(3);
 
 fn start_in(subject: Subject, folder: &Path) -> Process {
     subject.start(&[&logging("everysec")[..], &["--dir", folder.to_str().unwrap()]].concat())
@@ -34,6 +36,14 @@ fn snapshot(server: &Process) -> f64 {
         }
         assert_eq!(client.info("aof_last_bgrewrite_status"), "ok");
     })
+}
+
+/// Snapshots ten million entries in all, so that every size has as long to meet a stray pause.
+pub fn pause_in_snapshots(server: &Process, entries: usize) -> f64 {
+    server.client().run("CONFIG SET auto-aof-rewrite-percentage 0 appendonly yes");
+    populate(server, entries);
+    std::thread::sleep(LOAD_SYNC);
+    (0..10 * ENTRIES / entries).map(|_| snapshot(server)).fold(0.0, f64::max)
 }
 
 fn restart(subject: Subject, server: Process, folder: &Path) -> (Process, f64) {
@@ -73,8 +83,7 @@ pub fn run() {
     report::compare(["Longest pause in a snapshot of 10 million, ms"], 1, |subject| {
         let server = subject.start(&logging("everysec"));
         populate(&server, 10 * ENTRIES);
-        // The load's own fsync must not be taken for the snapshot's doing.
-        std::thread::sleep(Duration::from_secs(3));
+        std::thread::sleep(LOAD_SYNC);
         [snapshot(&server)]
     });
 }

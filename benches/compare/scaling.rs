@@ -7,8 +7,10 @@ use crate::subject::{Subject, cost, longest_pause};
 use crate::support::Process;
 use crate::wire::pipeline;
 use crate::workload::{self, Adds};
-use crate::{footprint, latency};
+use crate::{durability, footprint, latency};
 
+/// The two sizes take unequal times, so drift evens out only over many rounds.
+const ROUNDS: u64 = 7;
 /// How many operations are timed, where that is not the size itself.
 const SAMPLE: usize = 50_000;
 
@@ -24,6 +26,7 @@ const CASES: &[Case] = &[
         let ids = pending(server, size);
         cost(server, 20 * SAMPLE, || drop(workload::range(server, 20 * SAMPLE, &ids)))
     }),
+    ("Entries: longest pause in snapshots, ms", 1_000_000, durability::pause_in_snapshots),
     ("Streams: XADD, ns", 100_000, |server, size| {
         cost(server, 3 * size, || footprint::add_small_streams(server, size))
     }),
@@ -108,7 +111,7 @@ pub fn run() {
         "Growth",
     ]);
     for &(name, size, measure) in CASES.iter().filter(|(name, ..)| report::is_wanted(name)) {
-        let [[usual], [large]] = report::medians([size, 10 * size], 3, |size| {
+        let [[usual], [large]] = report::medians([size, 10 * size], ROUNDS, |size| {
             [measure(&Subject::Xrill.start(&["--maxclients", "11000"]), size)]
         });
         report::row(name, [size.to_string(), figure(usual), figure(large), ratio(large / usual)]);
