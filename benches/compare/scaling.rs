@@ -30,9 +30,7 @@ const CASES: &[Case] = &[
     ("Streams: XADD, ns", 100_000, |server, size| {
         cost(server, 3 * size, || footprint::add_small_streams(server, size))
     }),
-    ("Streams: longest pause while they are made, ms", 100_000, |server, size| {
-        longest_pause(server, || footprint::add_small_streams(server, size))
-    }),
+    ("Streams: longest pause while they are made, ms", 100_000, pause_in_growth),
     ("Groups: XADD, XREADGROUP and XACK, ns", 1000, groups),
     ("Consumers: XREADGROUP of one entry, ns", 10_000, consumers),
     ("Pending entries: XACK in random order, ns", 100_000, |server, size| {
@@ -61,6 +59,15 @@ fn pending(server: &Process, entries: usize) -> Vec<String> {
 fn shuffled(mut ids: Vec<String>) -> Vec<String> {
     fastrand::Rng::with_seed(7).shuffle(&mut ids);
     ids
+}
+
+/// Makes a million streams in all, so that every size has as long to meet a stray pause.
+fn pause_in_growth(server: &Process, size: usize) -> f64 {
+    let grow_from_empty = |_| {
+        server.client().run("FLUSHALL");
+        longest_pause(server, || footprint::add_small_streams(server, size))
+    };
+    (0..1_000_000 / size).map(grow_from_empty).fold(0.0, f64::max)
 }
 
 fn groups(server: &Process, size: usize) -> f64 {
