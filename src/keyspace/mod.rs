@@ -108,6 +108,11 @@ impl Keyspace {
         &self.databases
     }
 
+    /// In all databases, with those that have expired and are not yet removed.
+    pub fn key_count(&self) -> usize {
+        self.databases.iter().map(|database| database.keys().len()).sum()
+    }
+
     #[inline]
     pub fn selected(&self) -> usize {
         self.selected

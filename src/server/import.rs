@@ -31,8 +31,7 @@ pub fn import_redis_files(engine: &mut Engine) -> Result<bool, String> {
         }
         (_, Some(log)) => import_log(engine, &log.files()?, &options)?,
     };
-    let keys: usize = engine.cx.db.databases().iter().map(|database| database.keys().len()).sum();
-    tracing::info!("Keys imported: {keys}");
+    tracing::info!("Keys imported: {}", engine.cx.db.key_count());
     engine.cx.saves.loaded = loaded;
     engine.cx.saves.saved_changes = engine.cx.db.changes();
     Ok(true)

@@ -46,7 +46,7 @@ fn verify(disk: &dyn Disk) -> Result<String, StorageError> {
 }
 
 fn describe(keyspace: &Keyspace, position: Position) -> String {
-    let keys: usize = keyspace.databases().iter().map(|database| database.keys().len()).sum();
+    let keys = keyspace.key_count();
     let noun = if keys == 1 { "key" } else { "keys" };
     format!("{keys} {noun}, as of record {}", position.sequence)
 }

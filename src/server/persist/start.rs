@@ -41,8 +41,7 @@ pub fn open(
     let _ = log.vouch();
     cx.db.start_recording(log.position().sequence);
     (cx.log.snapshot_bytes, cx.log.log_bytes) = (snapshot_bytes, log.bytes);
-    let keys: usize = cx.db.databases().iter().map(|database| database.keys().len()).sum();
-    tracing::info!("Persisting in {path}. Keys loaded: {keys}");
+    tracing::info!("Persisting in {path}. Keys loaded: {}", cx.db.key_count());
     Ok(Driver::new(folder, Some(log)))
 }
 

@@ -36,7 +36,7 @@ const OF_SERVER: &[Metric<Context>] = &[
     Metric::gauge("xrill_memory_max_bytes", "The maxmemory option, or 0 for no cap.",
         |cx| cx.config.maxmemory as u64),
     Metric::gauge("xrill_keys", "Keys of every type, in every database.",
-        |cx| cx.db.databases().iter().map(|database| database.keys().len() as u64).sum()),
+        |cx| cx.db.key_count() as u64),
     Metric::gauge("xrill_log_failing", "1 while the log cannot be written and writes are refused.",
         |cx| cx.db.commit.failure.is_some().into()),
     Metric::gauge("xrill_log_bytes", "The size of the log since the last snapshot.",
