@@ -82,22 +82,20 @@ fn choose_manifest(
     disk: &dyn Disk,
     listed: Option<Manifest>,
 ) -> Result<(Manifest, String), StorageError> {
-    let Some(listed) = listed else { return Ok((infer_manifest(disk)?, String::new())) };
+    let Some(listed) = listed else { return Ok((infer_manifest(disk)?.0, String::new())) };
     if is_whole_snapshot(disk, listed.logs[0], listed.salt)? {
         return Ok((listed, String::new()));
     }
-    let mut inferred = infer_manifest(disk)?;
-    let first = inferred.logs[0];
-    if !is_whole_snapshot(disk, first, inferred.salt)? {
+    let (mut inferred, Some(whole)) = infer_manifest(disk)? else {
         return Ok((listed, String::new()));
-    }
+    };
     if inferred.salt == listed.salt {
         // Those that are gone are then reported as dropped.
-        inferred.logs.extend(listed.logs.iter().filter(|&&number| number > first));
+        inferred.logs.extend(listed.logs.iter().filter(|&&number| number > whole));
         inferred.logs.sort_unstable();
         inferred.logs.dedup();
     }
-    let snapshot = FileId::snapshot(first).name();
+    let snapshot = FileId::snapshot(whole).name();
     Ok((inferred, format!(", from {snapshot}, the newest that is whole, and the logs after it")))
 }
 
@@ -110,22 +108,22 @@ fn is_whole_snapshot(disk: &dyn Disk, number: u64, salt: u32) -> Result<bool, St
 }
 
 /// The newest snapshot that is whole, or else the oldest file, and every log from there on.
-fn infer_manifest(disk: &dyn Disk) -> Result<Manifest, StorageError> {
+/// It also gives that snapshot's number, since finding out takes a read of the whole file.
+fn infer_manifest(disk: &dyn Disk) -> Result<(Manifest, Option<u64>), StorageError> {
     let files = data_files(disk)?;
     let salt = files.iter().rev().find_map(|&file| Reader::open(disk, file).ok()?.salt().ok());
     let salt = salt.unwrap_or_default();
-    let mut first = files.first().map_or(1, |file| file.number);
+    let mut whole = None;
     for file in files.iter().rev().filter(|file| file.kind == FileKind::Snapshot) {
         if is_whole_snapshot(disk, file.number, salt)? {
-            first = file.number;
+            whole = Some(file.number);
             break;
         }
     }
+    let first = whole.unwrap_or(files.first().map_or(1, |file| file.number));
     let later = files.iter().filter(|file| file.kind == FileKind::Log && file.number > first);
-    Ok(Manifest {
-        salt,
-        logs: std::iter::once(first).chain(later.map(|file| file.number)).collect(),
-    })
+    let logs = std::iter::once(first).chain(later.map(|file| file.number)).collect();
+    Ok((Manifest { salt, logs }, whole))
 }
 
 /// Gives the state before the first fault, and words for what is left out.
