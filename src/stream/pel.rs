@@ -117,7 +117,7 @@ impl Pel {
             if let Some(index) = &mut by_time {
                 if let Some(old) = old {
                     // The old key may be one of this very call's.
-                    index.insert_each(new_times.drain(..), |_, _| {});
+                    index.insert_each(new_times.drain(..));
                     index.remove(&old.time_key());
                 }
                 new_times.push((new.time_key(), ()));
@@ -125,7 +125,7 @@ impl Pel {
             old.inspect(|old| replaced(old, new));
         });
         if let Some(index) = by_time {
-            index.insert_each(new_times.drain(..), |_, _| {});
+            index.insert_each(new_times.drain(..));
         }
     }
 

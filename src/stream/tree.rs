@@ -254,19 +254,13 @@ impl<T: Keyed> Tree<T> {
         }
     }
 
-    /// Inserts or replaces each item in turn. `placed` sees the one replaced, and the new one.
-    pub fn insert_each(
-        &mut self,
-        new: impl Iterator<Item = T>,
-        mut placed: impl FnMut(Option<&T>, &T),
-    ) {
-        self.place_each(new, |old, item| {
-            placed(old, &item);
-            item
-        });
+    /// Inserts or replaces each item in turn.
+    pub fn insert_each(&mut self, new: impl Iterator<Item = T>) {
+        self.place_each(new, |_, item| item);
     }
 
-    /// As `insert_each`, but stores what `make` gives for each new item, which must have its key.
+    /// As `insert_each`, but stores what `make` gives, which must have the new item's key.
+    /// `make` sees the one replaced.
     pub fn place_each<New: Keyed<Key = T::Key>>(
         &mut self,
         new: impl Iterator<Item = New>,
@@ -317,7 +311,7 @@ impl<T: Keyed> Tree<T> {
 impl<T: Keyed> FromIterator<T> for Tree<T> {
     fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
         let mut tree = Self::default();
-        tree.insert_each(items.into_iter(), |_, _| {});
+        tree.insert_each(items.into_iter());
         tree
     }
 }
@@ -466,7 +460,10 @@ mod tests {
                     assert_eq!(tree.pop_first(), model.pop_first());
                 } else {
                     let items = keys.iter().map(|&key| (key, step));
-                    tree.insert_each(items, |old, _| seen.extend(old.map(|old| old.1)));
+                    tree.place_each(items, |old, new| {
+                        seen.extend(old.map(|old| old.1));
+                        new
+                    });
                     expected.extend(keys.iter().filter_map(|&key| model.insert(key, step)));
                 }
                 assert_eq!((seen, tree.len()), (expected, model.len()));

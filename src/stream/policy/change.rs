@@ -124,7 +124,7 @@ impl Governed {
     fn apply(&mut self, change: &PolicyChange, mut let_go: impl FnMut(StreamId)) {
         match change {
             PolicyChange::Set(policy) => self.commanded.clone_from(policy),
-            PolicyChange::Hold(ids) => self.held.insert_each(ids.iter().copied(), |_, _| {}),
+            PolicyChange::Hold(ids) => self.held.insert_each(ids.iter().copied()),
             PolicyChange::Release(ids) => {
                 self.held.remove_each(ids, |&id| let_go(id));
                 self.redriven.remove_each(ids, |_| {});

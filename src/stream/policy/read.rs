@@ -66,7 +66,7 @@ impl GroupEditor<'_, '_> {
             Handout { reader, count, slots, track, entries: Batch::new(), values: Batch::new() };
         self.hand_out_offers(&mut index, &mut handout, emit);
         self.hand_out_unread(&mut index, &mut handout, emit);
-        index.taken.insert_each(handout.values.drain(..), |_, _| {});
+        index.taken.insert_each(handout.values.drain(..));
         self.group.governed.get_or_insert_default().index = Some(index);
         self.settle_handout(&handout);
         self.see(reader, track && !handout.entries.is_empty());
