@@ -13,8 +13,8 @@ use std::process::ExitCode;
 
 use clap::{Arg, ArgAction, Command, value_parser};
 
+use crate::base::version::{REDIS_VERSION, XRILL_VERSION};
 use crate::server;
-use crate::version::{REDIS_VERSION, XRILL_VERSION};
 
 /// The binary's entry. It is not part of the API.
 pub fn run(allocated_bytes: fn() -> usize) -> ExitCode {

@@ -7,9 +7,9 @@ use std::path::Path;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::{daemon, logging};
+use crate::base::version::{REDIS_VERSION, XRILL_VERSION};
 use crate::config::Config;
 use crate::server::{self, Stop};
-use crate::version::{REDIS_VERSION, XRILL_VERSION};
 
 pub fn run(args: Vec<OsString>) -> Result<(), String> {
     let mut input = Recorded(Vec::new());

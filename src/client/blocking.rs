@@ -7,13 +7,13 @@ use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::ClientId;
+use crate::base::time::{MonotonicMs, UnixMs};
+use crate::collections::table::Name;
 use crate::keyspace::Kind;
 use crate::resp::OwnedRequest;
-use crate::table::Name;
-use crate::time::{MonotonicMs, UnixMs};
 
 pub type DatabaseKey = (usize, Name);
-pub type Member = (Name, Name);
+pub type GroupConsumer = (Name, Name);
 
 /// What a command waits for. Its request runs again whenever one of the keys may serve it; if it
 /// blocks again, it keeps its place and its timeout. On timeout the reply is a null array.
@@ -26,9 +26,9 @@ pub struct Wait {
     pub wakes_when_gone: bool,
     /// Waiters that compete for the same things share a lane, such as their group's name. Once one
     /// finds nothing, those behind it are not tried. With `None`, it is always tried.
-    pub lane: Option<Name>,
+    pub class: Option<Name>,
     /// The group and the consumer that it reads for.
-    pub member: Option<Member>,
+    pub member: Option<GroupConsumer>,
     /// `None` waits for ever.
     pub timeout_ms: Option<u64>,
     /// It also runs again at this time, whatever happens to the keys.
@@ -56,16 +56,16 @@ impl Blocked {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Lane {
+pub struct WaitClass {
     name: Option<Name>,
     kind: u8,
     wakes_when_gone: bool,
 }
 
-impl Lane {
+impl WaitClass {
     fn of(wait: &Wait) -> Self {
         Self {
-            name: wait.lane.clone(),
+            name: wait.class.clone(),
             kind: wait.kind as u8,
             wakes_when_gone: wait.wakes_when_gone,
         }
@@ -75,9 +75,9 @@ impl Lane {
 #[derive(Debug, Default)]
 struct KeyQueue {
     /// Each lane's clients, by ticket.
-    lanes: BTreeMap<Lane, BTreeMap<u64, ClientId>>,
+    classes: BTreeMap<WaitClass, BTreeMap<u64, ClientId>>,
     /// Each with its wait's ticket.
-    members: BTreeSet<(Member, u64)>,
+    members: BTreeSet<(GroupConsumer, u64)>,
     is_ready: bool,
 }
 
@@ -94,20 +94,20 @@ pub struct Waiters {
 pub struct Round {
     pub key: DatabaseKey,
     /// Each lane still in the round, and the lowest ticket that it has not yet offered.
-    lanes: BinaryHeap<Reverse<(u64, Lane)>>,
+    classes: BinaryHeap<Reverse<(u64, WaitClass)>>,
 }
 
 pub struct Turn {
     pub client: ClientId,
     ticket: u64,
-    lane: Lane,
+    class: WaitClass,
 }
 
 impl Round {
     /// Lets the turn's lane go on, unless its waiter found nothing for the others to find.
     pub fn finish(&mut self, turn: Turn, found_nothing: bool) {
-        if !found_nothing || turn.lane.name.is_none() {
-            self.lanes.push(Reverse((turn.ticket + 1, turn.lane)));
+        if !found_nothing || turn.class.name.is_none() {
+            self.classes.push(Reverse((turn.ticket + 1, turn.class)));
         }
     }
 }
@@ -124,11 +124,11 @@ impl Waiters {
 
     pub fn keys_awaited_until_gone(&self) -> usize {
         let queues = self.by_key.values();
-        queues.filter(|queue| queue.lanes.keys().any(|lane| lane.wakes_when_gone)).count()
+        queues.filter(|queue| queue.classes.keys().any(|class| class.wakes_when_gone)).count()
     }
 
     /// Whether a group's consumer is blocked on a key.
-    pub fn has_member(&self, key: &DatabaseKey, member: Member) -> bool {
+    pub fn is_consumer_blocked(&self, key: &DatabaseKey, member: GroupConsumer) -> bool {
         let waits = (member.clone(), 0)..=(member, u64::MAX);
         self.by_key.get(key).is_some_and(|queue| queue.members.range(waits).next().is_some())
     }
@@ -139,7 +139,7 @@ impl Waiters {
         let Some(wait) = &blocked.wait else { return };
         for key in &wait.keys {
             let queue = self.by_key.entry((blocked.database, key.clone())).or_default();
-            queue.lanes.entry(Lane::of(wait)).or_default().insert(blocked.ticket, id);
+            queue.classes.entry(WaitClass::of(wait)).or_default().insert(blocked.ticket, id);
             queue.members.extend(wait.member.clone().map(|member| (member, blocked.ticket)));
         }
     }
@@ -148,17 +148,17 @@ impl Waiters {
         blocked.timeout_at.map(|at| self.timeouts.remove(&(at, id)));
         blocked.clock_deadline().map(|at| self.clock_deadlines.remove(&(at, id)));
         let Some(wait) = &blocked.wait else { return };
-        let lane = Lane::of(wait);
+        let class = WaitClass::of(wait);
         for key in &wait.keys {
             let key = (blocked.database, key.clone());
             let Some(queue) = self.by_key.get_mut(&key) else { continue };
-            let Some(clients) = queue.lanes.get_mut(&lane) else { continue };
+            let Some(clients) = queue.classes.get_mut(&class) else { continue };
             clients.remove(&blocked.ticket);
             wait.member.clone().map(|member| queue.members.remove(&(member, blocked.ticket)));
             if clients.is_empty() {
-                queue.lanes.remove(&lane);
+                queue.classes.remove(&class);
             }
-            if queue.lanes.is_empty() {
+            if queue.classes.is_empty() {
                 self.by_key.remove(&key);
             }
         }
@@ -198,8 +198,8 @@ impl Waiters {
             let key = self.ready.pop_front()?;
             let Some(queue) = self.by_key.get_mut(&key) else { continue };
             queue.is_ready = false;
-            let lanes = queue.lanes.keys().map(|lane| Reverse((0, lane.clone()))).collect();
-            return Some(Round { key, lanes });
+            let classes = queue.classes.keys().map(|class| Reverse((0, class.clone()))).collect();
+            return Some(Round { key, classes });
         }
     }
 
@@ -207,16 +207,16 @@ impl Waiters {
     pub fn next_turn(&self, round: &mut Round, kind: Option<Kind>) -> Option<Turn> {
         let queue = self.by_key.get(&round.key)?;
         loop {
-            let Reverse((from, lane)) = round.lanes.pop()?;
-            if !lane.wakes_when_gone && kind.map(|kind| kind as u8) != Some(lane.kind) {
+            let Reverse((from, class)) = round.classes.pop()?;
+            if !class.wakes_when_gone && kind.map(|kind| kind as u8) != Some(class.kind) {
                 continue;
             }
-            let next = queue.lanes.get(&lane).and_then(|clients| clients.range(from..).next());
+            let next = queue.classes.get(&class).and_then(|clients| clients.range(from..).next());
             let Some((&ticket, &client)) = next else { continue };
-            if round.lanes.peek().is_some_and(|Reverse((other, _))| *other < ticket) {
-                round.lanes.push(Reverse((ticket, lane)));
+            if round.classes.peek().is_some_and(|Reverse((other, _))| *other < ticket) {
+                round.classes.push(Reverse((ticket, class)));
             } else {
-                return Some(Turn { client, ticket, lane });
+                return Some(Turn { client, ticket, class });
             }
         }
     }

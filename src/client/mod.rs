@@ -11,8 +11,8 @@ use std::ops::{Index, IndexMut};
 
 pub use output::Output;
 
+use crate::base::time::MonotonicMs;
 use crate::resp::OwnedRequest;
-use crate::time::MonotonicMs;
 
 /// A client's place in [`Clients`]. It is reused after the client leaves.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]

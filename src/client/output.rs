@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use crate::base::time::MonotonicMs;
 use crate::resp::Reply;
-use crate::time::MonotonicMs;
 
 #[derive(Debug)]
 struct Hold {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{ClientId, Clients};
-use crate::table::Name;
+use crate::collections::table::Name;
 
 /// One client's side of `WATCH`.
 #[derive(Debug, Default)]

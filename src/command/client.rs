@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::blocking;
 use super::prelude::*;
-use super::spec::Handler;
+use crate::base::number::parse_integer;
 use crate::client::pubsub::Topic;
 use crate::client::{Client, ClientId, Closing, ReplyMode};
-use crate::number::parse_integer;
+use crate::context::spec::Handler;
 
 const fn row(name: &'static str, arity: i32, handler: Handler) -> Command {
     Command::new(name, arity, handler)
@@ -37,7 +36,7 @@ pub const COMMANDS: &[Command] = &[
         .doc("id [TIMEOUT | ERROR]", "Ends another connection's blocked command."),
     row("client|reply", 3, reply)
         .doc("<ON | OFF | SKIP>", "Turns this connection's replies on or off."),
-    Command::help("client|help").categories(&[Category::Connection]),
+    help_row("client|help").categories(&[Category::Connection]),
 ];
 
 fn is_one_word(text: &[u8]) -> bool {
@@ -254,7 +253,7 @@ fn unblock(cx: &mut Context, args: &mut Args) -> Outcome {
     let waits = |client: &Client| client.blocked.as_ref().is_some_and(|held| held.wait.is_some());
     let found =
         cx.clients.ids_where(|client| client.serial as i64 == serial && waits(client)).pop();
-    let unblocked = found.is_some_and(|id| blocking::interrupt(cx, id, error.as_ref()));
+    let unblocked = found.is_some_and(|id| (cx.dispatcher.unblock)(cx, id, error.as_ref()));
     cx.reply.flag(unblocked);
     Ok(())
 }

@@ -5,13 +5,13 @@ use std::ops::Range;
 
 use super::prelude::*;
 use super::scan::{ScanOptions, parse_cursor, reply_page};
+use crate::base::limits::{MAX_RANDOM_DRAWS, MAX_REPEATING_REPLY_BYTES};
+use crate::base::number::parse_integer;
 use crate::client::blocking::Wait;
+use crate::collections::table::Name;
 use crate::config::EventClasses;
 use crate::keyspace::{Expiry, Keyspace, Typed};
-use crate::limits::{MAX_RANDOM_DRAWS, MAX_REPEATING_REPLY_BYTES};
-use crate::number::parse_integer;
 use crate::resp::Reply;
-use crate::table::Name;
 use crate::types::{End, Members, float};
 
 // What a command does to its one key, which comes first.
@@ -145,7 +145,7 @@ pub fn wait_for<T: Typed>(
             keys: keys.iter().map(|key| Name::from_slice(key)).collect(),
             kind: T::KIND,
             wakes_when_gone: false,
-            lane: Some(Name::new()),
+            class: Some(Name::new()),
             member: None,
             timeout_ms,
             retry_at: None,

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::prelude::*;
-use super::spec::Handler;
+use crate::base::glob;
 use crate::config::{Change, Setting};
-use crate::glob;
+use crate::context::spec::Handler;
 
 const fn row(name: &'static str, arity: i32, handler: Handler) -> Command {
     Command::new(name, arity, handler).flags(&[Admin, NoScript, Loading, Stale])
@@ -22,7 +22,7 @@ pub const COMMANDS: &[Command] = &[
     row("config|resetstat", 2, reset_stats).doc("", "Sets the counters of INFO back to zero."),
     row("config|rewrite", 2, rewrite)
         .doc("", "Is refused: the configuration file is never written."),
-    Command::help("config|help"),
+    help_row("config|help"),
 ];
 
 fn get(cx: &mut Context, args: &mut Args) -> Outcome {
@@ -88,7 +88,7 @@ fn apply(cx: &mut Context, setting: &Setting) {
     match setting.name {
         "requirepass" => cx.acl.require_password(&cx.config.requirepass),
         "loglevel" => (cx.config.on_loglevel)(cx.config.loglevel),
-        _ if setting.section == "Persistence" => super::persistence::follow_config(cx),
+        _ if setting.section == "Persistence" => super::storage::follow_config(cx),
         name if setting.section.is_empty() => tracing::debug!("The option {name} has no effect"),
         _ => {}
     }

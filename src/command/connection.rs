@@ -1,16 +1,16 @@
 //! The commands that open, set up and end a connection.
 
 use super::prelude::*;
-use super::spec::Flag;
 use super::{acl, transaction};
+use crate::base::version::REDIS_VERSION;
 use crate::client::ReplyMode;
 use crate::client::acl::UserId;
+use crate::context::spec::Flag;
 use crate::resp::Protocol;
-use crate::version::REDIS_VERSION;
 
 const HANDSHAKE: &[Flag] = &[NoScript, Loading, Stale, Fast, NoAuth, AllowBusy];
 
-const fn row(name: &'static str, arity: i32, handler: super::spec::Handler) -> Command {
+const fn row(name: &'static str, arity: i32, handler: crate::context::spec::Handler) -> Command {
     Command::new(name, arity, handler).categories(&[Category::Connection])
 }
 

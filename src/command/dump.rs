@@ -29,12 +29,12 @@ fn dump(cx: &mut Context, args: &mut Args) -> Outcome {
     let (key, now) = (args.bytes()?, cx.clock.monotonic());
     let value = cx.db.lookup(key).inspect(|slot| slot.touch(cx.db.now())).map(|slot| &slot.value);
     cx.reply.bulk_or_null(value.map(rdb::dump));
-    if now >= cx.saves.dump_is_quiet_until
+    if now >= cx.exports.dump_is_quiet_until
         && let Some(value) = value
         && let Some(omissions) = rdb::Omissions::of_key(cx.db.selected(), key, value)
     {
         tracing::warn!("DUMP {omissions}. Other keys get no such warning for a minute");
-        cx.saves.dump_is_quiet_until = now + QUIET_MS;
+        cx.exports.dump_is_quiet_until = now + QUIET_MS;
     }
     Ok(())
 }

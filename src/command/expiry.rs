@@ -2,8 +2,8 @@
 
 use super::keys::row;
 use super::prelude::*;
-use super::spec::Handler;
 use crate::config::EventClasses;
+use crate::context::spec::Handler;
 
 const fn setter(name: &'static str, arity: i32, handler: Handler) -> Command {
     row(name, arity, handler).flags(&[Write, Fast]).keys(const { &[Keys::at(1, &[Rw, Update])] })

@@ -4,9 +4,9 @@ use std::fmt::{Display, Write as _};
 
 use super::prelude::*;
 use super::table;
+use crate::base::version::{REDIS_VERSION, XRILL_VERSION};
 use crate::client::Client;
 use crate::client::pubsub::Topic;
-use crate::version::{REDIS_VERSION, XRILL_VERSION};
 
 pub const COMMANDS: &[Command] = &[Command::new("info", -1, info)
     .flags(&[Loading, Stale])
@@ -127,8 +127,8 @@ fn memory(cx: &mut Context, out: &mut Fields) {
 fn persistence(cx: &mut Context, out: &mut Fields) {
     out.add("loading", 0);
     out.add("async_loading", 0);
-    super::save::info(cx, out);
-    super::persistence::info(cx, out);
+    super::export::info(cx, out);
+    super::storage::info(cx, out);
 }
 
 fn stats(cx: &mut Context, out: &mut Fields) {

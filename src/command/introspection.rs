@@ -1,9 +1,9 @@
 //! `COMMAND` and every `HELP`: the table, as clients see it.
 
 use super::prelude::*;
-use super::spec::{Flag, FoundKey, Handler, KeyFlag, KeysBegin, KeysExtent};
 use super::{syntax, table};
-use crate::glob;
+use crate::base::glob;
+use crate::context::spec::{Flag, FoundKey, Handler, KeyFlag, KeysBegin, KeysExtent};
 use crate::resp::Reply;
 
 const fn row(name: &'static str, arity: i32, handler: Handler) -> Command {
@@ -24,10 +24,15 @@ pub const COMMANDS: &[Command] = &[
     row("command|getkeys", -3, get_keys).doc("command [arg [arg ...]]", "Finds a request's keys."),
     row("command|getkeysandflags", -3, get_keys_and_flags)
         .doc("command [arg [arg ...]]", "Finds a request's keys, and what it does to each."),
-    Command::help("command|help").categories(&[Category::Connection]),
+    help_row("command|help").categories(&[Category::Connection]),
 ];
 
-pub(super) fn help(cx: &mut Context, args: &mut Args) -> Outcome {
+/// The row `parent|help`, which lists its siblings.
+pub(super) const fn help_row(name: &'static str) -> Command {
+    Command::new(name, 2, help).flags(&[Loading, Stale]).doc("", "Lists the subcommands.")
+}
+
+fn help(cx: &mut Context, args: &mut Args) -> Outcome {
     let parent = args.command().name.trim_end_matches("|help");
     let subcommands = table::subcommands_of(parent);
     cx.reply.array(1 + 2 * subcommands.clone().count());

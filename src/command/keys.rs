@@ -2,10 +2,10 @@
 
 use super::acl;
 use super::prelude::*;
-use super::spec::Handler;
+use crate::base::number::parse_integer;
 use crate::config::EventClasses;
+use crate::context::spec::Handler;
 use crate::keyspace::Kind;
-use crate::number::parse_integer;
 use crate::stream::{Group, Stream};
 
 pub(super) const fn row(name: &'static str, arity: i32, handler: Handler) -> Command {
@@ -134,7 +134,7 @@ fn rename_key(cx: &mut Context, args: &mut Args, replace: bool) -> Result<bool, 
     if key == target || (!replace && cx.db.contains(target)) {
         return Ok(false);
     }
-    let replaced = cx.db.transfer(key, cx.db.selected(), target, false);
+    let replaced = cx.db.move_or_copy(key, cx.db.selected(), target, false);
     cx.db.changed(key, EventClasses::GENERIC, "rename_from");
     arrived(cx, cx.db.selected(), target, replaced, "rename_to");
     Ok(true)
@@ -173,7 +173,7 @@ fn copy(cx: &mut Context, args: &mut Args) -> Outcome {
         && (replace || !cx.in_database(database, |cx| cx.db.contains(target)));
     if copies {
         authorize_dead_letters(cx, args.command(), key)?;
-        let replaced = cx.db.transfer(key, database, target, true);
+        let replaced = cx.db.move_or_copy(key, database, target, true);
         arrived(cx, database, target, replaced, "copy_to");
     }
     cx.reply.flag(copies);
@@ -183,7 +183,7 @@ fn copy(cx: &mut Context, args: &mut Args) -> Outcome {
 /// Whoever owns a copy of a stream can make its groups write dead letters.
 fn authorize_dead_letters(cx: &mut Context, command: &Command, key: &[u8]) -> Outcome {
     let Ok(Some(stream)) = cx.db.inspect::<Stream>(key) else { return Ok(()) };
-    let keys = stream.groups().filter_map(Group::commanded_dead_letter_key);
+    let keys = stream.groups().filter_map(Group::dead_letter_key_from_command);
     let keys: Vec<_> = keys.map(<[u8]>::to_vec).collect();
     keys.iter().try_for_each(|key| acl::authorize_key(cx, command, key))
 }
@@ -195,7 +195,7 @@ fn move_key(cx: &mut Context, args: &mut Args) -> Outcome {
     }
     let moves = cx.db.contains(key) && !cx.in_database(database, |cx| cx.db.contains(key));
     if moves {
-        cx.db.transfer(key, database, key, false);
+        cx.db.move_or_copy(key, database, key, false);
         cx.db.changed(key, EventClasses::GENERIC, "move_from");
         arrived(cx, database, key, None, "move_to");
     }

@@ -1,17 +1,13 @@
-//! The commands: one table, one dispatcher, and a file for each family.
+//! The commands: a folder or file for each family, and the table of them all.
 
 pub mod acl;
-mod args;
-pub mod blocking;
 mod client;
 mod collection;
 mod config;
 mod connection;
-mod context;
-pub mod dispatch;
 mod dump;
-mod error;
 mod expiry;
+mod export;
 mod hash;
 mod info;
 mod introspection;
@@ -21,41 +17,35 @@ mod lifetime;
 mod list;
 mod object;
 mod observe;
-pub mod persistence;
 mod policy;
-mod pubsub;
+pub mod pubsub;
 #[cfg(test)]
 mod reference;
-pub mod save;
 mod scan;
 mod script;
 mod server;
 mod set;
 mod sort;
 mod sorted_set;
-pub mod spec;
-pub mod stats;
+mod storage;
 mod stream;
 mod string;
 mod syntax;
 pub mod table;
-pub mod test_controls;
-pub mod timers;
-mod transaction;
+mod test_controls;
+pub mod transaction;
 
-pub use context::{Context, Shutdown};
-pub use error::CommandError;
+pub use hash::on_alarm as on_hash_alarm;
 pub use policy::rules_of;
-pub use pubsub::enforce_output_limit;
-pub use script::Loan;
-pub use stream::configured_window;
+#[cfg(test)]
+pub use storage::follow_config;
+pub use stream::{configured_window, on_alarm as on_stream_alarm};
 
 /// What every family's file needs.
 mod prelude {
-    pub use super::args::{Args, integer, keyword};
-    pub use super::context::Context;
-    pub use super::error::{CommandError, Outcome};
-    pub use super::spec::Flag::*;
-    pub use super::spec::KeyFlag::*;
-    pub use super::spec::{Category, Command, Keys};
+    pub(super) use super::introspection::help_row;
+    pub use crate::context::spec::Flag::*;
+    pub use crate::context::spec::KeyFlag::*;
+    pub use crate::context::spec::{Category, Command, Keys};
+    pub use crate::context::{Args, CommandError, Context, Outcome, integer, keyword};
 }

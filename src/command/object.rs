@@ -2,10 +2,10 @@
 
 use super::keys::row;
 use super::prelude::*;
-use super::spec::Handler;
+use crate::base::number::parse_integer;
 use crate::config::Config;
+use crate::context::spec::Handler;
 use crate::keyspace::Value;
-use crate::number::parse_integer;
 use crate::types::{List, Text};
 
 const fn subcommand(name: &'static str, handler: Handler, summary: &'static str) -> Command {
@@ -19,7 +19,7 @@ pub const COMMANDS: &[Command] = &[
     subcommand("object|idletime", idle_time, "Gives the seconds since the key was last used."),
     subcommand("object|refcount", references, "Gives 1 for any key that exists."),
     subcommand("object|freq", frequency, "Is refused, because no key is evicted by frequency."),
-    Command::help("object|help").categories(&[Category::Keyspace]),
+    help_row("object|help").categories(&[Category::Keyspace]),
 ];
 
 /// The most bytes of a key and its string that Redis keeps in one allocation.

@@ -1,13 +1,13 @@
 //! Pub/Sub and keyspace notifications.
 
 use super::prelude::*;
-use super::spec::Handler;
+use crate::base::glob;
 use crate::client::pubsub::Topic;
-use crate::client::{ClientId, Closing, ReplyMode};
+use crate::client::{ClientId, ReplyMode};
+use crate::collections::table::Name;
 use crate::config::EventClasses;
-use crate::glob;
+use crate::context::spec::Handler;
 use crate::resp::Reply;
-use crate::table::Name;
 
 const SHARD_CHANNELS: &[Keys] = &[Keys::all_from(1, &[NotKey])];
 
@@ -55,7 +55,7 @@ pub const COMMANDS: &[Command] = &[
     row("pubsub|shardnumsub", -2, |cx, args| count_subscribers(cx, args, Topic::Shard))
         .doc("[channel [channel ...]]", "Counts each shard channel's subscribers."),
     row("pubsub|numpat", 2, count_patterns).doc("", "Counts the patterns that have subscribers."),
-    Command::help("pubsub|help"),
+    help_row("pubsub|help"),
 ];
 
 fn confirm(cx: &mut Context, args: &Args, topic: Topic, name: Option<&[u8]>) {
@@ -137,7 +137,7 @@ fn send(cx: &mut Context, topic: Topic, channel: &[u8], message: &[u8]) -> usize
     recipients
 }
 
-pub(super) fn notify(cx: &mut Context, database: usize, key: &[u8], event: &str) {
+pub fn notify(cx: &mut Context, database: usize, key: &[u8], event: &str) {
     let classes = cx.config.notify_keyspace_events;
     let forms = [
         (EventClasses::KEYSPACE, "keyspace", key, event.as_bytes()),
@@ -151,7 +151,7 @@ pub(super) fn notify(cx: &mut Context, database: usize, key: &[u8], event: &str)
     }
 }
 
-pub(super) fn notify_subkeys(
+pub fn notify_subkeys(
     cx: &mut Context,
     database: usize,
     key: &[u8],
@@ -181,63 +181,6 @@ pub(super) fn notify_subkeys(
         }
     }
     publish(EventClasses::SUBKEYSPACE_EVENT, "subkeyspaceevent", &[event, b"|", key], &[&list]);
-}
-
-/// Moves the outbox into its recipients' output.
-pub(super) fn deliver(cx: &mut Context) {
-    let outbox = std::mem::take(&mut cx.outbox);
-    let (caller, awaited) = (cx.caller(), cx.db.commit.awaited());
-    for (id, message) in outbox.deliveries {
-        // Checked first, so that a huge message is not copied for each client that it would drop.
-        limit_output(cx, id, message.len());
-        let client = &mut cx.clients[id];
-        if client.closing != Closing::No {
-            continue;
-        }
-        let reply = if id == caller { &mut cx.reply } else { &mut client.output.reply };
-        let start = reply.bytes.len();
-        reply.raw(&outbox.encoded.bytes[message]);
-        if reply.is_resp3() && reply.bytes[start] == b'*' {
-            reply.bytes[start] = b'>';
-        }
-        let written = start..reply.bytes.len();
-        if awaited.is_some_and(|sequence| client.output.hold(sequence, written, false)) {
-            cx.held.push(id);
-        }
-        cx.clients.wake(id);
-    }
-}
-
-/// Drops a client that has let too much output pile up.
-pub fn enforce_output_limit(cx: &mut Context, id: ClientId) {
-    limit_output(cx, id, 0);
-}
-
-/// A script's messages wait for its end, which may never come. This drops now the listeners that
-/// they would drop then, so that no more pile up.
-pub(super) fn limit_outbox(cx: &mut Context) {
-    for (id, bytes) in cx.outbox.shares_if_grown() {
-        limit_output(cx, id, bytes);
-    }
-}
-
-fn limit_output(cx: &mut Context, id: ClientId, bytes_to_come: usize) {
-    let (unsent, now) = (cx.unsent_bytes(id) + bytes_to_come, cx.clock.monotonic());
-    let client = &mut cx.clients[id];
-    let limits = &cx.config.client_output_buffer_limit;
-    // Backpressure cannot slow what a monitor is sent, any more than a subscriber's messages.
-    let is_listener = client.is_monitor || !client.subscriptions.is_empty();
-    let limit = if is_listener { &limits.pubsub } else { &limits.normal };
-    let passes = |limit: usize| limit != 0 && unsent >= limit;
-    let since = &mut client.output.over_soft_limit_since;
-    *since = passes(limit.soft).then(|| since.unwrap_or(now));
-    let lingers = since.is_some_and(|since| now.saturating_sub(since) / 1000 > limit.soft_seconds);
-    if (passes(limit.hard) || lingers) && client.closing != Closing::Now {
-        let address = &client.peer.address;
-        tracing::warn!("Closed the connection from {address}: it left {unsent} bytes unread");
-        cx.stats.totals.output_limit_disconnections += 1;
-        cx.close(id, Closing::Now);
-    }
 }
 
 fn list_channels(cx: &mut Context, args: &mut Args, topic: Topic) -> Outcome {

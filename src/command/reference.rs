@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
-use super::spec::{Category, Command};
 use super::table;
+use crate::context::spec::{Category, Command};
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/commands.md");
 const UPDATE: &str = "RECORD=1 cargo test --lib reference";

@@ -2,8 +2,8 @@
 
 use super::keys::row;
 use super::prelude::*;
-use crate::glob;
-use crate::number::parse_digits;
+use crate::base::glob;
+use crate::base::number::parse_digits;
 use crate::resp::Reply;
 
 pub const COMMANDS: &[Command] = &[

@@ -1,7 +1,7 @@
 //! Small commands about the server itself.
 
-use super::Shutdown;
 use super::prelude::*;
+use crate::context::Shutdown;
 
 pub const COMMANDS: &[Command] = &[
     Command::new("time", 1, time)
@@ -22,7 +22,7 @@ pub const COMMANDS: &[Command] = &[
         .flags(&[ReadOnly])
         .keys(&[Keys::at(2, &[Ro])])
         .doc("key [SAMPLES count]", "Estimates the bytes that a key takes."),
-    Command::help("memory|help"),
+    help_row("memory|help"),
 ];
 
 fn time(cx: &mut Context, _: &mut Args) -> Outcome {
@@ -58,7 +58,7 @@ fn shutdown(cx: &mut Context, args: &mut Args) -> Outcome {
         return Err(busy.clone());
     }
     if has("SAVE") {
-        super::save::save_and_stop(cx, has("FORCE"));
+        super::export::save_and_stop(cx, has("FORCE"));
     } else {
         cx.shutdown = Some(Shutdown);
     }

@@ -6,10 +6,10 @@ use std::ops::Range;
 
 use super::collection::{REPLY_TOO_LARGE, store};
 use super::prelude::*;
-use super::spec::{FoundKey, KeysBegin, KeysExtent};
 use super::{acl, hash};
+use crate::base::limits::MAX_REPEATING_REPLY_BYTES;
+use crate::context::spec::{FoundKey, KeysBegin, KeysExtent};
 use crate::keyspace::{Keyspace, Value};
-use crate::limits::MAX_REPEATING_REPLY_BYTES;
 use crate::types::{End, Hash, List, Text, compare, float};
 
 const CATEGORIES: &[Category] =

@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use foldhash::HashMap;
 
-use super::error::{CommandError, excerpt};
-use super::spec::{Command, Flag, KeysBegin, KeysExtent};
+use crate::context::spec::{Command, Flag, KeysBegin, KeysExtent};
+use crate::context::{CommandError, excerpt};
 
 /// Each family's rows, under the group that `COMMAND DOCS` gives them.
 const FAMILIES: &[(&str, &[Command])] = &[
@@ -32,8 +32,8 @@ const FAMILIES: &[(&str, &[Command])] = &[
     ("server", super::introspection::COMMANDS),
     ("server", super::config::COMMANDS),
     ("server", super::acl::COMMANDS),
-    ("server", super::persistence::COMMANDS),
-    ("server", super::save::COMMANDS),
+    ("server", super::storage::COMMANDS),
+    ("server", super::export::COMMANDS),
     ("server", super::observe::COMMANDS),
     ("server", super::latency::COMMANDS),
     ("server", super::test_controls::COMMANDS),

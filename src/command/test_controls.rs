@@ -1,13 +1,10 @@
 //! `XRILL.CLOCK` and `XRILL.FAULT`: time and failure under a test's control.
 
-use std::collections::VecDeque;
-
-use super::dispatch::{self, Verdict};
 use super::prelude::*;
-use super::spec::Handler;
-use super::{blocking, table, timers, transaction};
-use crate::client::{Closing, ReplyMode};
-use crate::number::parse_integer;
+use super::table;
+use crate::base::number::parse_integer;
+use crate::context::faults::{Action, Fault};
+use crate::context::spec::Handler;
 
 /// The start of the year 10000. Later times would overflow in microseconds.
 const LATEST_TIME_MS: u64 = 253_402_300_800_000;
@@ -23,32 +20,15 @@ pub const COMMANDS: &[Command] = &[
     row("xrill.clock|advance", 3, advance)
         .doc("ms", "Moves the clock on, and does all that falls due."),
     row("xrill.clock|resume", 2, resume).doc("", "Lets the clock run on from where it stands."),
-    Command::help("xrill.clock|help"),
+    help_row("xrill.clock|help"),
     Command::container("xrill.fault", "Makes commands fail, for tests."),
     row("xrill.fault|add", -5, add_fault).doc(
         "command <ERROR text | DELAY ms | DROP <BEFORE | AFTER>> [TIMES n]",
         "Spoils a command's next calls.",
     ),
     row("xrill.fault|clear", 2, clear_faults).doc("", "Removes the faults still to come."),
-    Command::help("xrill.fault|help"),
+    help_row("xrill.fault|help"),
 ];
-
-#[derive(Debug, Clone)]
-enum Action {
-    Error(CommandError),
-    Delay(u64),
-    DropBefore,
-    DropAfter,
-}
-
-#[derive(Debug)]
-pub struct Fault {
-    command: &'static str,
-    action: Action,
-    times: u64,
-}
-
-pub type Faults = VecDeque<Fault>;
 
 fn check_enabled(cx: &Context) -> Outcome {
     cx.config.test_controls.then_some(()).ok_or(CommandError::fixed(
@@ -71,7 +51,7 @@ fn number_in(
 fn unexpected(word: &[u8]) -> CommandError {
     CommandError::from_parts(&[
         b"ERR unexpected argument '",
-        super::error::excerpt(word, 128),
+        crate::context::excerpt(word, 128),
         b"'",
     ])
 }
@@ -106,7 +86,7 @@ fn advance(cx: &mut Context, args: &mut Args) -> Outcome {
 fn travel_to(cx: &mut Context, unix_micros: u64) {
     cx.clock.freeze_at(unix_micros);
     cx.db.set_now(cx.clock.unix_ms());
-    while timers::handle_first_due(cx) {}
+    (cx.dispatcher.run_due_timers)(cx);
     cx.clock_has_jumped = true;
 }
 
@@ -150,45 +130,4 @@ fn clear_faults(cx: &mut Context, _: &mut Args) -> Outcome {
     cx.faults.clear();
     cx.reply.ok();
     Ok(())
-}
-
-/// A fault on a command such as `XGROUP` applies to each of its subcommands.
-fn take_fault(faults: &mut Faults, command: &Command) -> Option<Action> {
-    let parent = command.name.split('|').next();
-    let applies = |fault: &Fault| fault.command == command.name || Some(fault.command) == parent;
-    let index = faults.iter().position(applies)?;
-    faults[index].times -= 1;
-    match faults[index].times {
-        0 => faults.remove(index).map(|fault| fault.action),
-        _ => Some(faults[index].action.clone()),
-    }
-}
-
-#[cold]
-pub(super) fn run_with_faults(
-    cx: &mut Context,
-    command: &'static Command,
-    argv: &[&[u8]],
-) -> Verdict {
-    let was_delayed = std::mem::take(&mut cx.client_mut().was_delayed);
-    match (!was_delayed).then(|| take_fault(&mut cx.faults, command)).flatten() {
-        None => dispatch::run_or_queue(cx, command, argv),
-        Some(Action::Error(error)) if command.name == "exec" => {
-            // A refusal would wrap the test's text in `EXECABORT`.
-            transaction::abandon(cx);
-            dispatch::reply_error(cx, &error);
-        }
-        Some(Action::Error(error)) => dispatch::refuse(cx, Some(command), &error),
-        Some(Action::Delay(milliseconds)) => {
-            cx.client_mut().was_delayed = true;
-            blocking::pause(cx, milliseconds);
-            return Verdict::Later;
-        }
-        Some(Action::DropBefore) => cx.close(cx.caller(), Closing::AfterReplies),
-        Some(Action::DropAfter) => {
-            cx.client_mut().reply_mode = ReplyMode::HangUp;
-            dispatch::run_or_queue(cx, command, argv);
-        }
-    }
-    Verdict::Taken
 }

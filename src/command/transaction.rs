@@ -1,9 +1,9 @@
 //! `MULTI`, `EXEC` and `WATCH`.
 
 use super::prelude::*;
-use super::spec::Handler;
-use super::{acl, dispatch, table};
+use super::{acl, table};
 use crate::client::Transaction;
+use crate::context::spec::Handler;
 use crate::resp::OwnedRequest;
 
 const fn row(name: &'static str, arity: i32, handler: Handler) -> Command {
@@ -29,7 +29,7 @@ pub const COMMANDS: &[Command] = &[
     row("unwatch", 1, unwatch).flags(&[Fast, AllowBusy]).doc("", "Drops the watches."),
 ];
 
-pub(super) fn queue(cx: &mut Context, command: &Command, argv: &[&[u8]]) {
+pub fn queue(cx: &mut Context, command: &Command, argv: &[&[u8]]) {
     let open = cx.client_mut().transaction.as_mut();
     if let Some(transaction) = open.filter(|transaction| !transaction.doomed) {
         let request: OwnedRequest = argv.iter().collect();
@@ -43,7 +43,7 @@ pub(super) fn queue(cx: &mut Context, command: &Command, argv: &[&[u8]]) {
 }
 
 /// Ends the caller's transaction and watches, and gives the transaction.
-pub(super) fn abandon(cx: &mut Context) -> Option<Box<Transaction>> {
+pub fn abandon(cx: &mut Context) -> Option<Box<Transaction>> {
     clear_watches(cx);
     cx.client_mut().transaction.take()
 }
@@ -80,7 +80,7 @@ fn exec(cx: &mut Context, _: &mut Args) -> Outcome {
     cx.in_transaction = true;
     for request in &transaction.requests {
         if let Err(error) = run_queued(cx, &request.argv()) {
-            dispatch::reply_error(cx, &error);
+            cx.reply_error(&error);
         }
     }
     cx.in_transaction = false;
@@ -90,7 +90,7 @@ fn exec(cx: &mut Context, _: &mut Args) -> Outcome {
 fn run_queued(cx: &mut Context, argv: &[&[u8]]) -> Outcome {
     let command = table::lookup(argv)?;
     acl::authorize(cx, command, argv)?;
-    dispatch::call(cx, command, argv);
+    (cx.dispatcher.call)(cx, command, argv);
     Ok(())
 }
 

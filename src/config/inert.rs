@@ -3,7 +3,7 @@
 use super::Config;
 use super::kinds::{Kind, YesNo, parse_size};
 use super::table::{Change, Setting};
-use crate::number::parse_integer;
+use crate::base::number::parse_integer;
 
 /// Each promises what xrill lacks, unless it has this value. The last column says why.
 pub(super) const REFUSED: &[(&str, &str, &str)] = &[

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::values::{Named, OutputLimit, OutputLimits, Port};
-use crate::number::{parse_digits, parse_integer};
+use crate::base::number::{parse_digits, parse_integer};
 
 pub trait Kind<T> {
     fn parse(&self, text: &[u8]) -> Result<T, String>;

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 
 use super::inert::REFUSED_DIRECTIVES;
 use super::{Config, Setting, UserLine};
-use crate::glob;
-use crate::words::split_words;
+use crate::base::glob;
+use crate::base::words::split_words;
 
 /// Deeper than this, files are surely including each other.
 const MAX_INCLUDE_DEPTH: usize = 16;

@@ -1,7 +1,7 @@
 //! What is looked at once a second: idle and stalled clients, and rates.
 
 use crate::client::Closing;
-use crate::command::{Context, enforce_output_limit};
+use crate::context::Context;
 
 pub const PERIOD_MS: u64 = 1000;
 
@@ -10,7 +10,7 @@ pub fn run(cx: &mut Context) {
     cx.stats.sample(now);
     cx.measure_memory();
     for id in cx.clients.ids_where(|client| client.output.unsent(&client.output.reply) > 0) {
-        enforce_output_limit(cx, id);
+        cx.enforce_output_limit(id);
     }
     let limit = cx.config.timeout.saturating_mul(1000);
     if limit == 0 {

@@ -1,21 +1,28 @@
 //! Runs the commands of Redis's append-only files.
 
-use super::Engine;
-use crate::command::spec::{Command, Flag};
-use crate::command::{dispatch, table};
+use super::{Engine, dispatch};
+use crate::command::table;
+use crate::context::spec::{Command, Flag};
 use crate::keyspace::{Expiry, Frozen, Keyspace};
-use crate::rdb::aof::{Dispatch, Refusal};
+use crate::rdb::Loaded;
+use crate::rdb::aof::{CommandRunner, Refusal};
 
 impl Engine {
+    /// Call once Redis's files are loaded, for `INFO`.
+    pub fn finish_import(&mut self, loaded: Loaded) {
+        self.cx.exports.loaded = loaded;
+        self.cx.exports.saved_changes = self.cx.db.changes();
+    }
+
     /// Runs `work`, during which commands must do what they did in Redis. So they get a keyspace of
     /// their own, where nothing expires and the configuration's rules give nothing a policy.
-    pub fn replaying<R>(&mut self, work: impl FnOnce(&mut dyn Dispatch) -> R) -> R {
+    pub fn replaying<R>(&mut self, work: impl FnOnce(&mut dyn CommandRunner) -> R) -> R {
         let mut plain = Keyspace::new(self.cx.db.databases().len());
         plain.set_now(self.cx.db.now());
         plain.suspend_expiry(true);
-        let ruled = std::mem::replace(&mut self.cx.db, plain);
+        let configured = std::mem::replace(&mut self.cx.db, plain);
         let result = work(self);
-        let replayed = std::mem::replace(&mut self.cx.db, ruled).freeze();
+        let replayed = std::mem::replace(&mut self.cx.db, configured).freeze();
         adopt(&mut self.cx.db, &replayed);
         self.cx.select(0);
         self.cx.reset_stats();
@@ -39,7 +46,7 @@ fn adopt(keyspace: &mut Keyspace, data: &Frozen) {
     }
 }
 
-impl Dispatch for Engine {
+impl CommandRunner for Engine {
     fn keyspace(&mut self) -> &mut Keyspace {
         &mut self.cx.db
     }

@@ -2,15 +2,16 @@
 //!
 //! Bytes choose rows of the command table and words for them, since random text rarely parses.
 
+use crate::base::host::Host;
+use crate::base::time::Moment;
 use crate::client::{ClientId, Peer};
-use crate::command::spec::Command;
 use crate::command::table;
 use crate::config::Config;
+use crate::context::spec::Command;
 use crate::engine::{Engine, Progress};
-use crate::host::Host;
 use crate::keyspace::Keyspace;
 use crate::resp::{Input, Reply};
-use crate::time::Moment;
+use crate::storage::StateMachine;
 
 /// Makes one key of each type, so that few bytes reach far.
 const SETUP: &str = "CONFIG SET stream-node-max-entries 3 proto-max-bulk-len 1mb\n\
@@ -64,7 +65,7 @@ pub fn commands(bytes: &[u8]) {
     let config = Config::from_args(["--test-controls", "yes"]).expect("the flags are valid");
     let mut copy = Keyspace::new(config.databases);
     let mut engine = Engine::new(config, Host::default(), moment).expect("there is no ACL file");
-    engine.cx.db.start_recording(0);
+    engine.start_recording(0).expect("it has no keys");
     let peer = Peer { is_local: true, ..Peer::default() };
     let mut clients = [(); 3].map(|()| (engine.connect(peer.clone(), moment), Input::default()));
     clients[0].1.bytes.extend(SETUP.bytes());
@@ -74,7 +75,7 @@ pub fn commands(bytes: &[u8]) {
     while !choices.0.is_empty() {
         let turn = choices.byte();
         let (id, input) = &mut clients[usize::from(turn % 3)];
-        if turn >= 250 || engine.should_close(*id) {
+        if turn >= 250 || engine.should_close(*id, true) {
             engine.disconnect(*id);
             (*id, *input) = (engine.connect(peer.clone(), moment), Input::default());
         }
@@ -86,9 +87,9 @@ pub fn commands(bytes: &[u8]) {
         moment.monotonic += elapsed_ms;
         serve(&mut engine, &mut clients, &mut copy, moment);
     }
-    let mut restored = Keyspace::new(engine.cx.config.databases);
+    let mut restored = Keyspace::new(engine.config().databases);
     let mut replay = |payload: &[u8]| restored.replay(payload).map_err(std::io::Error::other);
-    engine.cx.db.freeze().rebuild(&mut replay).expect("a snapshot loads");
+    engine.freeze().rebuild(&mut replay).expect("a snapshot loads");
 }
 
 /// Lua is left out: with no thread to stop it, a loop would never end.
@@ -98,8 +99,8 @@ fn serve(engine: &mut Engine, clients: &mut [(ClientId, Input)], copy: &mut Keys
         if engine.run(*id, input, at) == Progress::NeedsScriptThread {
             *input = Input::default();
         }
-        engine.cx.db.take_record(|_, payload| copy.replay(payload).expect("a record replays"));
-        engine.commit_through(engine.cx.db.commit.sealed());
+        engine.take_record(|_, payload| copy.replay(payload).expect("a record replays"));
+        engine.commit_through(engine.commit().sealed());
         engine.mark_sent(*id, engine.sendable(*id).len());
     }
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use super::Value;
-use crate::table::{Name, Table};
-use crate::time::UnixMs;
+use crate::base::time::UnixMs;
+use crate::collections::table::{Name, Table};
 
 pub(super) const NEVER: UnixMs = UnixMs::MAX;
 

@@ -5,10 +5,10 @@ use std::ops::{Deref, DerefMut};
 use super::database::Schedule;
 use super::effects::{KeyAt, KeyspaceEffect};
 use super::{Keyspace, Signals, Slot, Typed, WrongType};
+use crate::base::effect::{Editor, Recorder};
+use crate::base::time::UnixMs;
+use crate::collections::table::{Name, Place};
 use crate::config::EventClasses;
-use crate::effect::{Editor, Recorder};
-use crate::table::{Name, Place};
-use crate::time::UnixMs;
 
 /// When dropped, it sets the value's alarm, and marks an emptied key to go after the command.
 pub struct Edit<'a, T: Typed> {

@@ -20,10 +20,10 @@ use triomphe::Arc;
 
 use super::database::NEVER;
 use super::{Database, Keyspace, Kind, Slot};
-use crate::codec::{Damaged, Decoder, Encode};
+use crate::base::codec::{Damaged, Decoder, Encode};
+use crate::base::effect::{CHANGE_TAG, Effect, SELECT_TAG};
+use crate::base::time::UnixMs;
 use crate::config::MAX_DATABASES;
-use crate::effect::{CHANGE_TAG, Effect, SELECT_TAG};
-use crate::time::UnixMs;
 
 const CREATE: u8 = 3;
 const DELETE: u8 = 4;
@@ -50,7 +50,7 @@ pub(super) enum KeyspaceEffect<'a> {
     Create { at: KeyAt<'a>, kind: Kind },
     Delete { at: KeyAt<'a> },
     Expire { at: KeyAt<'a>, expires_at: Option<UnixMs> },
-    Transfer { from: KeyAt<'a>, to: KeyAt<'a>, keep_source: bool },
+    MoveOrCopy { from: KeyAt<'a>, to: KeyAt<'a>, keep_source: bool },
     Flush { database: usize },
     Swap { first: usize, second: usize },
     Library { name: &'a [u8], source: Option<&'a [u8]> },
@@ -82,7 +82,7 @@ impl Effect for KeyspaceEffect<'_> {
                 at.encode_after(EXPIRE, out);
                 out.put_uint(time);
             }
-            Self::Transfer { from, to, keep_source } => {
+            Self::MoveOrCopy { from, to, keep_source } => {
                 from.encode_after(if keep_source { COPY } else { MOVE }, out);
                 to.encode(out);
             }
@@ -146,7 +146,7 @@ impl Keyspace {
                 at: self.decode_key(input)?,
                 expires_at: (tag == EXPIRE).then(|| input.uint()).transpose()?,
             },
-            MOVE | COPY => KeyspaceEffect::Transfer {
+            MOVE | COPY => KeyspaceEffect::MoveOrCopy {
                 from: self.decode_key(input)?,
                 to: self.decode_key(input)?,
                 keep_source: tag == COPY,
@@ -214,7 +214,7 @@ impl Keyspace {
                 database.expiries.shift(at.key, &mut slot.expires_at, expires_at.unwrap_or(NEVER));
                 self.next_due = self.next_due.min(database.next_due());
             }
-            KeyspaceEffect::Transfer { from, to, keep_source } => {
+            KeyspaceEffect::MoveOrCopy { from, to, keep_source } => {
                 let source = &mut self.databases[from.database];
                 let slot = if keep_source {
                     source.keys.get(from.key).cloned()

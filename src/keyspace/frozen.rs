@@ -6,8 +6,8 @@ use triomphe::Arc;
 
 use super::effects::{KeyAt, KeyspaceEffect};
 use super::{Keyspace, Libraries, Slot};
-use crate::effect::{CHANGE_TAG, Effect};
-use crate::table::Table;
+use crate::base::effect::{CHANGE_TAG, Effect};
+use crate::collections::table::Table;
 
 const PAYLOAD_BYTES: usize = 256 * 1024;
 

@@ -23,12 +23,12 @@ pub use signals::Signals;
 use triomphe::Arc;
 pub use value::{Kind, Typed, Value, WrongType};
 
+use crate::base::effect::{Journal, Recorder};
+use crate::base::limits::INLINE_DROP_EFFORT;
+use crate::base::time::UnixMs;
+use crate::collections::table::Name;
 use crate::config::EventClasses;
-use crate::effect::{Journal, Recorder};
-use crate::limits::INLINE_DROP_EFFORT;
 use crate::stream::Rules;
-use crate::table::Name;
-use crate::time::UnixMs;
 use database::NEVER;
 use effects::{KeyAt, KeyspaceEffect};
 
@@ -219,7 +219,7 @@ impl Keyspace {
 
     /// Moves or copies an existing key, with its expiry, over whatever the target holds. Gives that
     /// one's kind, for [`Self::announce_replacement`].
-    pub fn transfer(
+    pub fn move_or_copy(
         &mut self,
         key: &[u8],
         database: usize,
@@ -232,7 +232,7 @@ impl Keyspace {
         self.selected = source;
         self.signals.announce(database, target, EventClasses::NEW, "new");
         let (from, to) = (KeyAt { database: source, key }, KeyAt { database, key: target });
-        self.perform(KeyspaceEffect::Transfer { from, to, keep_source });
+        self.perform(KeyspaceEffect::MoveOrCopy { from, to, keep_source });
         old
     }
 

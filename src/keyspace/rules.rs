@@ -10,7 +10,7 @@ impl Value {
     pub(super) fn follow_rules(&mut self, rules: &Rules, key: &[u8]) {
         if let Self::Stream(stream) = self
             && !rules.is_empty()
-            && stream.heeds(rules, key)
+            && stream.may_be_affected_by(rules, key)
         {
             Arc::make_mut(stream).follow_rules(rules, key);
         }
@@ -18,9 +18,9 @@ impl Value {
 }
 
 impl Keyspace {
-    /// It comes before the first key. Rules are never recorded.
-    pub fn with_rules(self, rules: Rules) -> Self {
+    /// Call before inserting any key. Rules are never recorded.
+    pub fn set_rules(&mut self, rules: Rules) {
         debug_assert!(self.databases.iter().all(|database| database.keys.is_empty()));
-        Self { rules: Arc::new(rules), ..self }
+        self.rules = Arc::new(rules);
     }
 }

@@ -2,8 +2,8 @@
 
 use std::cell::RefCell;
 
+use crate::collections::table::Name;
 use crate::config::EventClasses;
-use crate::table::Name;
 
 #[derive(Debug)]
 pub struct Signal {

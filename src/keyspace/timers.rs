@@ -3,9 +3,9 @@
 use super::database::NEVER;
 use super::effects::{KeyAt, KeyspaceEffect};
 use super::{Keyspace, Kind, Slot};
+use crate::base::time::UnixMs;
+use crate::collections::table::Name;
 use crate::config::EventClasses;
-use crate::table::Name;
-use crate::time::UnixMs;
 
 /// A key whose expiry or alarm has come.
 pub struct Due {
@@ -71,7 +71,7 @@ impl Keyspace {
     }
 
     /// The kind of the key's value, if its alarm has come.
-    pub fn ringing(&self, key: &[u8]) -> Option<Kind> {
+    pub fn due_alarm(&self, key: &[u8]) -> Option<Kind> {
         self.peek(key).filter(|slot| slot.alarm <= self.now).map(|slot| slot.value.kind())
     }
 

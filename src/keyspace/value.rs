@@ -2,13 +2,13 @@
 
 use triomphe::Arc;
 
-use crate::cow::unshared;
+use crate::collections::cow::unshared;
 
-use crate::codec::{Damaged, Decoder};
+use crate::base::codec::{Damaged, Decoder};
+use crate::base::effect::{Effect, Stored};
+use crate::base::time::UnixMs;
 use crate::config::EventClasses;
-use crate::effect::{Effect, Stored};
 use crate::stream::Stream;
-use crate::time::UnixMs;
 use crate::types::{Hash, List, Set, SortedSet, Text};
 
 /// The key holds another kind of value.

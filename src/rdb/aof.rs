@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::io::{BufRead, Read};
 
 use super::{Error, FileError, LoadOptions, Loaded, SKIP_HINT, load, quoted};
-use crate::codec::Damaged;
+use crate::base::codec::Damaged;
+use crate::base::limits::MAX_INLINE_BYTES;
 use crate::keyspace::Keyspace;
-use crate::limits::MAX_INLINE_BYTES;
 use crate::resp::{Argv, Input, OwnedRequest, Parsed, RequestLimits};
 
 const READ_BYTES: u64 = 64 * 1024;
@@ -17,7 +17,7 @@ const LIMITS: RequestLimits =
 const NOT_A_COMMAND: Damaged = Damaged("a command is malformed");
 
 /// Runs the file's commands.
-pub trait Dispatch {
+pub trait CommandRunner {
     fn keyspace(&mut self) -> &mut Keyspace;
 
     fn replay(&mut self, argv: &[&[u8]]) -> Result<(), Refusal>;
@@ -41,7 +41,7 @@ pub struct Replayed {
 
 pub fn replay(
     file: &mut dyn BufRead,
-    dispatch: &mut dyn Dispatch,
+    dispatch: &mut dyn CommandRunner,
     options: &LoadOptions,
 ) -> Result<Replayed, FileError> {
     let mut done = Replayed::default();
@@ -60,7 +60,7 @@ pub fn replay(
 }
 
 struct Replayer<'a> {
-    dispatch: &'a mut dyn Dispatch,
+    dispatch: &'a mut dyn CommandRunner,
     options: &'a LoadOptions,
     /// Of the command in hand.
     offset: u64,

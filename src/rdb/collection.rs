@@ -10,9 +10,9 @@ use super::sink::Sink;
 use super::source::Source;
 use super::ziplist::Ziplist;
 use super::{Error, ensure};
-use crate::codec::Damaged;
-use crate::limits::LATEST_FIELD_EXPIRY;
-use crate::time::UnixMs;
+use crate::base::codec::Damaged;
+use crate::base::limits::LATEST_FIELD_EXPIRY;
+use crate::base::time::UnixMs;
 use crate::types::{Hash, List, Set, SortedSet, Text};
 
 const TWICE: &str = "a member appears twice";

@@ -11,9 +11,9 @@ use std::io::{self, Write};
 use super::format::{PORTABLE_VERSION, opcode};
 use super::sink::Sink;
 use super::value;
+use crate::base::time::UnixMs;
+use crate::collections::table::Table;
 use crate::keyspace::{Frozen, Slot};
-use crate::table::Table;
-use crate::time::UnixMs;
 
 /// It declares the oldest version that holds the data, so that the most servers can load it.
 pub fn write_file(frozen: &Frozen, now: UnixMs, output: &mut dyn Write) -> io::Result<()> {

@@ -2,7 +2,7 @@
 
 use super::Error;
 use super::source::Source;
-use crate::codec::Damaged;
+use crate::base::codec::Damaged;
 
 /// A module's ID, then values that each start with their kind, then zero. Gives the module's name.
 pub fn skip_module_data(source: &mut Source) -> Result<String, Error> {

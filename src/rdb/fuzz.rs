@@ -1,6 +1,6 @@
 //! The entry point for fuzzing the readers.
 
-use super::aof::{self, Dispatch, Refusal};
+use super::aof::{self, CommandRunner, Refusal};
 use super::format::{NEWEST_VERSION, VALKEY_VERSION, opcode};
 use super::{LoadOptions, load, manifest, restore, restore_libraries, write_file};
 use crate::keyspace::{Expiry, Keyspace};
@@ -43,7 +43,7 @@ fn check_sound(keyspace: &Keyspace) {
 
 struct Unheeding(Keyspace);
 
-impl Dispatch for Unheeding {
+impl CommandRunner for Unheeding {
     fn keyspace(&mut self) -> &mut Keyspace {
         &mut self.0
     }

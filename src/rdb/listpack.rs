@@ -8,8 +8,8 @@
 //! ```
 
 use super::packed::{Body, END, Element, MALFORMED, Packed, UNCOUNTED};
-use crate::codec::Damaged;
-use crate::number::parse_integer;
+use crate::base::codec::Damaged;
+use crate::base::number::parse_integer;
 
 const HEADER_BYTES: usize = 6;
 

@@ -6,12 +6,12 @@ use super::format::{self, opcode};
 use super::source::Source;
 use super::value::{self, Found};
 use super::{Error, FileError, SKIP_HINT, ensure, foreign, quoted};
-use crate::codec::Damaged;
+use crate::base::codec::Damaged;
+use crate::base::number::parse_digits;
+use crate::base::time::UnixMs;
 use crate::keyspace::{Expiry, Keyspace};
-use crate::number::parse_digits;
 use crate::script::LibraryHeader;
 use crate::stream::Window;
-use crate::time::UnixMs;
 
 /// Files end in a checksum from this version on.
 const CHECKSUM_VERSION: u16 = 5;

@@ -7,7 +7,7 @@
 //! ```
 
 use super::ensure;
-use crate::codec::Damaged;
+use crate::base::codec::Damaged;
 
 const FAULT: &str = "a compressed string is malformed";
 

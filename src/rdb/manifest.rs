@@ -1,8 +1,8 @@
 //! The list of files in Redis's appendonlydir: `file NAME seq N type <b|h|i>` on each line.
 
 use super::ensure;
-use crate::codec::Damaged;
-use crate::words::split_words;
+use crate::base::codec::Damaged;
+use crate::base::words::split_words;
 
 const MALFORMED: Damaged = Damaged("a line is malformed");
 

@@ -29,7 +29,7 @@ pub use load::{LoadOptions, Loaded, load};
 pub use omissions::Omissions;
 pub use payload::{dump, dump_libraries, restore, restore_libraries};
 
-use crate::codec::Damaged;
+use crate::base::codec::Damaged;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -37,12 +37,12 @@ impl Omissions {
     fn add(&mut self, database: usize, key: &[u8], value: &Value) {
         let Value::Stream(stream) = value else { return };
         let place = || format!("{} in database {database}", quoted(key));
-        if stream.commanded_retention().is_some() {
+        if stream.retention_from_command().is_some() {
             self.add_setting(|| format!("the retention of {}", place()));
         }
         for group in stream.groups() {
             self.held_entries += group.held_count();
-            if group.commanded_policy().is_some() {
+            if group.policy_from_command().is_some() {
                 self.add_setting(|| {
                     format!("the policy of {} on {}", quoted(group.name()), place())
                 });

@@ -5,8 +5,8 @@ use std::ops::Deref;
 use smallvec::SmallVec;
 
 use super::ensure;
-use crate::codec::Damaged;
-use crate::number::parse_integer;
+use crate::base::codec::Damaged;
+use crate::base::number::parse_integer;
 
 pub const MALFORMED: Damaged = Damaged("a packed list is malformed");
 pub const END: u8 = 0xff;

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::format::{Checksum, prefix};
-use crate::number::parse_integer;
+use crate::base::number::parse_integer;
 
 pub struct Sink<'a> {
     output: &'a mut dyn Write,

@@ -11,7 +11,7 @@ use std::io::{self, Read};
 
 use super::format::{Checksum, prefix};
 use super::{Error, ensure, lzf};
-use crate::codec::Damaged;
+use crate::base::codec::Damaged;
 
 const CUT_SHORT: &str = "the data is cut short";
 

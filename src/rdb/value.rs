@@ -6,7 +6,7 @@ use super::format::{FIELD_EXPIRY_VERSION, NEWEST_VERSION, PORTABLE_VERSION, VALK
 use super::sink::Sink;
 use super::source::Source;
 use super::{Error, collection, foreign, stream};
-use crate::codec::Damaged;
+use crate::base::codec::Damaged;
 use crate::keyspace::Value;
 use crate::stream::Window;
 

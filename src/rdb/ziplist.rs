@@ -9,7 +9,7 @@
 
 use super::ensure;
 use super::packed::{Body, Element, MALFORMED, Packed};
-use crate::codec::Damaged;
+use crate::base::codec::Damaged;
 
 pub struct Ziplist<'a> {
     body: Body<'a>,

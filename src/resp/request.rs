@@ -7,11 +7,11 @@
 
 use smallvec::SmallVec;
 
-use crate::limits::{
+use crate::base::limits::{
     MAX_ARGUMENTS, MAX_ARGUMENTS_BEFORE_AUTH, MAX_BULK_BYTES_BEFORE_AUTH, MAX_INLINE_BYTES,
 };
-use crate::number::parse_integer;
-use crate::words::split_words;
+use crate::base::number::parse_integer;
+use crate::base::words::split_words;
 
 /// A request's words, borrowed from the bytes that were read.
 pub type Argv<'a> = SmallVec<[&'a [u8]; 16]>;

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::interpreter::{Dialect, Interpreter};
 use super::{Program, ScriptError, header};
-use crate::limits::MAX_EVAL_SCRIPTS;
+use crate::base::limits::MAX_EVAL_SCRIPTS;
 
 /// A SHA-1 in lower-case hexadecimal.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

@@ -17,7 +17,7 @@ pub const COUNTED_FIELD: &str = "ignore_error_stats_update";
 pub fn read(lua: &Lua, reply: &Reply) -> Result<Value> {
     match &reply.bytes[..] {
         [b'-', line @ .., b'\r', b'\n'] => Err(command_error(line).into()),
-        rest => Reader { lua, rest }.value(),
+        rest => ReplyParser { lua, rest }.value(),
     }
 }
 
@@ -41,12 +41,12 @@ fn number<T: FromStr>(text: &[u8]) -> Result<T> {
     str::from_utf8(text).ok().and_then(|text| text.parse().ok()).ok_or_else(unreadable)
 }
 
-struct Reader<'a> {
+struct ReplyParser<'a> {
     lua: &'a Lua,
     rest: &'a [u8],
 }
 
-impl<'a> Reader<'a> {
+impl<'a> ReplyParser<'a> {
     fn value(&mut self) -> Result<Value> {
         let length = memchr::memchr(b'\r', self.rest).ok_or_else(unreadable)?;
         match self.take_line(length)? {

@@ -12,9 +12,9 @@ use mlua::{
 
 use super::api::{self, Session};
 use super::guard::STEPS_PER_TICK;
-use super::native::{self, Call, Module, Position, SANDBOX_CHUNK};
+use super::native::{self, Call, Module, SANDBOX_CHUNK, SourceLine};
 use super::{Dispatch, Flags, Guard, ScriptError, from_reply, libs, to_reply};
-use crate::limits::MAX_LIBRARY_LOAD_STEPS;
+use crate::base::limits::MAX_LIBRARY_LOAD_STEPS;
 use crate::resp::Reply;
 
 const LIBRARIES: [&str; 9] =
@@ -120,7 +120,7 @@ impl Interpreter {
 
     /// Calls one of the sandbox's entry points, which answer as `pcall` does.
     fn enter(&self, entry: &Function, arguments: impl IntoLuaMulti) -> Result<Value, ScriptError> {
-        self.lua.remove_app_data::<Position>();
+        self.lua.remove_app_data::<SourceLine>();
         let (succeeded, value): (bool, Value) = entry.call(arguments)?;
         if succeeded { Ok(value) } else { Err(uncaught(&self.lua, value)?) }
     }
@@ -212,7 +212,7 @@ impl Program {
                 |words: &[&[u8]]| lua.create_sequence_from(words.iter().map(mlua::LuaString::wrap));
             let arguments = (callback, list(invocation.keys)?, list(invocation.arguments)?);
             let value = self.interpreter.enter(run, arguments).map_err(|mut error| {
-                if let Some(at) = lua.remove_app_data::<Position>() {
+                if let Some(at) = lua.remove_app_data::<SourceLine>() {
                     error.line.extend([b" script: ", invocation.name].concat());
                     error.line.extend(format!(", on {}:{}.", at.source, at.line).bytes());
                 }

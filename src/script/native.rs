@@ -134,20 +134,20 @@ pub fn type_name(value: &Value) -> &'static str {
 }
 
 /// The place in a script's own code that is now running.
-pub struct Position {
+pub struct SourceLine {
     pub source: String,
     short_source: String,
     pub line: usize,
 }
 
-pub fn position(lua: &Lua) -> Option<Position> {
+pub fn position(lua: &Lua) -> Option<SourceLine> {
     /// More native and sandbox frames than one call stacks up.
     const FRAMES: usize = 8;
     (1..=FRAMES).find_map(|level| {
         lua.inspect_stack(level, |frame| {
             let (line, names) = (frame.current_line()?, frame.source());
             let source = names.source.filter(|source| source != SANDBOX_CHUNK)?.into_owned();
-            Some(Position { source, short_source: names.short_src?.into_owned(), line })
+            Some(SourceLine { source, short_source: names.short_src?.into_owned(), line })
         })?
     })
 }

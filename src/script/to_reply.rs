@@ -5,7 +5,7 @@ use mlua::{Result, Table, Value};
 use super::from_reply::COUNTED_FIELD;
 use super::native::{as_number, is_true, truncate};
 use super::{Guard, ScriptError};
-use crate::limits::MAX_SCRIPT_NESTING;
+use crate::base::limits::MAX_SCRIPT_NESTING;
 use crate::resp::{Protocol, Reply};
 use crate::types::float;
 

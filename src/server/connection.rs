@@ -9,9 +9,8 @@ use std::task::{Context, Poll, ready};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 
 use super::{Shared, machine, script_thread};
-use crate::client::{ClientId, Closing, Peer};
+use crate::client::{ClientId, Peer};
 use crate::engine::Progress;
-use crate::limits::BACKPRESSURE_BYTES;
 use crate::resp::Input;
 
 const READ_BYTES: usize = 64 * 1024;
@@ -69,18 +68,19 @@ impl<Socket: AsyncRead + AsyncWrite + Unpin> Connection<Socket> {
             return Poll::Ready(Ok(Next::RunScripts));
         }
         self.return_buffer();
-        if self.has_hung_up {
-            self.close_when_idle();
+        // What the peer sent before hanging up still runs and is answered.
+        if self.has_hung_up && matches!(self.progress, Progress::Drained | Progress::Stalled) {
+            self.shared.engine().hang_up(self.client);
         }
 
         let is_flushed = self.write(task)?.is_ready();
         let engine = self.shared.engine();
-        let is_killed = engine.cx.clients[self.client].closing == Closing::Now;
-        if is_killed || (is_flushed && engine.should_close(self.client)) {
+
+        if engine.should_close(self.client, is_flushed) {
             return Poll::Ready(Ok(Next::Close));
         }
-        let is_relieved = self.progress == Progress::Backpressure
-            && engine.cx.unsent_bytes(self.client) < BACKPRESSURE_BYTES;
+        let is_relieved =
+            self.progress == Progress::Backpressure && engine.has_output_room(self.client);
         if may_read_on || is_relieved || self.progress == Progress::Yielded {
             task.waker().wake_by_ref();
         }
@@ -137,18 +137,6 @@ impl<Socket: AsyncRead + AsyncWrite + Unpin> Connection<Socket> {
         if buffer.capacity() <= 2 * READ_BYTES {
             buffer.clear();
             self.shared.read_buffer.set(buffer);
-        }
-    }
-
-    /// What the peer sent before hanging up still runs and is answered, but nothing waits for it.
-    fn close_when_idle(&mut self) {
-        let mut engine = self.shared.engine();
-        let client = &engine.cx.clients[self.client];
-        // A request that the server itself has put off was still sent before the hang-up.
-        let is_paused = client.blocked.as_ref().is_some_and(|blocked| blocked.wait.is_none());
-        let is_open = client.closing == Closing::No && !client.export.is_waiting && !is_paused;
-        if is_open && matches!(self.progress, Progress::Drained | Progress::Stalled) {
-            engine.cx.close(self.client, Closing::AfterReplies);
         }
     }
 

@@ -3,7 +3,7 @@
 use rustix::process::{Resource, getrlimit, setrlimit};
 
 use super::ServerError;
-use crate::limits::MAX_HTTP_CONNECTIONS;
+use crate::base::limits::MAX_HTTP_CONNECTIONS;
 
 /// Kept from clients, so that they cannot starve the log and the snapshots of files.
 const RESERVED: u64 = 32;

@@ -10,12 +10,13 @@ use crate::command::configured_window;
 use crate::config::Config;
 use crate::engine::Engine;
 use crate::rdb::{self, LoadOptions, Loaded, aof, manifest};
+use crate::storage::StateMachine;
 
 const PROGRESS_PERIOD: Duration = Duration::from_secs(2);
 
-/// Gives whether there was anything to import. After an error the engine must not serve.
-pub fn import_redis_files(engine: &mut Engine) -> Result<bool, String> {
-    let config = &engine.cx.config;
+/// After an error the engine must not serve.
+pub fn import_redis_files(engine: &mut Engine) -> Result<(), String> {
+    let config = engine.config();
     let options = LoadOptions {
         skip_unsupported: config.import_skip_unsupported,
         keep_expired: false,
@@ -23,7 +24,7 @@ pub fn import_redis_files(engine: &mut Engine) -> Result<bool, String> {
     };
     let prefers_log = config.appendonly;
     let loaded = match (existing(config.dir.join(&config.dbfilename))?, find_log(config)?) {
-        (None, None) => return Ok(false),
+        (None, None) => return Ok(()),
         (Some(dump), None) => import_dump(engine, &dump, &options)?,
         (Some(dump), Some(log)) if !prefers_log => {
             tracing::warn!("Passing over {}, as appendonly is no", log.path().display());
@@ -31,10 +32,9 @@ pub fn import_redis_files(engine: &mut Engine) -> Result<bool, String> {
         }
         (_, Some(log)) => import_log(engine, &log.files()?, &options)?,
     };
-    tracing::info!("Keys imported: {}", engine.cx.db.key_count());
-    engine.cx.saves.loaded = loaded;
-    engine.cx.saves.saved_changes = engine.cx.db.changes();
-    Ok(true)
+    tracing::info!("Keys imported: {}", engine.keyspace().key_count());
+    engine.finish_import(loaded);
+    Ok(())
 }
 
 fn failure<Cause: Display>(path: &Path) -> impl FnOnce(Cause) -> String {
@@ -85,7 +85,8 @@ impl RedisLog {
 }
 
 fn import_dump(engine: &mut Engine, path: &Path, options: &LoadOptions) -> Result<Loaded, String> {
-    rdb::load(&mut open(path)?, &mut engine.cx.db, options).map_err(failure(path))
+    rdb::load(&mut open(path)?, aof::CommandRunner::keyspace(engine), options)
+        .map_err(failure(path))
 }
 
 fn import_log(
@@ -93,12 +94,12 @@ fn import_log(
     paths: &[PathBuf],
     options: &LoadOptions,
 ) -> Result<Loaded, String> {
-    let may_be_torn = engine.cx.config.aof_load_truncated;
+    let may_be_torn = engine.config().aof_load_truncated;
     engine.replaying(|dispatch| replay_files(dispatch, paths, options, may_be_torn))
 }
 
 fn replay_files(
-    dispatch: &mut dyn aof::Dispatch,
+    dispatch: &mut dyn aof::CommandRunner,
     paths: &[PathBuf],
     options: &LoadOptions,
     may_be_torn: bool,
@@ -121,23 +122,23 @@ fn replay_files(
     Ok(base.unwrap_or_default())
 }
 
-fn open(path: &Path) -> Result<BufReader<Progress>, String> {
+fn open(path: &Path) -> Result<BufReader<ReportingFile>, String> {
     let file = File::open(path).map_err(failure(path))?;
     let size = file.metadata().map_err(failure(path))?.len();
     tracing::info!("Importing {} ({size} bytes)", path.display());
-    let progress = Progress { file, size, read: 0, reported_at: Instant::now() };
+    let progress = ReportingFile { file, size, read: 0, reported_at: Instant::now() };
     Ok(BufReader::with_capacity(256 * 1024, progress))
 }
 
 /// A file that logs how much of it has been read.
-struct Progress {
+struct ReportingFile {
     file: File,
     size: u64,
     read: u64,
     reported_at: Instant,
 }
 
-impl Read for Progress {
+impl Read for ReportingFile {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.reported_at.elapsed() >= PROGRESS_PERIOD {
             self.reported_at = Instant::now();

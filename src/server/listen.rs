@@ -16,6 +16,7 @@ use super::tls::Tls;
 use super::{ServerError, Shared, connection};
 use crate::client::Peer;
 use crate::config::{Config, Port};
+use crate::storage::StateMachine;
 
 /// How long to stop accepting after a failure, such as running out of descriptors.
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
@@ -70,14 +71,14 @@ impl Listeners {
         self.tcp.first()?.local_addr().ok()
     }
 
-    /// Puts the ports that were taken in place of `auto`, for `CONFIG GET`.
-    pub fn note_ports(&self, config: &mut Config) {
+    /// The plain port and the TLS port that were bound.
+    pub fn ports(&self) -> (Port, Port) {
         let taken = |listener: Option<&TcpListener>| {
             let address = listener.and_then(|listener| listener.local_addr().ok());
             address.map_or(Port::Off, |address| Port::Fixed(address.port()))
         };
-        config.port = taken(self.tcp.first());
-        config.tls_port = taken(self.tls.first().map(|(listener, _)| listener));
+
+        (taken(self.tcp.first()), taken(self.tls.first().map(|(listener, _)| listener)))
     }
 
     pub fn start(self, shared: &Rc<Shared>) {
@@ -198,7 +199,7 @@ async fn accept_tcp<Serving: Future<Output = ()> + 'static>(
 ) {
     loop {
         let (socket, address) = accepted(async || listener.accept().await).await;
-        let keepalive = shared.engine().cx.config.tcp_keepalive;
+        let keepalive = shared.engine().config().tcp_keepalive;
         match prepare(&socket, address, keepalive) {
             Ok(peer) => drop(spawn_local(serve(socket, peer, Rc::clone(&shared)))),
             Err(error) => tracing::debug!("Lost the connection from {address} at once: {error}"),

@@ -9,8 +9,8 @@ use std::time::{Duration, Instant, SystemTime};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::{TimeVal, TimeValLike};
 
-use crate::host::{Host, Usage};
-use crate::time::{Moment, MonotonicMs};
+use crate::base::host::{Host, Usage};
+use crate::base::time::{Moment, MonotonicMs};
 
 static START: LazyLock<Instant> = LazyLock::new(Instant::now);
 /// The processor's own counter is a third of the cost of `Instant`, and every command reads it.

@@ -1,17 +1,15 @@
 //! The I/O around the engine: sockets, clocks, signals and threads.
 
-mod connection;
+pub mod connection;
 mod descriptors;
-mod http;
+mod export;
 mod import;
-mod listen;
-mod machine;
-mod persist;
-mod save;
+pub mod listen;
+pub mod machine;
 mod script_thread;
 mod shared;
+mod storage;
 mod tls;
-mod transfer;
 
 use std::net::SocketAddr;
 use std::rc::Rc;
@@ -23,7 +21,7 @@ use crate::config::{Config, Port};
 use crate::engine::Engine;
 use listen::Listeners;
 pub use machine::measure_memory_with;
-use shared::Shared;
+pub use shared::Shared;
 
 /// Why the server could not start, or could not stop cleanly, in words for its operator.
 #[derive(Debug, thiserror::Error)]
@@ -31,7 +29,7 @@ use shared::Shared;
 pub struct ServerError(pub String);
 
 impl ServerError {
-    fn from_io(doing: impl std::fmt::Display) -> impl FnOnce(std::io::Error) -> Self {
+    pub fn from_io(doing: impl std::fmt::Display) -> impl FnOnce(std::io::Error) -> Self {
         move |error| Self(format!("cannot {doing}: {error}"))
     }
 }
@@ -70,17 +68,17 @@ async fn serve(
     let http_listeners = listen::bind_all(&config, config.http_port)?;
     let engine = Engine::new(config, machine::host(), machine::now()).map_err(ServerError)?;
     let shared = Rc::new(Shared::new(engine));
-    let storage = persist::open(&shared)?;
+    let driver = storage::open(&shared)?;
 
     // Until here a signal's default action ends a long load, which has changed nothing.
     let stopped = stop_requested(stop)?;
     let address = listeners.tcp_address();
-    listeners.note_ports(&mut shared.engine().cx.config);
-    shared.engine().cx.stats.tcp_port = address.map_or(0, |address| address.port());
+    let (port, tls_port) = listeners.ports();
+    shared.engine().set_ports(port, tls_port);
     tokio::task::spawn_local(Rc::clone(&shared).run_timers());
-    let persisting = tokio::task::spawn_local(persist::run(Rc::clone(&shared), storage));
-    tokio::task::spawn_local(save::run(Rc::clone(&shared)));
-    let _http = http::start(http_listeners, &shared)?;
+    let storing = tokio::task::spawn_local(storage::run(Rc::clone(&shared), driver));
+    tokio::task::spawn_local(export::run(Rc::clone(&shared)));
+    let _http = crate::web::start(http_listeners, &shared)?;
     listeners.start(&shared);
     on_ready(address);
 
@@ -89,9 +87,9 @@ async fn serve(
         () = shared.shutdown.notified() => {}
     }
     tracing::info!("Shutting down");
-    shared.engine().cx.shutdown = Some(crate::command::Shutdown);
+    shared.engine().shut_down();
     shared.records.notify_one();
-    let closed = persisting.await.map_err(|error| ServerError(error.to_string()))?;
+    let closed = storing.await.map_err(|error| ServerError(error.to_string()))?;
     // One more turn, so that replies already committed reach their sockets.
     shared.react();
     tokio::task::yield_now().await;

@@ -10,10 +10,10 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
 use std::time::Duration;
 
 use super::{Shared, machine};
-use crate::client::{ClientId, Closing};
-use crate::command::{Context, Loan};
-use crate::engine::{Engine, Progress};
+use crate::client::ClientId;
+use crate::engine::{Engine, Progress, ScriptHandle};
 use crate::resp::Input;
+use crate::storage::StateMachine;
 
 /// Lua nests 200 calls through C, and one of them may nest `MAX_SCRIPT_NESTING` more in Rust.
 /// Only the pages that are touched take memory.
@@ -23,7 +23,7 @@ const SCRIPT_TURN: Duration = Duration::from_millis(5);
 const OTHERS_TURN: Duration = Duration::from_millis(1);
 
 struct Batch {
-    cx: Box<Context>,
+    engine: Engine,
     client: ClientId,
     input: Input,
 }
@@ -32,41 +32,40 @@ struct Batch {
 pub struct ScriptThread {
     batches: SyncSender<Batch>,
     finished: Receiver<(Batch, Progress)>,
-    /// What the runtime's engine holds while the context is away.
-    stand_in: Box<Context>,
+    /// What the runtime holds while its engine is away.
+    stand_in: Engine,
 }
 
 impl ScriptThread {
-    fn spawn() -> std::io::Result<Self> {
+    fn spawn(stand_in: Engine) -> std::io::Result<Self> {
         let (batches, inbox) = sync_channel::<Batch>(1);
         let (outbox, finished) = sync_channel(1);
         let serve = move || {
-            let mut engine = Engine::around(Loan::stand_in());
             for mut batch in inbox {
-                swap(&mut engine.cx, &mut batch.cx);
-                let progress = engine.run_scripts(batch.client, &mut batch.input, machine::now());
-                swap(&mut engine.cx, &mut batch.cx);
+                let progress =
+                    batch.engine.run_scripts(batch.client, &mut batch.input, machine::now());
                 let _ = outbox.send((batch, progress));
             }
         };
         std::thread::Builder::new().name("lua".into()).stack_size(STACK_BYTES).spawn(serve)?;
-        Ok(Self { batches, finished, stand_in: Loan::stand_in() })
+        Ok(Self { batches, finished, stand_in })
     }
 }
 
 pub async fn run(shared: &Shared, client: ClientId, input: &mut Input) -> Progress {
-    let thread = match shared.script_thread.take().map_or_else(ScriptThread::spawn, Ok) {
+    let spawn = || ScriptThread::spawn(shared.engine().stand_in());
+    let thread = match shared.script_thread.take().map_or_else(spawn, Ok) {
         Ok(thread) => thread,
         Err(error) => {
             tracing::warn!("Closed a connection: cannot start the thread for its script: {error}");
-            shared.engine().cx.close(client, Closing::Now);
+            shared.engine().kill(client);
             return Progress::Stalled;
         }
     };
     let ScriptThread { batches, finished, stand_in } = thread;
-    let mut cx = std::mem::replace(&mut shared.engine().cx, stand_in);
-    let (loan, threshold) = (Loan::of(&mut cx), cx.config.busy_reply_threshold);
-    let _ = batches.send(Batch { cx, client, input: take(input) });
+    let mut engine = std::mem::replace(&mut *shared.engine(), stand_in);
+    let (script, threshold) = (engine.script_handle(), engine.config().busy_reply_threshold);
+    let _ = batches.send(Batch { engine, client, input: take(input) });
 
     let mut patience =
         if threshold == 0 { Duration::MAX } else { Duration::from_millis(threshold) };
@@ -79,7 +78,7 @@ pub async fn run(shared: &Shared, client: ClientId, input: &mut Input) -> Progre
                 if !std::mem::replace(&mut has_warned, true) {
                     tracing::warn!("A script has run for {threshold} ms: others now get BUSY");
                 }
-                answer_others(shared, &loan).await;
+                answer_others(shared, &script).await;
             }
             Err(RecvTimeoutError::Disconnected) => {
                 // Its panic took the data with it, and the stand-in must not be saved in its place.
@@ -88,32 +87,32 @@ pub async fn run(shared: &Shared, client: ClientId, input: &mut Input) -> Progre
             }
         }
     };
-    swap(&mut shared.engine().cx, &mut batch.cx);
+    swap(&mut *shared.engine(), &mut batch.engine);
     shared.engine().note_active(client, machine::now());
     *input = batch.input;
-    shared.script_thread.set(Some(ScriptThread { batches, finished, stand_in: batch.cx }));
+    shared.script_thread.set(Some(ScriptThread { batches, finished, stand_in: batch.engine }));
     progress
 }
 
-async fn answer_others(shared: &Shared, loan: &Loan) {
-    let Some(suspended) = loan.borrow(&mut shared.engine().cx) else { return };
-    let _if_dropped = Abandon { shared, loan };
+async fn answer_others(shared: &Shared, script: &ScriptHandle) {
+    let Some(suspended) = script.suspend(&mut shared.engine()) else { return };
+    let _if_dropped = Abandon { shared, script };
     shared.react();
     tokio::time::sleep(OTHERS_TURN).await;
-    if shared.engine().cx.shutdown.is_some() {
+    if shared.engine().is_shutting_down() {
         std::future::pending::<()>().await;
     }
-    loan.give_back(&mut shared.engine().cx, suspended);
+    script.resume(&mut shared.engine(), suspended);
 }
 
 /// Ends the script if the runtime stops before the context is given back.
 struct Abandon<'a> {
     shared: &'a Shared,
-    loan: &'a Loan,
+    script: &'a ScriptHandle,
 }
 
 impl Drop for Abandon<'_> {
     fn drop(&mut self) {
-        self.loan.abandon(&self.shared.engine().cx);
+        self.script.abandon(&self.shared.engine());
     }
 }

@@ -7,9 +7,10 @@ use std::task::Waker;
 use tokio::sync::Notify;
 
 use super::machine;
+use crate::base::time::MonotonicMs;
 use crate::client::ClientId;
 use crate::engine::Engine;
-use crate::time::MonotonicMs;
+use crate::storage::StateMachine;
 
 pub struct Shared {
     engine: RefCell<Engine>,
@@ -21,7 +22,7 @@ pub struct Shared {
     timer: Notify,
     /// There is work for the log. Its task runs after the connections that are now ready.
     pub records: Notify,
-    pub save_jobs: Notify,
+    pub export_jobs: Notify,
     pub shutdown: Notify,
     /// Started by the first script.
     pub script_thread: Cell<Option<super::script_thread::ScriptThread>>,
@@ -36,7 +37,7 @@ impl Shared {
             timer_set_for: Cell::new(0),
             timer: Notify::new(),
             records: Notify::new(),
-            save_jobs: Notify::new(),
+            export_jobs: Notify::new(),
             shutdown: Notify::new(),
             script_thread: Cell::new(None),
         }
@@ -59,11 +60,11 @@ impl Shared {
     /// Wakes whichever tasks the engine now has work for.
     pub fn react(&self) {
         let mut engine = self.engine();
-        if engine.cx.db.commit.needs_attention {
+        if engine.commit().needs_attention {
             self.records.notify_one();
         }
         let wakers = self.wakers.borrow();
-        engine.cx.clients.take_woken(|id| {
+        engine.take_woken(|id| {
             wakers.get(id.0).into_iter().flatten().for_each(Waker::wake_by_ref);
         });
         let deadline = engine.next_deadline();
@@ -71,13 +72,13 @@ impl Shared {
             self.timer_set_for.set(deadline);
             self.timer.notify_one();
         }
-        if let Some(garbage) = engine.cx.db.garbage.take() {
+        if let Some(garbage) = engine.take_garbage() {
             tokio::task::spawn_blocking(move || drop(garbage));
         }
-        if !engine.cx.saves.jobs.is_empty() {
-            self.save_jobs.notify_one();
+        if engine.has_export_jobs() {
+            self.export_jobs.notify_one();
         }
-        if engine.cx.shutdown.is_some() {
+        if engine.is_shutting_down() {
             self.shutdown.notify_one();
         }
     }

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use super::disk::{Access, Disk, RealDisk};
 use super::folder::Folder;
 use super::format::{FileId, FileKind};
-use super::log::Position;
+use super::log::LogPosition;
 use super::manifest::{Manifest, data_files};
-use super::reader::Reader;
+use super::reader::RecordReader;
 use super::recovery::Replay;
 use super::{StorageError, snapshot};
-use crate::codec::Damaged;
+use crate::base::codec::Damaged;
 use crate::keyspace::Keyspace;
 
 const COPY_BYTES: u64 = 1024 * 1024;
@@ -45,7 +45,7 @@ fn verify(disk: &dyn Disk) -> Result<String, StorageError> {
     Ok(report)
 }
 
-fn describe(keyspace: &Keyspace, position: Position) -> String {
+fn describe(keyspace: &Keyspace, position: LogPosition) -> String {
     let keys = keyspace.key_count();
     let noun = if keys == 1 { "key" } else { "keys" };
     format!("{keys} {noun}, as of record {}", position.sequence)
@@ -58,7 +58,7 @@ fn mend(disk: Arc<dyn Disk>, fault: &str) -> Result<String, StorageError> {
     };
     for file in data_files(&*disk)? {
         if let Err(newer @ StorageError::Newer { .. }) =
-            Reader::open(&*disk, file).and_then(|mut reader| reader.salt())
+            RecordReader::open(&*disk, file).and_then(|mut reader| reader.salt())
         {
             return Err(newer);
         }
@@ -66,7 +66,7 @@ fn mend(disk: Arc<dyn Disk>, fault: &str) -> Result<String, StorageError> {
     let (manifest, source) = choose_manifest(&*disk, listed)?;
     let (keyspace, position, dropped) = salvage(&*disk, &manifest)?;
     let prefix = keep_originals(&*disk)?;
-    let position = Position { epoch: position.epoch.saturating_add(1), ..position };
+    let position = LogPosition { epoch: position.epoch.saturating_add(1), ..position };
     let mut folder = Folder::claimed(Arc::clone(&disk), manifest)?;
     folder.start_over(keyspace.freeze(), position).map_err(|error| error.cause)?;
     Ok(format!(
@@ -101,7 +101,7 @@ fn choose_manifest(
 
 fn is_whole_snapshot(disk: &dyn Disk, number: u64, salt: u32) -> Result<bool, StorageError> {
     let read = |mut reader| snapshot::read(&mut reader, salt, &mut |_| Ok(()));
-    match Reader::open(disk, FileId::snapshot(number)).and_then(read) {
+    match RecordReader::open(disk, FileId::snapshot(number)).and_then(read) {
         Err(error) if error.loss().is_none() => Err(error),
         outcome => Ok(outcome.is_ok()),
     }
@@ -111,7 +111,8 @@ fn is_whole_snapshot(disk: &dyn Disk, number: u64, salt: u32) -> Result<bool, St
 /// It also gives that snapshot's number, since finding out takes a read of the whole file.
 fn infer_manifest(disk: &dyn Disk) -> Result<(Manifest, Option<u64>), StorageError> {
     let files = data_files(disk)?;
-    let salt = files.iter().rev().find_map(|&file| Reader::open(disk, file).ok()?.salt().ok());
+    let salt =
+        files.iter().rev().find_map(|&file| RecordReader::open(disk, file).ok()?.salt().ok());
     let salt = salt.unwrap_or_default();
     let mut whole = None;
     for file in files.iter().rev().filter(|file| file.kind == FileKind::Snapshot) {
@@ -130,7 +131,7 @@ fn infer_manifest(disk: &dyn Disk) -> Result<(Manifest, Option<u64>), StorageErr
 fn salvage(
     disk: &dyn Disk,
     manifest: &Manifest,
-) -> Result<(Keyspace, Position, String), StorageError> {
+) -> Result<(Keyspace, LogPosition, String), StorageError> {
     // A record that fails half way leaves part of itself behind, so a first pass only counts.
     let (mut trial, mut sound_records) = (Keyspace::new(1), 0_u64);
     let mut replay = Replay::new(disk, manifest);
@@ -175,7 +176,9 @@ fn describe_rest(disk: &dyn Disk, manifest: &Manifest, path: &Path, mut offset: 
     let rest = manifest.files().skip_while(|file| !path.ends_with(file.name()));
     let parts = rest.map(|file| {
         let (name, from) = (file.name(), std::mem::take(&mut offset));
-        let Ok(reader) = Reader::open(disk, file) else { return format!("all that {name} held") };
+        let Ok(reader) = RecordReader::open(disk, file) else {
+            return format!("all that {name} held");
+        };
         let bytes = reader.size.saturating_sub(from);
         let is_cut_snapshot = file.kind == FileKind::Snapshot;
         let warning = if is_cut_snapshot { " (the last key kept may be incomplete)" } else { "" };

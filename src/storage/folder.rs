@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 
 use super::disk::{Access, Disk, File};
 use super::format::FileId;
-use super::log::Position;
+use super::log::LogPosition;
 use super::manifest::{Manifest, data_files, holds_data};
 use super::{StorageError, snapshot};
 use crate::keyspace::Frozen;
@@ -71,7 +71,7 @@ impl Folder {
     pub fn compact(
         &mut self,
         state: Frozen,
-        position: Position,
+        position: LogPosition,
         cancelled: &AtomicBool,
     ) -> Result<u64, SnapshotError> {
         let (disk, salt) = (&*self.disk, self.manifest.salt);
@@ -95,7 +95,7 @@ impl Folder {
     pub fn start_over(
         &mut self,
         state: Frozen,
-        position: Position,
+        position: LogPosition,
     ) -> Result<(NewLog, u64), SnapshotError> {
         self.claim()?;
         self.last_number += 1;

@@ -22,7 +22,11 @@ pub fn read_untrusted(bytes: &[u8]) {
         ];
         let files = files.map(|(id, records)| (id.name(), [&id.header(SALT), records].concat()));
         let mut keyspace = Keyspace::new(1);
-        if super::recover(Arc::new(MemoryDisk::holding(files.into())), &mut keyspace).is_ok() {
+        if super::recover(Arc::new(MemoryDisk::holding(files.into())), &mut |payload| {
+            keyspace.replay(payload)
+        })
+        .is_ok()
+        {
             let mut copy = Keyspace::new(1);
             let mut replay = |payload: &[u8]| copy.replay(payload).map_err(std::io::Error::other);
             keyspace.freeze().rebuild(&mut replay).expect("a snapshot of what has loaded loads");

@@ -9,7 +9,7 @@ use super::format::{FILE_HEADER_BYTES, RECORD_HEADER_BYTES, RecordHeader, Stamp}
 
 /// A point in history: just after one record.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Position {
+pub struct LogPosition {
     pub sequence: u64,
     pub epoch: u32,
 }
@@ -20,11 +20,11 @@ pub struct Log {
     retired: Vec<Arc<dyn File>>,
     salt: u32,
     /// The newest record, written or queued.
-    position: Position,
+    position: LogPosition,
     written: u64,
     synced: u64,
     /// The highest `synced` that any record names.
-    vouched: u64,
+    marked_synced: u64,
     /// What a failed write left over. Nothing else is written before it.
     queue: Vec<u8>,
     /// The size of all the logs that follow the snapshot.
@@ -47,7 +47,7 @@ impl PendingSync {
 
 impl Log {
     /// Everything up to `position` must be on disk.
-    pub fn new(log: NewLog, position: Position) -> Self {
+    pub fn new(log: NewLog, position: LogPosition) -> Self {
         Self {
             file: log.file,
             retired: Vec::new(),
@@ -55,18 +55,18 @@ impl Log {
             position,
             written: position.sequence,
             synced: position.sequence,
-            vouched: position.sequence,
+            marked_synced: position.sequence,
             queue: Vec::new(),
             bytes: FILE_HEADER_BYTES as u64,
         }
     }
 
     /// For a log that recovery has read: its size, and how far its records vouch.
-    pub(super) fn resumed(self, bytes: u64, vouched: u64) -> Self {
-        Self { bytes, vouched, ..self }
+    pub(super) fn resumed(self, bytes: u64, marked_synced: u64) -> Self {
+        Self { bytes, marked_synced, ..self }
     }
 
-    pub fn position(&self) -> Position {
+    pub fn position(&self) -> LogPosition {
         self.position
     }
 
@@ -85,7 +85,7 @@ impl Log {
     /// Writes a record with one system call and no copy. What cannot be written stays queued.
     pub fn append(&mut self, sequence: u64, payload: &[u8]) -> io::Result<()> {
         self.position.sequence = sequence;
-        self.vouched = self.synced;
+        self.marked_synced = self.synced;
         self.bytes += (RECORD_HEADER_BYTES + payload.len()) as u64;
         let stamp = Stamp { sequence, synced: self.synced, epoch: self.position.epoch };
         let header = RecordHeader::encode(stamp, payload, self.salt);
@@ -113,8 +113,8 @@ impl Log {
 
     /// If no record yet names the last sync, writes an empty one that does. Damage to the synced
     /// records then cannot pass for a torn tail.
-    pub fn vouch(&mut self) -> io::Result<()> {
-        if self.vouched < self.synced && self.queue.is_empty() {
+    pub fn write_sync_marker(&mut self) -> io::Result<()> {
+        if self.marked_synced < self.synced && self.queue.is_empty() {
             self.append(self.position.sequence, &[])?;
         }
         Ok(())

@@ -5,8 +5,8 @@ use std::io;
 use super::StorageError;
 use super::disk::{Access, Disk};
 use super::format::{FileId, RecordHeader, Stamp};
-use super::reader::{Next, Reader};
-use crate::codec::{Damaged, Decoder, Encode};
+use super::reader::{Next, RecordReader};
+use crate::base::codec::{Damaged, Decoder, Encode};
 
 const DRAFT: &str = "xrill.manifest.new";
 
@@ -34,7 +34,7 @@ pub fn data_files(disk: &dyn Disk) -> Result<Vec<FileId>, StorageError> {
 impl Manifest {
     /// `None` if the folder holds no data.
     pub fn read(disk: &dyn Disk) -> Result<Option<Self>, StorageError> {
-        let mut reader = match Reader::open(disk, FileId::MANIFEST) {
+        let mut reader = match RecordReader::open(disk, FileId::MANIFEST) {
             Err(StorageError::Missing(_)) if data_files(disk)?.is_empty() => return Ok(None),
             reader => reader?,
         };

@@ -3,6 +3,7 @@
 
 mod check;
 mod disk;
+mod driver;
 mod error;
 mod folder;
 mod format;
@@ -21,11 +22,14 @@ mod tests;
 
 pub use check::check;
 pub use disk::{Disk, RealDisk};
+#[cfg(test)]
+pub use driver::Job;
+pub use driver::{Done, Driver, StateMachine};
 pub use error::StorageError;
 pub use folder::{Folder, NewLog, SnapshotError};
 #[cfg(any(test, fuzzing))]
 pub use fuzz::read_untrusted;
-pub use log::{Log, Position};
+pub use log::{Log, LogPosition};
 pub use manifest::holds_data;
 pub use recovery::recover;
 pub use status::Status;

@@ -20,7 +20,7 @@ pub enum Next<'a> {
     Broken(&'static str),
 }
 
-pub struct Reader {
+pub struct RecordReader {
     file: Arc<dyn File>,
     id: FileId,
     path: PathBuf,
@@ -32,7 +32,7 @@ pub struct Reader {
     buffer_offset: u64,
 }
 
-impl Reader {
+impl RecordReader {
     pub fn open(disk: &dyn Disk, id: FileId) -> Result<Self, StorageError> {
         let name = id.name();
         let path = disk.path().join(&name);

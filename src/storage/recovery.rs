@@ -6,12 +6,11 @@ use std::sync::Arc;
 use super::disk::{Access, Disk, File};
 use super::folder::{Folder, NewLog};
 use super::format::{FILE_HEADER_BYTES, FileId};
-use super::log::{Log, Position};
+use super::log::{Log, LogPosition};
 use super::manifest::Manifest;
-use super::reader::{Next, Reader};
+use super::reader::{Next, RecordReader};
 use super::{StorageError, snapshot};
-use crate::codec::Damaged;
-use crate::keyspace::Keyspace;
+use crate::base::codec::Damaged;
 
 pub struct Recovered {
     pub folder: Folder,
@@ -19,24 +18,22 @@ pub struct Recovered {
     pub snapshot_bytes: u64,
 }
 
-/// Locks the folder and replays it into `keyspace`. `None` if it holds no data. It needs no free
+/// Locks the folder and replays it through `apply`. `None` if it holds no data. It needs no free
 /// space, and changes nothing in a folder that it refuses.
-pub fn recover(
-    disk: Arc<dyn Disk>,
-    keyspace: &mut Keyspace,
-) -> Result<Option<Recovered>, StorageError> {
+pub fn recover(disk: Arc<dyn Disk>, apply: Apply) -> Result<Option<Recovered>, StorageError> {
     disk.lock().map_err(StorageError::on_folder("lock", &*disk))?;
     let Some(manifest) = Manifest::read(&*disk)? else { return Ok(None) };
     let mut replay = Replay::new(&*disk, &manifest);
     replay.check_headers()?;
-    replay.run(&mut |payload| keyspace.replay(payload))?;
+    replay.run(apply)?;
     if let Some(tail) = &replay.torn_tail {
         tracing::warn!("Cutting off a torn tail: {tail}");
     }
     let (file, bytes) = replay.settle()?;
-    let Replay { position, vouched, snapshot_bytes, .. } = replay;
-    let position = Position { epoch: position.epoch.saturating_add(1), ..position };
-    let log = Log::new(NewLog { file, salt: manifest.salt }, position).resumed(bytes, vouched);
+    let Replay { position, marked_synced, snapshot_bytes, .. } = replay;
+    let position = LogPosition { epoch: position.epoch.saturating_add(1), ..position };
+    let log =
+        Log::new(NewLog { file, salt: manifest.salt }, position).resumed(bytes, marked_synced);
     let folder = Folder::claimed(disk, manifest)?;
     folder.remove_unlisted();
     Ok(Some(Recovered { folder, log, snapshot_bytes }))
@@ -72,8 +69,8 @@ impl std::fmt::Display for TornTail {
 pub struct Replay<'a> {
     disk: &'a dyn Disk,
     manifest: &'a Manifest,
-    pub position: Position,
-    vouched: u64,
+    pub position: LogPosition,
+    marked_synced: u64,
     pub snapshot_bytes: u64,
     pub torn_tail: Option<TornTail>,
 }
@@ -83,23 +80,23 @@ type Apply<'a> = &'a mut dyn FnMut(&[u8]) -> Result<(), Damaged>;
 impl<'a> Replay<'a> {
     /// The manifest must name some files.
     pub fn new(disk: &'a dyn Disk, manifest: &'a Manifest) -> Self {
-        let position = Position::default();
-        Self { disk, manifest, position, vouched: 0, snapshot_bytes: 0, torn_tail: None }
+        let position = LogPosition::default();
+        Self { disk, manifest, position, marked_synced: 0, snapshot_bytes: 0, torn_tail: None }
     }
 
     /// Finds a missing, foreign or newer file before any time is spent on loading.
     pub fn check_headers(&self) -> Result<(), StorageError> {
-        let check = |file| Reader::open(self.disk, file)?.expect_salt(self.manifest.salt);
+        let check = |file| RecordReader::open(self.disk, file)?.expect_salt(self.manifest.salt);
         self.manifest.files().try_for_each(check)
     }
 
     pub fn run(&mut self, apply: Apply) -> Result<(), StorageError> {
         let logs = &self.manifest.logs;
-        let mut reader = Reader::open(self.disk, FileId::snapshot(logs[0]))?;
+        let mut reader = RecordReader::open(self.disk, FileId::snapshot(logs[0]))?;
         self.position = snapshot::read(&mut reader, self.manifest.salt, apply)?;
-        (self.snapshot_bytes, self.vouched) = (reader.size, self.position.sequence);
+        (self.snapshot_bytes, self.marked_synced) = (reader.size, self.position.sequence);
         for (index, &number) in logs.iter().enumerate() {
-            let mut reader = Reader::open(self.disk, FileId::log(number))?;
+            let mut reader = RecordReader::open(self.disk, FileId::log(number))?;
             if let Some(what) = self.replay_log(&mut reader, apply)? {
                 self.torn_tail = Some(self.judge_break(reader, what, &logs[index..])?);
                 break;
@@ -111,7 +108,7 @@ impl<'a> Replay<'a> {
     /// Gives why it stopped short of the file's end, if it did.
     fn replay_log(
         &mut self,
-        reader: &mut Reader,
+        reader: &mut RecordReader,
         apply: Apply,
     ) -> Result<Option<&'static str>, StorageError> {
         loop {
@@ -120,8 +117,8 @@ impl<'a> Replay<'a> {
                 Next::Broken(what) => return Ok(Some(what)),
                 Next::End => return Ok(None),
             };
-            let only_vouches = payload.is_empty() && stamp.sequence == self.position.sequence;
-            let follows = only_vouches || stamp.sequence == self.position.sequence + 1;
+            let is_sync_marker = payload.is_empty() && stamp.sequence == self.position.sequence;
+            let follows = is_sync_marker || stamp.sequence == self.position.sequence + 1;
             if !follows || stamp.epoch < self.position.epoch {
                 // A power cut can take the end of one log and spare the start of the next.
                 const GAP: &str = "a record is out of sequence";
@@ -130,8 +127,8 @@ impl<'a> Replay<'a> {
                 return if is_torn { Ok(Some(GAP)) } else { Err(reader.damage(GAP)) };
             }
             apply(payload).map_err(|Damaged(what)| reader.damage(what))?;
-            self.position = Position { sequence: stamp.sequence, epoch: stamp.epoch };
-            self.vouched = stamp.synced;
+            self.position = LogPosition { sequence: stamp.sequence, epoch: stamp.epoch };
+            self.marked_synced = stamp.synced;
         }
     }
 
@@ -139,14 +136,15 @@ impl<'a> Replay<'a> {
     /// `logs` starts with the one that `reader` has stopped in.
     fn judge_break(
         &self,
-        reader: Reader,
+        reader: RecordReader,
         what: &'static str,
         logs: &[u64],
     ) -> Result<TornTail, StorageError> {
         let damage = reader.damage(what);
         let mut tail =
             TornTail { log: logs[0], offset: reader.offset, what, bytes: 0, whole_records: 0 };
-        let later = logs[1..].iter().map(|&number| Reader::open(self.disk, FileId::log(number)));
+        let later =
+            logs[1..].iter().map(|&number| RecordReader::open(self.disk, FileId::log(number)));
         for reader in std::iter::once(Ok(reader)).chain(later) {
             let mut reader = reader?;
             tail.bytes += reader.size.saturating_sub(reader.offset.max(FILE_HEADER_BYTES as u64));

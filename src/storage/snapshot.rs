@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use super::StorageError;
 use super::disk::{Access, Disk};
 use super::format::{FileId, RecordHeader, Stamp};
-use super::log::Position;
-use super::reader::{Next, Reader};
-use crate::codec::Damaged;
+use super::log::LogPosition;
+use super::reader::{Next, RecordReader};
+use crate::base::codec::Damaged;
 use crate::keyspace::Frozen;
 
 /// Syncing as it goes keeps the log's own syncs from queueing behind the whole snapshot.
@@ -19,7 +19,7 @@ pub fn write(
     disk: &dyn Disk,
     (id, salt): (FileId, u32),
     state: &Frozen,
-    position: Position,
+    position: LogPosition,
     cancelled: &AtomicBool,
 ) -> io::Result<u64> {
     let file = disk.open(&id.name(), Access::Create)?;
@@ -46,10 +46,10 @@ pub fn write(
 
 /// Applies each record, and gives the position that the logs go on from.
 pub fn read(
-    reader: &mut Reader,
+    reader: &mut RecordReader,
     salt: u32,
     apply: &mut dyn FnMut(&[u8]) -> Result<(), Damaged>,
-) -> Result<Position, StorageError> {
+) -> Result<LogPosition, StorageError> {
     let mut expected = 0;
     loop {
         expected += 1;
@@ -58,7 +58,7 @@ pub fn read(
                 Err(Damaged("a record is out of sequence"))
             }
             Next::Record(stamp, []) => {
-                return Ok(Position { sequence: stamp.synced, epoch: stamp.epoch });
+                return Ok(LogPosition { sequence: stamp.synced, epoch: stamp.epoch });
             }
             Next::Record(_, payload) => apply(payload),
             Next::Broken(what) => Err(Damaged(what)),

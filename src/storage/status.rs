@@ -2,7 +2,7 @@
 
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 
-use crate::time::MonotonicMs;
+use crate::base::time::MonotonicMs;
 
 #[derive(Debug)]
 pub struct Status {

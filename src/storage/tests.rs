@@ -27,7 +27,7 @@ impl Writer {
     fn new(salt: u32) -> Self {
         let (disk, mut keyspace) = (MemoryDisk::default(), Keyspace::new(1));
         let mut folder = Folder::unclaimed(Arc::new(disk.clone()), salt);
-        let position = Position { sequence: 0, epoch: 1 };
+        let position = LogPosition { sequence: 0, epoch: 1 };
         let log = Log::new(folder.start_over(keyspace.freeze(), position).unwrap().0, position);
         keyspace.start_recording(0);
         Self { disk, folder, log, keyspace }
@@ -43,7 +43,7 @@ impl Writer {
     fn sync(&mut self) {
         let through = self.log.begin_sync().run().unwrap();
         self.log.mark_synced(through);
-        self.log.vouch().unwrap();
+        self.log.write_sync_marker().unwrap();
     }
 
     fn switch_log(&mut self) {
@@ -70,7 +70,7 @@ fn sample(salt: u32) -> Files {
 
 fn load(disk: &MemoryDisk) -> Result<usize, StorageError> {
     let mut keyspace = Keyspace::new(1);
-    recover(Arc::new(disk.clone()), &mut keyspace)?;
+    recover(Arc::new(disk.clone()), &mut |payload| keyspace.replay(payload))?;
     let libraries = keyspace.libraries();
     assert!((0..libraries.len()).all(|name| libraries.contains_key(name.to_string().as_bytes())));
     Ok(libraries.len())
@@ -215,7 +215,7 @@ fn a_repair_of_a_snapshot_leaves_no_empty_collection() {
     assert!(check_disk(Arc::new(disk.clone()), true).unwrap().contains("Kept 1 key,"));
 
     let mut repaired = Keyspace::new(1);
-    recover(Arc::new(disk), &mut repaired).unwrap();
+    recover(Arc::new(disk), &mut |payload| repaired.replay(payload)).unwrap();
     let keys = repaired.database().keys().iter();
     assert_eq!(keys.map(|(_, slot)| slot.value.is_vacant()).collect::<Vec<_>>(), [false]);
 }
@@ -242,7 +242,7 @@ fn records_larger_than_the_read_buffer_come_back() {
     let mut writer = Writer::new(7);
     [10, 300_000, 200_000, 200_000, 10].iter().for_each(|&size| writer.add(&vec![1; size]));
     let mut keyspace = Keyspace::new(1);
-    recover(Arc::new(writer.disk), &mut keyspace).unwrap();
+    recover(Arc::new(writer.disk), &mut |payload| keyspace.replay(payload)).unwrap();
     assert!(keyspace.libraries() == writer.keyspace.libraries());
 }
 

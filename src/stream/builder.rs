@@ -2,11 +2,11 @@
 
 use super::change::{GroupChange, StreamChange};
 use super::{
-    BlockLimits, Counters, Group, MAX_DELIVERY_COUNT, NewFields, Owner, Position, Stream, StreamId,
-    Window,
+    BlockLimits, Counters, Group, GroupPosition, MAX_DELIVERY_COUNT, NewFields, Owner, Stream,
+    StreamId, Window,
 };
-use crate::codec::Damaged;
-use crate::time::UnixMs;
+use crate::base::codec::Damaged;
+use crate::base::time::UnixMs;
 
 /// Give it the entries, then the counters, then the rest.
 #[derive(Default)]
@@ -22,14 +22,14 @@ impl StreamBuilder {
         fields: NewFields,
         opens_block: bool,
     ) -> Result<(), Damaged> {
-        if id <= self.stream.log.last_id() {
+        if id <= self.stream.entries.last_id() {
             return Err(Damaged("a stream's entries are out of order"));
         }
         if fields.is_empty() || fields.len() % 2 == 1 {
             return Err(Damaged("an entry has no fields, or a field has no value"));
         }
         let limits = BlockLimits { entries: 0, bytes: opens_block.into() };
-        self.stream.log.append(id, fields, limits, |_| {});
+        self.stream.entries.append(id, fields, limits, |_| {});
         Ok(())
     }
 
@@ -42,7 +42,11 @@ impl StreamBuilder {
         self.stream.apply_checked(&StreamChange::Counters(counters))
     }
 
-    pub fn group(&mut self, name: &[u8], position: Position) -> Result<GroupBuilder<'_>, Damaged> {
+    pub fn group(
+        &mut self,
+        name: &[u8],
+        position: GroupPosition,
+    ) -> Result<GroupBuilder<'_>, Damaged> {
         self.stream.apply_checked(&StreamChange::CreateGroup(name))?;
         let group = self.stream.groups.get_mut(name).ok_or(Damaged("a group is missing"))?;
         group.position = position;

@@ -2,12 +2,14 @@
 
 use smallvec::SmallVec;
 
-use super::block::Block;
+use super::entries::block::Block;
 use super::policy::PolicyChange;
-use super::{Counters, IdempotenceRecord, Owner, Pending, Position, Retention, StreamId, Window};
-use crate::codec::Encode;
-use crate::effect::Effect;
-use crate::time::UnixMs;
+use super::{
+    Counters, GroupPosition, IdempotenceRecord, Owner, Pending, Retention, StreamId, Window,
+};
+use crate::base::codec::Encode;
+use crate::base::effect::Effect;
+use crate::base::time::UnixMs;
 
 /// As much of a run as usually needs no allocation.
 pub(super) type Batch<T> = SmallVec<[T; 128]>;
@@ -41,8 +43,8 @@ pub(super) mod tag {
     pub const RELEASE_ALL: u8 = 42;
     pub const REDRIVE: u8 = 43;
     pub const ORPHAN: u8 = 44;
-    pub const CONDEMN: u8 = 45;
-    pub const TALLY: u8 = 46;
+    pub const GIVE_UP: u8 = 45;
+    pub const COUNTS: u8 = 46;
     pub const CARRY: u8 = 47;
 }
 
@@ -89,7 +91,7 @@ pub(super) enum StreamChange<'a> {
 }
 
 pub(super) enum GroupChange<'a> {
-    Move(Position),
+    Move(GroupPosition),
     AddConsumer {
         owner: Owner,
         name: &'a [u8],

@@ -4,10 +4,11 @@ use std::ops::RangeInclusive;
 
 use super::change::{Change, GroupChange, StreamChange};
 use super::{
-    BlockLimits, Counters, Group, GroupEditor, NewFields, Position, References, Stream, StreamId,
+    BlockLimits, Counters, Group, GroupEditor, GroupPosition, NewFields, References, Stream,
+    StreamId,
 };
-use crate::effect::Editor;
-use crate::table::Name;
+use crate::base::effect::Editor;
+use crate::collections::table::Name;
 
 /// What became of an entry that was to be deleted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -21,23 +22,23 @@ impl Stream {
     pub(super) fn apply(&mut self, change: &StreamChange) {
         match *change {
             StreamChange::Counters(counters) => {
-                self.log.set_counters(counters);
-                self.sweep = None;
+                self.entries.set_counters(counters);
+                self.acked_scan = None;
             }
-            StreamChange::Trim { blocks, entries } => self.log.trim(blocks, entries),
-            StreamChange::Delete { ids, explicit } => self.log.delete(ids, explicit),
-            StreamChange::DropBlock(base) => self.log.drop_block_if_empty(base),
+            StreamChange::Trim { blocks, entries } => self.entries.trim(blocks, entries),
+            StreamChange::Delete { ids, explicit } => self.entries.delete(ids, explicit),
+            StreamChange::DropBlock(base) => self.entries.drop_block_if_empty(base),
             StreamChange::CreateGroup(name) => {
                 let mut group = Group { name: Name::from_slice(name), ..Group::default() };
-                self.standing.iter_mut().for_each(|standing| standing.rule(&mut group));
+                self.background.iter_mut().for_each(|background| background.apply_rule(&mut group));
                 self.groups.insert(group);
             }
             StreamChange::DestroyGroup(name) => {
                 let mut removed = self.groups.remove(&Name::from_slice(name));
-                if let (Some(group), Some(standing)) = (&mut removed, &mut self.standing) {
-                    standing.agenda.cancel(group);
+                if let (Some(group), Some(background)) = (&mut removed, &mut self.background) {
+                    background.timers.cancel(group);
                 }
-                self.sweep = None;
+                self.acked_scan = None;
             }
             StreamChange::Window(window) => {
                 self.window = window;
@@ -54,8 +55,8 @@ impl Stream {
                 (state.added, state.duplicates) = (added, duplicates);
             }
             StreamChange::Retention(retention) => {
-                self.standing.get_or_insert_default().retention = retention;
-                self.sweep = None;
+                self.background.get_or_insert_default().retention = retention;
+                self.acked_scan = None;
             }
         }
     }
@@ -64,7 +65,7 @@ impl Stream {
 impl<'r> Editor<'r, Stream> {
     #[inline]
     pub(super) fn perform(&mut self, change: &StreamChange) {
-        if self.standing.is_some() {
+        if self.background.is_some() {
             self.prepare_removal(change);
         }
         let (stream, recorder) = self.parts();
@@ -77,9 +78,9 @@ impl<'r> Editor<'r, Stream> {
     pub fn append(&mut self, id: StreamId, fields: NewFields, limits: BlockLimits) {
         let (stream, recorder) = self.parts();
         debug_assert!(
-            id > stream.log.last_id() && !fields.is_empty() && fields.len().is_multiple_of(2)
+            id > stream.entries.last_id() && !fields.is_empty() && fields.len().is_multiple_of(2)
         );
-        stream.log.append(id, fields, limits, |change| recorder.record(change));
+        stream.entries.append(id, fields, limits, |change| recorder.record(change));
     }
 
     /// No entry may lie after the new last ID.
@@ -93,12 +94,12 @@ impl<'r> Editor<'r, Stream> {
             References::Delete => self.drop_references(id..=id, false),
             References::Acked => {
                 let (stream, _) = self.parts();
-                if stream.sweep.get_or_insert_default().need(&stream.groups, id).is_some() {
+                if stream.acked_scan.get_or_insert_default().need(&stream.groups, id).is_some() {
                     return Deletion::StillNeeded;
                 }
             }
         }
-        if self.log.get(id).is_none() {
+        if self.entries.get(id).is_none() {
             return Deletion::Missing;
         }
         self.perform(&StreamChange::Delete { ids: &[id], explicit: true });
@@ -109,7 +110,7 @@ impl<'r> Editor<'r, Stream> {
     pub(super) fn drop_references(&mut self, range: RangeInclusive<StreamId>, only_live: bool) {
         let mut references: Vec<(Name, Vec<StreamId>)> = Vec::new();
         for group in self.groups.iter() {
-            let mut finder = self.log.finder();
+            let mut finder = self.entries.finder();
             let ids = group.pel.iter_from(*range.start()).map(|pending| pending.id);
             let ids = ids.take_while(|id| id <= range.end());
             let ids: Vec<_> = ids.filter(|&id| !only_live || finder.find(id).is_some()).collect();
@@ -123,7 +124,7 @@ impl<'r> Editor<'r, Stream> {
     }
 
     /// Gives false if the name is taken.
-    pub fn create_group(&mut self, name: &[u8], position: Position) -> bool {
+    pub fn create_group(&mut self, name: &[u8], position: GroupPosition) -> bool {
         if self.group(name).is_some() {
             return false;
         }
@@ -146,10 +147,10 @@ impl<'r> Editor<'r, Stream> {
         let (stream, recorder) = self.parts();
         let group = stream.groups.get_mut(name)?;
         Some(GroupEditor {
-            log: &stream.log,
+            entries: &stream.entries,
             group,
-            sweep: stream.sweep.as_deref_mut(),
-            standing: &mut stream.standing,
+            acked_scan: stream.acked_scan.as_deref_mut(),
+            background: &mut stream.background,
             recorder,
         })
     }

@@ -2,8 +2,9 @@
 
 use std::fmt;
 
-use crate::codec::{Damaged, Decoder, Encode};
-use crate::number::{parse_digits, parse_integer};
+use crate::base::codec::{Damaged, Decoder, Encode};
+use crate::base::number::{parse_digits, parse_integer};
+use crate::collections::tree::Keyed;
 
 /// Redis refuses a longer argument before it looks at the digits.
 const MAX_ID_BYTES: usize = 127;
@@ -99,6 +100,15 @@ impl StreamId {
         let (ms, seq) = (input.uint()?, input.uint()?);
         let seq = seq.wrapping_add(if ms == 0 { previous.seq } else { 0 });
         Ok(Self::new(previous.ms.wrapping_add(ms), seq))
+    }
+}
+
+impl Keyed for StreamId {
+    type Key = Self;
+
+    #[inline]
+    fn key(&self) -> &Self {
+        self
     }
 }
 

@@ -5,11 +5,11 @@ use std::ops::RangeInclusive;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::change::StreamChange;
-use super::tree::{Set, Tree};
 use super::{NewFields, Stream, StreamId};
-use crate::effect::Editor;
-use crate::table::Name;
-use crate::time::UnixMs;
+use crate::base::effect::Editor;
+use crate::base::time::UnixMs;
+use crate::collections::table::Name;
+use crate::collections::tree::{Set, Tree};
 
 /// Redis expires records once a second, so even one of an old entry is found for a moment.
 const LEAST_LIFETIME_MS: u64 = 1000;

@@ -3,76 +3,64 @@
 //! Reading is through [`Stream`], changing through its `Editor` and [`GroupEditor`], and building
 //! one from a foreign file through [`StreamBuilder`].
 
-mod block;
+mod background;
 mod builder;
 mod change;
-mod claim;
-mod consumer;
-mod deliver;
 mod edit;
-mod entry;
+mod entries;
 mod group;
 mod id;
 mod idempotence;
-mod log;
-mod node_size;
-mod pel;
-mod pending;
 mod policy;
-mod position;
 mod rebuild;
 mod replay;
-mod retention;
 mod rules;
-mod standing;
-mod sweep;
 #[cfg(test)]
 mod tests;
-mod tree;
 mod trim;
 
 pub use builder::{GroupBuilder, StreamBuilder};
-pub use claim::Claim;
-pub use consumer::{Consumer, Consumers};
-pub use deliver::{GroupEditor, Nack, NackMode, Reader};
 pub use edit::Deletion;
-pub use entry::{Entry, NewFields};
+pub use entries::entry::{Entry, NewFields};
+pub use entries::node_size::{BlockLimits, MAX_ENTRY_BYTES};
+pub use entries::{Counters, Entries};
 pub use group::Group;
+pub use group::claim::Claim;
+pub use group::consumer::{Consumer, Consumers};
+pub use group::deliver::{ActiveConsumer, GroupEditor, Nack, NackMode};
+pub use group::pel::Pel;
+pub use group::pending::{MAX_DELIVERY_COUNT, Owner, Pending};
+pub use group::position::GroupPosition;
 pub use id::{NewId, StreamId};
 pub use idempotence::{IdempotenceRecord, Window, derived_key};
-pub use log::{Counters, Log};
-pub use node_size::{BlockLimits, MAX_ENTRY_BYTES};
-pub use pel::Pel;
-pub use pending::{MAX_DELIVERY_COUNT, Owner, Pending};
 pub use policy::{Backoff, DeadLetter, GroupStats, Letter, Policy};
-pub use position::Position;
-pub use retention::Retention;
 pub use rules::Rules;
+pub use trim::retention::Retention;
 pub use trim::{References, Threshold, Trim};
 
-use crate::codec::{Damaged, Decoder};
-use crate::effect::{Effect, Stored};
-use crate::time::UnixMs;
+use crate::base::codec::{Damaged, Decoder};
+use crate::base::effect::{Effect, Stored};
+use crate::base::time::UnixMs;
+use crate::collections::tree::Tree;
+use background::BackgroundWork;
 use idempotence::Idempotence;
-use standing::Standing;
-use sweep::Sweep;
-use tree::Tree;
+use trim::acked::AckedScan;
 
 /// What few streams use is boxed, since there may be a stream for each of a million devices.
 #[derive(Clone, Default)]
 pub struct Stream {
-    log: Log,
+    entries: Entries,
     groups: Tree<Group>,
     window: Window,
     idempotence: Option<Box<Idempotence>>,
-    sweep: Option<Box<Sweep>>,
-    standing: Option<Box<Standing>>,
+    acked_scan: Option<Box<AckedScan>>,
+    background: Option<Box<BackgroundWork>>,
 }
 
 impl Stream {
     #[inline]
-    pub fn log(&self) -> &Log {
-        &self.log
+    pub fn entries(&self) -> &Entries {
+        &self.entries
     }
 
     #[inline]
@@ -98,7 +86,7 @@ impl Stream {
 impl Stored for Stream {
     #[inline]
     fn replay(&mut self, input: &mut Decoder) -> Result<(), Damaged> {
-        self.sweep = None;
+        self.acked_scan = None;
         self.replay_one(input)
     }
 
@@ -114,17 +102,19 @@ impl Stored for Stream {
     #[inline]
     fn next_alarm(&self) -> Option<UnixMs> {
         let of_records = self.idempotence.as_ref().and_then(|state| state.next_expiry());
-        of_records.into_iter().chain(self.next_standing_alarm()).min()
+        of_records.into_iter().chain(self.next_background_alarm()).min()
     }
 
     #[inline]
     fn take_wake_up(&mut self) -> bool {
-        self.standing.as_mut().is_some_and(|standing| std::mem::take(&mut standing.agenda.stirred))
+        self.background
+            .as_mut()
+            .is_some_and(|background| std::mem::take(&mut background.timers.wake_readers))
     }
 
     fn drop_effort(&self) -> usize {
         let in_groups = self.groups().take(64).map(Group::drop_effort).sum::<usize>();
-        self.log.block_count()
+        self.entries.block_count()
             + self.groups.len()
             + in_groups
             + self.idempotence_stats().records / 16
@@ -134,6 +124,6 @@ impl Stored for Stream {
         let groups =
             self.groups.memory_usage() + self.groups().map(Group::memory_usage).sum::<usize>();
         let idempotence = self.idempotence.as_ref().map_or(0, |state| state.memory_usage());
-        size_of::<Self>() + self.log.memory_usage() + groups + idempotence
+        size_of::<Self>() + self.entries.memory_usage() + groups + idempotence
     }
 }

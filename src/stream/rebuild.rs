@@ -20,13 +20,13 @@ pub(super) fn in_lists<T>(mut items: impl Iterator<Item = T>, mut emit: impl FnM
 
 impl Stream {
     pub(super) fn describe(&self, emit: &mut dyn FnMut(&Change)) {
-        self.log.blocks.iter().for_each(|block| emit(&Change::Block(block)));
+        self.entries.blocks.iter().for_each(|block| emit(&Change::Block(block)));
         let mut edit = |change: StreamChange| emit(&Change::Edit(&change));
-        edit(StreamChange::Counters(self.log.counters));
+        edit(StreamChange::Counters(self.entries.counters));
         if self.window != Window::default() {
             edit(StreamChange::Window(self.window));
         }
-        if let retention @ Some(_) = self.commanded_retention() {
+        if let retention @ Some(_) = self.retention_from_command() {
             edit(StreamChange::Retention(retention));
         }
         if let Some(idempotence) = &self.idempotence {

@@ -3,11 +3,11 @@
 use super::change::{Batch, GroupChange, StreamChange, tag};
 use super::policy::PolicyChange;
 use super::{
-    Counters, Group, IdempotenceRecord, MAX_DELIVERY_COUNT, Owner, Pending, Position, Retention,
-    Stream, StreamId, Window,
+    Counters, Group, GroupPosition, IdempotenceRecord, MAX_DELIVERY_COUNT, Owner, Pending,
+    Retention, Stream, StreamId, Window,
 };
-use crate::codec::{Damaged, Decoder};
-use crate::table::Name;
+use crate::base::codec::{Damaged, Decoder};
+use crate::collections::table::Name;
 
 pub(super) const UNKNOWN: Damaged = Damaged("an unknown change to a stream");
 
@@ -49,16 +49,16 @@ impl Stream {
     #[inline]
     pub(super) fn replay_one(&mut self, input: &mut Decoder) -> Result<(), Damaged> {
         match input.byte()? {
-            tag::APPEND => self.log.replay_append(input),
-            tag::BLOCK => self.log.replay_block(input),
+            tag::APPEND => self.entries.replay_append(input),
+            tag::BLOCK => self.entries.replay_block(input),
             tag @ ..tag::MOVE => self.replay_edit(tag, input),
             tag => {
                 let group = self.groups.get_mut(input.bytes()?);
                 let group = group.ok_or(Damaged("a change names a missing group"))?;
                 group.replay(tag, input)?;
                 group.drop_index();
-                if group.governed.is_some() {
-                    self.standing.get_or_insert_default().agenda.book(group);
+                if group.policy_state.is_some() {
+                    self.background.get_or_insert_default().timers.schedule(group);
                 }
                 Ok(())
             }
@@ -107,11 +107,11 @@ impl Stream {
     pub(super) fn apply_checked(&mut self, change: &StreamChange) -> Result<(), Damaged> {
         let fault = match *change {
             StreamChange::Counters(counters)
-                if self.log.forward_after(counters.last_id).next().is_some() =>
+                if self.entries.forward_after(counters.last_id).next().is_some() =>
             {
                 "a stream's last ID is below one of its entries"
             }
-            StreamChange::Counters(counters) if counters.entries_added < self.log.len() => {
+            StreamChange::Counters(counters) if counters.entries_added < self.entries.len() => {
                 "a stream has more entries than were added"
             }
             StreamChange::CreateGroup(name) if self.group(name).is_some() => {
@@ -139,7 +139,7 @@ impl Group {
         let (mut batch, mut assigned, mut restored) = (Batch::new(), Batch::new(), Batch::new());
         let owner = |input: &mut Decoder| small(input).map(Owner);
         let change = match tag {
-            tag::MOVE => GroupChange::Move(Position {
+            tag::MOVE => GroupChange::Move(GroupPosition {
                 last_delivered: StreamId::decode(input)?,
                 entries_read: flag(input)?.then(|| input.uint()).transpose()?,
             }),

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{Policy, Retention};
-use crate::glob;
-use crate::table::Name;
+use crate::base::glob;
+use crate::collections::table::Name;
 
 const STREAM_PLACEHOLDER: &[u8] = b"{stream}";
 const GROUP_PLACEHOLDER: &[u8] = b"{group}";

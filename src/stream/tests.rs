@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 
 use super::*;
-use crate::effect::testing::{rebuild_bytes, replay_all};
-use crate::effect::{CHANGE_TAG, Editor, Journal, Recorder};
+use crate::base::effect::testing::{rebuild_bytes, replay_all};
+use crate::base::effect::{CHANGE_TAG, Editor, Journal, Recorder};
 
 type Model = BTreeMap<StreamId, Vec<Vec<u8>>>;
 
@@ -54,7 +54,7 @@ fn trim(stream: &mut Editor<Stream>, model: &mut Model, rng: &mut Rng) {
 fn change(stream: &mut Editor<Stream>, model: &mut Model, limits: BlockLimits, rng: &mut Rng) {
     match rng.u32(..100) {
         ..75 => {
-            let (id, fields) = (id_after(stream.log().last_id(), rng), fields(rng));
+            let (id, fields) = (id_after(stream.entries().last_id(), rng), fields(rng));
             stream.append(id, &fields.iter().map(Vec::as_slice).collect::<Vec<_>>(), limits);
             model.insert(id, fields);
         }
@@ -68,25 +68,28 @@ fn change(stream: &mut Editor<Stream>, model: &mut Model, limits: BlockLimits, r
         // As `XSETID` may, so that the IDs of deleted entries come again.
         _ => {
             let last_id = model.keys().next_back().copied().unwrap_or_default();
-            let entries_added = stream.log().counters().entries_added;
+            let entries_added = stream.entries().counters().entries_added;
             stream.set_counters(Counters { last_id, max_deleted_id: StreamId::MIN, entries_added });
         }
     }
 }
 
-fn check(log: &Log, model: &Model, rng: &mut Rng) {
+fn check(entries: &Entries, model: &Model, rng: &mut Rng) {
     let pair = |(id, fields): (&StreamId, &Vec<Vec<u8>>)| (*id, fields.clone());
-    assert_eq!(log.len(), model.len() as u64);
-    assert_eq!(log.payload_bytes(), model.values().flatten().map(Vec::len).sum::<usize>() as u64);
-    assert_eq!(log.first().map(owned), model.first_key_value().map(pair));
-    assert_eq!(log.last().map(owned), model.last_key_value().map(pair));
+    assert_eq!(entries.len(), model.len() as u64);
+    assert_eq!(
+        entries.payload_bytes(),
+        model.values().flatten().map(Vec::len).sum::<usize>() as u64
+    );
+    assert_eq!(entries.first().map(owned), model.first_key_value().map(pair));
+    assert_eq!(entries.last().map(owned), model.last_key_value().map(pair));
     let at = some_id(model, rng);
-    assert!(log.forward_from(at).map(owned).eq(model.range(at..).map(pair)));
-    assert!(log.backward_from(at).map(owned).eq(model.range(..=at).rev().map(pair)));
+    assert!(entries.forward_from(at).map(owned).eq(model.range(at..).map(pair)));
+    assert!(entries.backward_from(at).map(owned).eq(model.range(..=at).rev().map(pair)));
     let later = model.keys().copied().filter(|&id| id > at);
-    assert_eq!(log.count_after(at), later.clone().count() as u64);
-    assert!(log.forward_after(at).map(|entry| entry.id).eq(later));
-    let mut finder = log.finder();
+    assert_eq!(entries.count_after(at), later.clone().count() as u64);
+    assert!(entries.forward_after(at).map(|entry| entry.id).eq(later));
+    let mut finder = entries.finder();
     for id in (0..6).map(|_| some_id(model, rng)) {
         assert_eq!(finder.find(id).map(owned), model.get_key_value(&id).map(pair));
     }
@@ -102,15 +105,15 @@ fn the_log_its_effects_and_its_snapshots_follow_a_sorted_map() {
             let mut journal = Journal::recording();
             let editor = &mut Editor::new(&mut stream, Recorder::continuing(&mut journal));
             change(editor, &mut model, limits, rng);
-            check(stream.log(), &model, rng);
+            check(stream.entries(), &model, rng);
             replay_all(&mut replica, &journal.bytes.unwrap()).unwrap();
             if let Some((frozen, earlier)) = frozen {
-                check(frozen.log(), &earlier, rng);
+                check(frozen.entries(), &earlier, rng);
                 let snapshot = rebuild_bytes(&stream);
                 assert_eq!(rebuild_bytes(&replica), snapshot, "seed {seed}");
                 replica = Stream::default();
                 replay_all(&mut replica, &snapshot).unwrap();
-                check(replica.log(), &model, rng);
+                check(replica.entries(), &model, rng);
             }
         }
     }

@@ -1,11 +1,11 @@
 //! A map from fields to values, in which each field may expire.
 
 use super::blob::compare;
-use super::rope::Rope;
 use super::{Blob, Members, NO_SUCH_ITEM, UNKNOWN_EFFECT};
-use crate::codec::{Damaged, Decoder, Encode};
-use crate::effect::{Editor, Effect, Stored};
-use crate::time::UnixMs;
+use crate::base::codec::{Damaged, Decoder, Encode};
+use crate::base::effect::{Editor, Effect, Stored};
+use crate::base::time::UnixMs;
+use crate::collections::rope::Rope;
 
 /// Redis's default `hash-max-listpack-entries`.
 const FEW: usize = 512;

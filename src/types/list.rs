@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use either::Either;
 
-use super::rope::Rope;
 use super::{Blob, NO_SUCH_ITEM, UNKNOWN_EFFECT, decode_position, decode_span, estimate_total};
-use crate::codec::{Damaged, Decoder, Encode};
-use crate::effect::{Editor, Effect, Stored};
+use crate::base::codec::{Damaged, Decoder, Encode};
+use crate::base::effect::{Editor, Effect, Stored};
+use crate::collections::rope::Rope;
 
 #[derive(Debug, Clone, Default)]
 pub struct List {

@@ -4,7 +4,7 @@ use either::Either;
 use foldhash::HashSet;
 
 use super::{Blob, estimate_total};
-use crate::table::Table;
+use crate::collections::table::Table;
 
 /// Up to `FEW` names stay in the list. A map that has outgrown it never goes back.
 #[derive(Debug, Clone)]

@@ -9,7 +9,6 @@ pub mod float;
 mod hash;
 mod list;
 mod members;
-mod rope;
 mod set;
 mod sorted_set;
 #[cfg(test)]
@@ -24,7 +23,7 @@ pub use set::Set;
 pub use sorted_set::SortedSet;
 pub use text::Text;
 
-use crate::codec::{Damaged, Decoder};
+use crate::base::codec::{Damaged, Decoder};
 
 const UNKNOWN_EFFECT: Damaged = Damaged("an effect has an unknown tag");
 const NO_SUCH_ITEM: Damaged = Damaged("an effect names an item that does not exist");

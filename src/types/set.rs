@@ -1,9 +1,9 @@
 //! A set of strings.
 
 use super::{Members, NO_SUCH_ITEM, UNKNOWN_EFFECT};
-use crate::codec::{Damaged, Decoder, Encode};
-use crate::effect::{Editor, Effect, Stored};
-use crate::number::parse_integer;
+use crate::base::codec::{Damaged, Decoder, Encode};
+use crate::base::effect::{Editor, Effect, Stored};
+use crate::base::number::parse_integer;
 
 /// Redis's default `set-max-intset-entries`.
 const FEW: usize = 512;

@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use super::blob::compare;
-use super::rope::Rope;
 use super::{Blob, Members, NO_SUCH_ITEM, UNKNOWN_EFFECT, decode_span};
-use crate::codec::{Damaged, Decoder, Encode};
-use crate::effect::{Editor, Effect, Stored};
+use crate::base::codec::{Damaged, Decoder, Encode};
+use crate::base::effect::{Editor, Effect, Stored};
+use crate::collections::rope::Rope;
 
 /// Redis's default `zset-max-listpack-entries`.
 const FEW: usize = 128;

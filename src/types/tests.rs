@@ -6,8 +6,8 @@ use std::fmt::Debug;
 use fastrand::Rng;
 
 use super::*;
-use crate::effect::testing::{rebuild_bytes, replay_all};
-use crate::effect::{Editor, Journal, Recorder, Stored};
+use crate::base::effect::testing::{rebuild_bytes, replay_all};
+use crate::base::effect::{Editor, Journal, Recorder, Stored};
 
 /// `step` makes one change to both a value and its model. `view` reads a value as a model.
 fn check<T: Stored, Model: Default + Clone + PartialEq + Debug>(

@@ -8,8 +8,8 @@ use smallvec::SmallVec;
 use triomphe::Arc;
 
 use super::{UNKNOWN_EFFECT, decode_position};
-use crate::codec::{Damaged, Decoder, Encode};
-use crate::effect::{Editor, Effect, Stored};
+use crate::base::codec::{Damaged, Decoder, Encode};
+use crate::base::effect::{Editor, Effect, Stored};
 
 /// A longer string is cut into pieces of this size, so that a write copies no more than that away
 /// from a snapshot.

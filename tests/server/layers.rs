@@ -3,16 +3,14 @@
 use std::path::{Path, PathBuf};
 
 const LAYERS: &[&[&str]] = &[
-    &[
-        "codec", "config", "cow", "effect", "glob", "host", "limits", "number", "short", "table",
-        "time", "tree", "version", "words",
-    ],
+    &["base", "collections", "config"],
     &["resp", "stream", "types"],
     &["keyspace"],
     &["client", "rdb", "script", "storage"],
+    &["context"],
     &["command"],
     &["engine"],
-    &["server"],
+    &["server", "web"],
     &["cli", "embedded", "fuzzing", "lib", "main"],
 ];
 
@@ -40,19 +38,43 @@ fn sources() -> Vec<(String, String, String)> {
     files_under(&root).into_iter().filter_map(read).collect()
 }
 
+/// The top modules that a file names, by `crate::` or by enough of `super::` to reach the root.
+fn modules_used<'a>(file: &str, code: &'a str) -> Vec<&'a str> {
+    let to_root = "super::".repeat(file.trim_end_matches("/mod").split('/').count());
+    let paths = code.split("crate::").skip(1).chain(code.split(&to_root).skip(1));
+    let first_word = |path: &'a str| path.split(|next: char| !next.is_ascii_lowercase()).next();
+    paths.filter_map(first_word).collect()
+}
+
+fn forbidden_imports<'a>(file: &str, code: &'a str) -> Vec<&'a str> {
+    let module = file.split('/').next().unwrap();
+    let is_forbidden = |used: &&str| {
+        layer_of(used) > layer_of(module)
+            || matches!((module, *used), ("stream", "resp") | ("resp", "stream"))
+    };
+    modules_used(file, code).into_iter().filter(is_forbidden).collect()
+}
+
 #[test]
 fn no_module_imports_from_a_later_layer() {
-    for (module, file, code) in sources() {
-        let paths = code.split("crate::").skip(1);
-        for used in
-            paths.filter_map(|path| path.split(|next: char| !next.is_ascii_lowercase()).next())
-        {
-            assert!(layer_of(used) <= layer_of(&module), "{file} uses {used}");
-            assert!(
-                !matches!((&*module, used), ("stream", "resp") | ("resp", "stream")),
-                "{file} uses {used}"
-            );
-        }
+    for (_, file, code) in sources() {
+        assert_eq!(forbidden_imports(&file, &code), [""; 0], "in {file}");
+    }
+}
+
+#[test]
+fn a_handler_that_imports_the_dispatcher_is_refused() {
+    for import in ["use crate::engine::dispatch;", "super::super::engine::dispatch::call(cx)"] {
+        assert_eq!(forbidden_imports("command/transaction", import), ["engine"]);
+    }
+    assert!(forbidden_imports("command/transaction", "use crate::context::Dispatcher;").is_empty());
+}
+
+#[test]
+fn every_listed_module_exists() {
+    let sources = sources();
+    for listed in LAYERS.concat() {
+        assert!(sources.iter().any(|(module, ..)| module == listed), "there is no {listed}");
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::time::UnixMs;
+use crate::base::time::UnixMs;
 
 /// A denial joins one of this many recent entries, if it is the same and this soon after.
 const RECENT_ENTRIES: usize = 10;

@@ -2,8 +2,8 @@
 
 use indexmap::{IndexMap, IndexSet};
 
+use crate::base::glob;
 use crate::config::ChannelDefault;
-use crate::glob;
 
 const SYNTAX: &str = "Syntax error";
 const UNKNOWN: &str = "Unknown command or category name in ACL";

@@ -1,8 +1,8 @@
+use crate::base::host::Host;
+use crate::base::time::Moment;
 use crate::client::Peer;
 use crate::config::Config;
 use crate::engine::Engine;
-use crate::host::Host;
-use crate::time::Moment;
 
 /// Drives the engine, since a socket test could come only from this machine.
 fn is_refused(flags: &str, is_local: bool) -> bool {

@@ -1,8 +1,8 @@
 //! The names that a command rule may use.
 
 use crate::client::acl::Covered;
-use crate::command::spec::{Category, Command};
 use crate::command::table;
+use crate::context::spec::{Category, Command};
 
 /// Redis's commands that xrill lacks. A rule may name them, so that an ACL file carries over.
 const ABSENT: &str = "\

@@ -110,7 +110,7 @@ fn check_selector(selector: &Selector, command: &Command, argv: &[&[u8]]) -> Res
 
 fn access_needed(spec: &Keys) -> Access {
     let mut access = Access::empty();
-    access.set(Access::READ, spec.has(crate::command::spec::KeyFlag::Access));
+    access.set(Access::READ, spec.has(crate::context::spec::KeyFlag::Access));
     access.set(Access::WRITE, spec.has(Insert) || spec.has(Update) || spec.has(Delete));
     access
 }

@@ -8,8 +8,8 @@ pub use check::*;
 pub use users::initial_users;
 
 use super::prelude::*;
-use super::spec::Handler;
 use super::table;
+use crate::context::spec::Handler;
 
 const fn open(name: &'static str, arity: i32, handler: Handler) -> Command {
     Command::new(name, arity, handler).flags(&[NoScript, Loading, Stale])
@@ -38,7 +38,7 @@ pub const COMMANDS: &[Command] = &[
     open("acl|whoami", 2, who_am_i).doc("", "Gives the connection's user."),
     open("acl|cat", -2, categories).doc("[category]", "Lists the categories, or one's commands."),
     open("acl|genpass", -2, generate_password).doc("[bits]", "Makes a random password."),
-    Command::help("acl|help"),
+    help_row("acl|help"),
 ];
 
 /// The one argument of a subcommand that may have none.
@@ -60,7 +60,7 @@ fn categories(cx: &mut Context, args: &mut Args) -> Outcome {
         None => Category::ALL.iter().map(|category| category.name()).collect(),
         Some(name) => {
             let unknown = || {
-                let name = super::error::excerpt(name, 128);
+                let name = crate::context::excerpt(name, 128);
                 CommandError::from_parts(&[b"ERR Unknown category '", name, b"'"])
             };
             catalog::category(name).ok_or_else(unknown)?.map(|command| command.name).collect()

@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use super::{catalog, check};
+use crate::base::host::Host;
 use crate::client::Client;
 use crate::client::acl::{Acl, DEFAULT_NAME, Definitions, Grammar, RuleError, Selector, User};
 use crate::client::pubsub::Topic;
 use crate::command::prelude::*;
 use crate::config::Config;
-use crate::host::Host;
 use crate::resp::Reply;
 
 fn grammar(config: &Config) -> Grammar {

@@ -3,11 +3,11 @@
 use super::Changed;
 use super::fields_clause::{AccessRequest, ExpireRequest, closing_fields};
 use super::read::{live_hash, value_of};
+use crate::base::limits::FIELD_EXPIRIES_PER_STEP;
+use crate::base::time::UnixMs;
 use crate::command::lifetime::Unit;
 use crate::command::prelude::*;
 use crate::keyspace::{Edit, Keyspace};
-use crate::limits::FIELD_EXPIRIES_PER_STEP;
-use crate::time::UnixMs;
 use crate::types::{Field, Hash};
 
 // The answers for one field.
@@ -33,7 +33,7 @@ fn remove_expired(cx: &mut Context, key: &[u8], limit: usize) {
 }
 
 /// Removes some of the fields that have expired.
-pub fn ring_alarm(cx: &mut Context, key: &[u8]) {
+pub fn on_alarm(cx: &mut Context, key: &[u8]) {
     remove_expired(cx, key, FIELD_EXPIRIES_PER_STEP);
 }
 
@@ -41,7 +41,7 @@ pub fn ring_alarm(cx: &mut Context, key: &[u8]) {
 #[inline]
 pub fn key_to_write<'a>(cx: &mut Context, args: &mut Args<'a>) -> Result<&'a [u8], CommandError> {
     let key = args.bytes()?;
-    if cx.busy.is_some() && cx.db.ringing(key).is_some() {
+    if cx.busy.is_some() && cx.db.due_alarm(key).is_some() {
         remove_expired(cx, key, usize::MAX);
         cx.db.settle();
     }

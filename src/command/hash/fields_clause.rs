@@ -1,9 +1,9 @@
 //! The arguments of the commands that list their fields after `FIELDS numfields`.
 
+use crate::base::limits::LATEST_FIELD_EXPIRY;
 use crate::command::collection::{at_least, take};
 use crate::command::lifetime::{Unit, invalid_time};
 use crate::command::prelude::*;
-use crate::limits::LATEST_FIELD_EXPIRY;
 
 const REPEATED: CommandError = CommandError::fixed("ERR FIELDS keyword specified multiple times");
 const MISSING: CommandError = CommandError::fixed("ERR missing FIELDS argument");

@@ -5,12 +5,12 @@ mod fields_clause;
 mod read;
 mod write;
 
-pub use expiry::{horizon, ring_alarm};
+pub use expiry::{horizon, on_alarm};
 
 use super::collection::*;
 use super::lifetime::Unit;
 use super::prelude::*;
-use super::spec::Handler;
+use crate::context::spec::Handler;
 
 /// The fields that a command has changed.
 type Changed<'a> = smallvec::SmallVec<[&'a [u8]; 8]>;

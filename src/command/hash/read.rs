@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 
 use super::expiry::horizon;
+use crate::base::effect::edit_detached;
 use crate::command::collection::{Draw, scan};
 use crate::command::prelude::*;
-use crate::effect::edit_detached;
 use crate::keyspace::Keyspace;
 use crate::types::{Field, Hash};
 

@@ -4,9 +4,9 @@ use super::Changed;
 use super::expiry::key_to_write;
 use super::fields_clause::closing_fields;
 use super::read::value_of;
+use crate::base::number::parse_integer;
 use crate::command::collection::{NOT_FINITE, NOT_FLOAT, OVERFLOW};
 use crate::command::prelude::*;
-use crate::number::parse_integer;
 use crate::types::Hash;
 use crate::types::extended::Extended;
 

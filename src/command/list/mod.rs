@@ -5,7 +5,7 @@ mod middle;
 
 use super::collection::*;
 use super::prelude::*;
-use super::spec::Handler;
+use crate::context::spec::Handler;
 use crate::types::End::{Back, Front};
 
 const fn row(name: &'static str, arity: i32, handler: Handler) -> Command {

@@ -1,20 +1,20 @@
 //! What policies and retention do when their time comes.
 
+use crate::collections::table::Name;
 use crate::command::prelude::*;
 use crate::command::stream::{block_limits, create};
 use crate::stream::{NewFields, NewId, Stream, StreamId};
-use crate::table::Name;
 
 /// An alarm stops after about this many changes, and rings again for the rest.
 const CHANGES_PER_ALARM: u64 = 512;
 
-pub fn ring_alarm(cx: &mut Context, key: &[u8]) {
+pub fn on_alarm(cx: &mut Context, key: &[u8]) {
     let (now, last_change) = (cx.db.now(), cx.db.changes() + CHANGES_PER_ALARM);
     let due_group = |cx: &Context| cx.db.inspect::<Stream>(key).ok()??.first_due_group(now);
     while cx.db.changes() < last_change
         && let Some(group) = due_group(cx)
     {
-        ring_group(cx, key, &group);
+        run_group_timer(cx, key, &group);
         while cx.db.changes() < last_change && move_letter(cx, key, &group).is_some() {}
     }
     // Entries that have failed for good are dead-lettered before a trim can drop them.
@@ -26,12 +26,12 @@ pub fn ring_alarm(cx: &mut Context, key: &[u8]) {
     }
 }
 
-fn ring_group(cx: &mut Context, key: &[u8], group: &[u8]) {
+fn run_group_timer(cx: &mut Context, key: &[u8], group: &[u8]) {
     let (now, awaited) = (cx.db.now(), (cx.db.selected(), Name::from_slice(key)));
     let Ok(Some(mut stream)) = cx.db.edit::<Stream>(key) else { return };
     let is_blocked =
-        |consumer: &[u8]| cx.waiters.has_member(&awaited, (group.into(), consumer.into()));
-    let removed = stream.edit_group(group).map_or(0, |mut group| group.ring(now, is_blocked));
+        |consumer: &[u8]| cx.waiters.is_consumer_blocked(&awaited, (group.into(), consumer.into()));
+    let removed = stream.edit_group(group).map_or(0, |mut group| group.on_timer(now, is_blocked));
     (0..removed).for_each(|_| stream.announce("xgroup-delconsumer"));
 }
 
@@ -40,7 +40,7 @@ fn move_letter(cx: &mut Context, key: &[u8], name: &[u8]) -> Option<()> {
     let stream = cx.db.inspect::<Stream>(key).ok()??;
     let group = stream.group(name)?;
     let target = group.policy()?.dead_letter.as_ref()?.key.clone();
-    let (id, fields) = group.next_letter(key, stream.log())?;
+    let (id, fields) = group.next_letter(key, stream.entries())?;
     let fields: Vec<_> = fields.iter().map(Vec::as_slice).collect();
     let outcome =
         if target == key { Err("is the stream itself") } else { append(cx, &target, &fields) };
@@ -70,7 +70,7 @@ pub fn append(cx: &mut Context, key: &[u8], fields: NewFields) -> Result<StreamI
         create(&mut cx.db, &cx.config, key).ok()
     };
     let mut stream = stream.ok_or(WRONG_TYPE)?;
-    let id = NewId::Auto.after(stream.log().last_id(), now).ok_or("has used up its IDs")?;
+    let id = NewId::Auto.after(stream.entries().last_id(), now).ok_or("has used up its IDs")?;
     stream.append(id, fields, block_limits(&cx.config));
     stream.changed("xadd");
     Ok(id)

@@ -7,11 +7,11 @@ mod redrive;
 mod retention;
 mod rules;
 
-pub use alarm::ring_alarm;
+pub use alarm::on_alarm;
 pub use rules::rules_of;
 
 use super::prelude::*;
-use super::spec::{Flag, FoundKey, Handler, KeysBegin, KeysExtent};
+use crate::context::spec::{Flag, FoundKey, Handler, KeysBegin, KeysExtent};
 use crate::stream::Stream;
 
 const READ: &[Keys] = &[Keys::at(2, &[Ro, Access])];
@@ -55,7 +55,7 @@ pub const COMMANDS: &[Command] = &[
     row("xrill.policy|clear", 4, delivery::clear, &[Write])
         .keys(UPDATE)
         .doc("key group", "Removes the policy that a command set."),
-    Command::help("xrill.policy|help").categories(&[Category::Stream]),
+    help_row("xrill.policy|help").categories(&[Category::Stream]),
     row("xrill.redrive", -2, redrive::redrive, &[Write, DenyOom])
         .keys(&[Keys::at(1, &[Rw, Access, Delete])])
         .doc(
@@ -73,7 +73,7 @@ pub const COMMANDS: &[Command] = &[
     row("xrill.retention|clear", 3, retention::clear, &[Write])
         .keys(UPDATE)
         .doc("key", "Removes the retention that a command set."),
-    Command::help("xrill.retention|help").categories(&[Category::Stream]),
+    help_row("xrill.retention|help").categories(&[Category::Stream]),
     row("xrill.stats", 2, stats, &[ReadOnly])
         .keys(&[Keys::at(1, &[Ro, Access])])
         .doc("key", "Gives each group's exact lag, with its other counts and ages."),
@@ -100,7 +100,7 @@ fn stats(cx: &mut Context, args: &mut Args) -> Outcome {
     let reply = &mut cx.reply;
     reply.array(stream.group_count());
     for group in stream.groups() {
-        let stats = group.stats(stream.log(), cx.db.now());
+        let stats = group.stats(stream.entries(), cx.db.now());
         reply.map(8);
         reply.field("name").bulk(group.name());
         reply.field("lag").integer(stats.lag);

@@ -1,8 +1,8 @@
 //! Options' values, with errors that name the option.
 
-use crate::command::error::excerpt;
+use crate::base::number::parse_integer;
 use crate::command::prelude::*;
-use crate::number::parse_integer;
+use crate::context::excerpt;
 
 const MAX_QUOTED_BYTES: usize = 128;
 

@@ -9,7 +9,7 @@ use crate::command::acl;
 use crate::command::prelude::*;
 use crate::command::stream::parse;
 use crate::keyspace::Keyspace;
-use crate::stream::{Entry, Letter, Log, References, Stream, StreamId};
+use crate::stream::{Entries, Entry, Letter, References, Stream, StreamId};
 
 enum Selection {
     Oldest(usize),
@@ -30,12 +30,12 @@ pub fn redrive(cx: &mut Context, args: &mut Args) -> Outcome {
     }
     let (key, selection) = (args.bytes()?, Selection::parse(args)?);
     // A clone shares the blocks, and lets the letters be read while the keyspace changes.
-    let log = cx.db.inspect::<Stream>(key)?.map(Stream::log).cloned().unwrap_or_default();
-    let plan = selection.plan(&cx.db, &log);
+    let entries = cx.db.inspect::<Stream>(key)?.map(Stream::entries).cloned().unwrap_or_default();
+    let plan = selection.plan(&cx.db, &entries);
     for target in &plan.targets {
         acl::authorize_key(cx, args.command(), target)?;
     }
-    let (mut finder, mut redriven) = (log.finder(), 0);
+    let (mut finder, mut redriven) = (entries.finder(), 0);
     for &id in &plan.letters {
         let letter = finder.find(id).and_then(Letter::parse);
         if letter.and_then(|letter| give_back(cx, &letter)).is_some()
@@ -69,12 +69,12 @@ impl Selection {
         args.next().map_or(Ok(selection), |extra| Err(unknown(extra)))
     }
 
-    fn plan(&self, db: &Keyspace, log: &Log) -> Plan {
+    fn plan(&self, db: &Keyspace, entries: &Entries) -> Plan {
         let mut plan = Plan::default();
         match self {
-            Self::Named(ids) => ids.iter().for_each(|&id| plan.consider(db, log.get(id))),
+            Self::Named(ids) => ids.iter().for_each(|&id| plan.consider(db, entries.get(id))),
             Self::Oldest(count) => {
-                let mut entries = log.forward_from(StreamId::MIN);
+                let mut entries = entries.forward_from(StreamId::MIN);
                 while plan.letters.len() < *count
                     && let Some(entry) = entries.next()
                 {
@@ -101,11 +101,11 @@ impl Plan {
 fn can_go_back(db: &Keyspace, letter: &Letter) -> bool {
     let Ok(Some(stream)) = db.inspect::<Stream>(letter.stream) else { return false };
     stream.group(letter.group).is_some()
-        && (stream.group_count() == 1 || letter.has_original_in(stream.log()))
+        && (stream.group_count() == 1 || letter.has_original_in(stream.entries()))
 }
 
 fn give_back(cx: &mut Context, letter: &Letter) -> Option<()> {
-    let id = if letter.has_original_in(cx.db.inspect::<Stream>(letter.stream).ok()??.log()) {
+    let id = if letter.has_original_in(cx.db.inspect::<Stream>(letter.stream).ok()??.entries()) {
         letter.original
     } else {
         append(cx, letter.stream, &letter.fields).ok()?

@@ -2,9 +2,9 @@
 
 use std::mem::swap;
 
-use super::Loan;
 use crate::command::prelude::*;
-use crate::command::{acl, dispatch, pubsub, table};
+use crate::command::{acl, table};
+use crate::context::Loan;
 use crate::resp::Reply;
 use crate::script::Dispatch;
 
@@ -15,12 +15,12 @@ impl Dispatch for Loan {
             match admit(cx, argv) {
                 Ok(command) => {
                     cx.stats.lap = (cx.host.stopwatch)();
-                    dispatch::call(cx, command, argv);
+                    (cx.dispatcher.call)(cx, command, argv);
                 }
-                Err(error) => dispatch::reply_error(cx, &error),
+                Err(error) => cx.reply_error(&error),
             }
             swap(&mut cx.reply, reply);
-            pubsub::limit_outbox(cx);
+            cx.limit_outbox();
         });
     }
 
@@ -49,7 +49,7 @@ fn check(cx: &mut Context, command: &'static Command, argv: &[&[u8]]) -> Outcome
         return Err(CommandError::err("This Redis command is not allowed from script"));
     }
     acl::authorize(cx, command, argv)?;
-    let log = if command.has(Write) { dispatch::check_log_is_writable(cx) } else { Ok(()) };
+    let log = if command.has(Write) { cx.check_log_is_writable() } else { Ok(()) };
     let running = cx.scripts.running.as_mut().expect("only a running script calls");
     if running.is_killed {
         // The kill came after the script's last look at its guard, and promised no writes.

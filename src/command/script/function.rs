@@ -1,8 +1,8 @@
 //! `FCALL` and `FUNCTION`.
 
 use super::run::{Inputs, run};
+use crate::base::glob;
 use crate::command::prelude::*;
-use crate::glob;
 use crate::rdb;
 use crate::resp::Reply;
 use crate::script::{Conflict, Library, LibraryHeader, Registry};

@@ -3,17 +3,12 @@
 mod bridge;
 mod eval;
 mod function;
-mod loan;
 mod run;
-
-use std::sync::Arc;
-
-pub use loan::Loan;
 
 use super::info::Fields;
 use super::prelude::*;
-use super::spec::Handler;
-use crate::script::{Cache, Registry, ScriptError};
+use crate::context::scripts::Scripts;
+use crate::context::spec::Handler;
 
 const fn row(name: &'static str, arity: i32, handler: Handler) -> Command {
     Command::new(name, arity, handler).flags(&[NoScript]).categories(&[Category::Scripting])
@@ -52,7 +47,7 @@ pub const COMMANDS: &[Command] = &[
         .doc("", "Ends a long script that has not written."),
     row("script|debug", 3, eval::debug)
         .doc("<YES | SYNC | NO>", "Accepts only NO: there is no debugger."),
-    Command::help("script|help").categories(&[Category::Scripting]),
+    help_row("script|help").categories(&[Category::Scripting]),
     Command::container(
         "function",
         "Manages libraries of functions, which are stored with the data.",
@@ -79,16 +74,8 @@ pub const COMMANDS: &[Command] = &[
     row("function|restore", -3, function::restore)
         .flags(&[Write, DenyOom, RunsLua])
         .doc("serialized-value [FLUSH | APPEND | REPLACE]", "Adds the libraries of a dump."),
-    Command::help("function|help").categories(&[Category::Scripting]),
+    help_row("function|help").categories(&[Category::Scripting]),
 ];
-
-#[derive(Default)]
-pub struct Scripts {
-    cache: Cache,
-    registry: Registry,
-    running: Option<run::Running>,
-    loan: Option<Arc<Loan>>,
-}
 
 /// The scripts' fields of `INFO memory`.
 pub fn info(cx: &mut Context, out: &mut Fields) {
@@ -99,12 +86,6 @@ pub fn info(cx: &mut Context, out: &mut Fields) {
     out.add("number_of_libraries", cx.db.libraries().len());
     out.add("used_memory_vm_functions", registry.used_memory());
     out.add("used_memory_vm_total", cache.used_memory() + registry.used_memory());
-}
-
-impl From<ScriptError> for CommandError {
-    fn from(error: ScriptError) -> Self {
-        Self::from_parts(&[&error.line])
-    }
 }
 
 /// Whether what is left of a `FLUSH` is valid. Either mode frees Lua's memory off this thread.

@@ -2,38 +2,11 @@
 
 use std::sync::Arc;
 
-use super::Loan;
-use crate::command::dispatch;
 use crate::command::prelude::*;
-use crate::resp::{OwnedRequest, Reply};
-use crate::script::{Flags, Guard, Invocation, Program};
-
-pub struct Running {
-    /// For a function alone: the request, which `FUNCTION STATS` shows.
-    pub function_request: Option<OwnedRequest>,
-    /// By the host's stopwatch.
-    pub started: u64,
-    pub guard: Arc<Guard>,
-    pub is_read_only: bool,
-    /// Memory was over the limit at the start, and the script's flags do not excuse that.
-    pub lacks_memory: bool,
-    pub has_written: bool,
-    pub is_killed: bool,
-}
-
-impl Running {
-    pub fn is_function(&self) -> bool {
-        self.function_request.is_some()
-    }
-
-    pub fn busy_error(&self) -> CommandError {
-        CommandError::fixed(if self.is_function() {
-            "BUSY Redis is busy running a script. You can only call FUNCTION KILL or SHUTDOWN NOSAVE."
-        } else {
-            "BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE."
-        })
-    }
-}
+use crate::context::Loan;
+use crate::context::scripts::Running;
+use crate::resp::Reply;
+use crate::script::{Flags, Invocation, Program};
 
 /// What follows a script's name in a request.
 pub struct Inputs<'a> {
@@ -106,7 +79,7 @@ fn check_declared(cx: &Context, flags: Flags, command: &Command) -> Outcome {
             "Can not execute a script with write flag using *_ro command.",
         ));
     }
-    dispatch::check_log_is_writable(cx)
+    cx.check_log_is_writable()
 }
 
 /// `SCRIPT KILL` and `FUNCTION KILL`.

@@ -2,10 +2,10 @@
 
 use foldhash::HashSet;
 
+use crate::base::number::parse_integer;
 use crate::command::collection::{at_least, cardinality_limit, store, take};
 use crate::command::prelude::*;
 use crate::keyspace::Keyspace;
-use crate::number::parse_integer;
 use crate::types::Set;
 
 /// It is given one source or more, with `None` for a key that is absent.

@@ -7,7 +7,7 @@ use combine::{difference, intersection, reply_result, store_result, union};
 
 use super::collection::*;
 use super::prelude::*;
-use super::spec::Handler;
+use crate::context::spec::Handler;
 
 const fn row(name: &'static str, arity: i32, handler: Handler) -> Command {
     Command::new(name, arity, handler).categories(&[Category::Set])

@@ -12,7 +12,7 @@ use combine::Operation::{Difference, Intersection, Union};
 
 use super::collection::*;
 use super::prelude::*;
-use super::spec::Handler;
+use crate::context::spec::Handler;
 use crate::resp::Reply;
 use crate::types::End::{Back, Front};
 use crate::types::float;

@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::parse::{self, INVALID_ID, TrimOptions};
 use super::{block_limits, create, write};
+use crate::base::time::UnixMs;
 use crate::command::prelude::*;
 use crate::config::Config;
 use crate::keyspace::Edit;
@@ -11,7 +12,6 @@ use crate::stream::{
     BlockLimits, Counters, MAX_ENTRY_BYTES, NewFields, NewId, Stream, StreamId, Trim, Window,
     derived_key,
 };
-use crate::time::UnixMs;
 
 #[derive(Clone, Copy)]
 struct Idempotent<'a> {
@@ -122,7 +122,7 @@ impl<'a> Add<'a> {
     ) -> Result<StreamId, CommandError> {
         let NewId::Exact(id) = self.id else {
             stream.count_duplicate();
-            return Ok(stream.log().last_id());
+            return Ok(stream.entries().last_id());
         };
         self.append(stream, limits, id.ms)?;
         stream.expire_records(id.ms);
@@ -139,7 +139,7 @@ impl<'a> Add<'a> {
         limits: BlockLimits,
         now: UnixMs,
     ) -> Result<StreamId, CommandError> {
-        let last = stream.log().last_id();
+        let last = stream.entries().last_id();
         let id = self.id.after(last, now).ok_or_else(|| {
             CommandError::err(match last {
                 StreamId::MAX => {
@@ -202,14 +202,14 @@ pub fn xsetid(cx: &mut Context, args: &mut Args) -> Outcome {
         }
     }
     let mut stream = cx.db.edit::<Stream>(key)?.ok_or(CommandError::NO_SUCH_KEY)?;
-    let (log, old) = (stream.log(), stream.log().counters());
+    let (entries, old) = (stream.entries(), stream.entries().counters());
     if last_id < old.max_deleted_id {
         return refuse("current max_deleted_entry_id");
     }
-    if log.last().is_some_and(|entry| last_id < entry.id) {
+    if entries.last().is_some_and(|entry| last_id < entry.id) {
         return refuse("the target stream top item");
     }
-    if entries_added.is_some_and(|added| added < log.len()) {
+    if entries_added.is_some_and(|added| added < entries.len()) {
         return Err(CommandError::err(
             "The entries_added specified in XSETID is smaller than the target stream length",
         ));
@@ -276,7 +276,7 @@ pub fn xidmprecord(cx: &mut Context, args: &mut Args) -> Outcome {
         return Err(CommandError::err(format_args!("{which} ID must be non-empty")));
     }
     let mut stream = cx.db.edit::<Stream>(key)?.ok_or(CommandError::NO_SUCH_KEY)?;
-    if stream.log().get(id).is_none() {
+    if stream.entries().get(id).is_none() {
         return Err(CommandError::err("No such message in stream"));
     }
     match stream.remembered(producer, idempotent_id) {

@@ -3,10 +3,10 @@
 use crate::command::prelude::*;
 use crate::stream::Stream;
 
-pub fn ring_alarm(cx: &mut Context, key: &[u8]) {
+pub fn on_alarm(cx: &mut Context, key: &[u8]) {
     let now = cx.db.now();
     if let Ok(Some(mut stream)) = cx.db.edit::<Stream>(key) {
         stream.expire_records(now);
     }
-    crate::command::policy::ring_alarm(cx, key);
+    crate::command::policy::on_alarm(cx, key);
 }

@@ -2,10 +2,10 @@
 
 use super::parse::{self, Ids};
 use super::{as_consumer, find_group, quoted, write};
+use crate::base::time::UnixMs;
 use crate::command::prelude::*;
 use crate::resp::Reply;
 use crate::stream::{Claim, Entry, StreamId};
-use crate::time::UnixMs;
 
 /// Redis's bound on `XAUTOCLAIM ... COUNT`.
 const MAX_AUTOCLAIM_COUNT: i64 = i64::MAX / 16;

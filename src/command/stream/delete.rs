@@ -67,7 +67,7 @@ fn delete_each(
         texts.iter().for_each(|_| reply.integer(-1));
         return Ok(());
     };
-    let (mut ids, length) = (Ids::new(), stream.log().len());
+    let (mut ids, length) = (Ids::new(), stream.entries().len());
     parse::ids(texts, &mut ids)?;
     for &id in &ids {
         let acknowledged = group
@@ -81,7 +81,7 @@ fn delete_each(
             Some(Deletion::Missing) | None => -1,
         });
     }
-    if stream.log().len() < length {
+    if stream.entries().len() < length {
         stream.changed("xdel");
     }
     Ok(())

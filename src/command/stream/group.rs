@@ -4,10 +4,10 @@ use std::ops::RangeInclusive;
 
 use super::parse::INVALID_ID;
 use super::{as_consumer, create, no_group};
+use crate::base::limits::INLINE_DROP_EFFORT;
 use crate::command::prelude::*;
 use crate::keyspace::{Edit, Keyspace};
-use crate::limits::INLINE_DROP_EFFORT;
-use crate::stream::{Log, Position, Stream, StreamId};
+use crate::stream::{Entries, GroupPosition, Stream, StreamId};
 
 const NO_KEY: CommandError = CommandError::fixed(
     "ERR The XGROUP subcommand requires the key to exist. Note that for CREATE you may want to use \
@@ -43,16 +43,16 @@ impl<'a> Placement<'a> {
 
     fn position(
         &self,
-        log: &Log,
+        entries: &Entries,
         parse: impl Fn(&[u8]) -> Option<StreamId>,
-    ) -> Result<Position, CommandError> {
-        Ok(Position {
+    ) -> Result<GroupPosition, CommandError> {
+        Ok(GroupPosition {
             last_delivered: if self.id == b"$" {
-                log.last_id()
+                entries.last_id()
             } else {
                 parse(self.id).ok_or(INVALID_ID)?
             },
-            entries_read: self.entries_read.map(|read| read.min(log.counters().entries_added)),
+            entries_read: self.entries_read.map(|read| read.min(entries.counters().entries_added)),
         })
     }
 }
@@ -73,10 +73,11 @@ fn edit_with_group<'a>(
 
 pub fn create_group(cx: &mut Context, args: &mut Args) -> Outcome {
     let (key, name, placement) = (args.bytes()?, args.bytes()?, Placement::parse(args, true)?);
-    let (existing, empty) = (cx.db.inspect::<Stream>(key)?.map(Stream::log), Log::default());
-    let log = existing.or(placement.may_create.then_some(&empty)).ok_or(NO_KEY)?;
+    let (existing, empty) =
+        (cx.db.inspect::<Stream>(key)?.map(Stream::entries), Entries::default());
+    let entries = existing.or(placement.may_create.then_some(&empty)).ok_or(NO_KEY)?;
     check_length(args, 5..=8)?;
-    let position = placement.position(log, StreamId::parse)?;
+    let position = placement.position(entries, StreamId::parse)?;
     if existing.is_none() {
         create(&mut cx.db, &cx.config, key)?.break_watches();
     }
@@ -93,7 +94,7 @@ pub fn set_id(cx: &mut Context, args: &mut Args) -> Outcome {
     let (key, name, placement) = (args.bytes()?, args.bytes()?, Placement::parse(args, false)?);
     let mut stream = edit_with_group(&mut cx.db, key, name)?;
     check_length(args, 5..=7)?;
-    let position = placement.position(stream.log(), |text| StreamId::parse_bound(text, 0))?;
+    let position = placement.position(stream.entries(), |text| StreamId::parse_bound(text, 0))?;
     if let Some(mut group) = stream.edit_group(name) {
         group.set_position(position);
     }

@@ -4,7 +4,7 @@ use super::{no_group, write};
 use crate::command::prelude::*;
 use crate::keyspace::Keyspace;
 use crate::resp::Reply;
-use crate::stream::{Consumer, Group, Log, Stream, StreamId};
+use crate::stream::{Consumer, Entries, Group, Stream, StreamId};
 
 /// How many entries of each list `XINFO STREAM ... FULL` shows by default.
 const DEFAULT_COUNT: usize = 10;
@@ -15,12 +15,12 @@ fn find<'a>(db: &'a Keyspace, key: &[u8]) -> Result<&'a Stream, CommandError> {
 
 pub fn stream(cx: &mut Context, args: &mut Args) -> Outcome {
     let (stream, reply) = (find(&cx.db, args.bytes()?)?, &mut cx.reply);
-    let log = stream.log();
+    let entries = stream.entries();
     if args.len() == 0 {
         write_overview(reply, stream, 3);
         reply.field("groups").integer(stream.group_count());
-        write::entry_or_null(reply.field("first-entry"), log.first());
-        write::entry_or_null(reply.field("last-entry"), log.last());
+        write::entry_or_null(reply.field("first-entry"), entries.first());
+        write::entry_or_null(reply.field("last-entry"), entries.last());
         return Ok(());
     }
     let count = match (args.accept("FULL"), args.len()) {
@@ -32,23 +32,23 @@ pub fn stream(cx: &mut Context, args: &mut Args) -> Outcome {
         _ => return Err(args.subcommand_syntax_error()),
     };
     write_overview(reply, stream, 2);
-    write::list(reply.field("entries"), log.forward_from(StreamId::MIN), count, write::entry);
+    write::list(reply.field("entries"), entries.forward_from(StreamId::MIN), count, write::entry);
     reply.field("groups").array(stream.group_count());
-    stream.groups().for_each(|group| write_full_group(reply, log, group, count));
+    stream.groups().for_each(|group| write_full_group(reply, entries, group, count));
     Ok(())
 }
 
 /// Opens a map that has `more` pairs after these.
 fn write_overview(reply: &mut Reply, stream: &Stream, more: usize) {
-    let (log, idempotence) = (stream.log(), stream.idempotence_stats());
+    let (entries, idempotence) = (stream.entries(), stream.idempotence_stats());
     reply.map(13 + more);
-    reply.field("length").integer(log.len());
-    reply.field("radix-tree-keys").integer(log.block_count());
-    reply.field("radix-tree-nodes").integer(log.block_count() + 1);
-    write::id(reply.field("last-generated-id"), log.last_id());
-    write::id(reply.field("max-deleted-entry-id"), log.counters().max_deleted_id);
-    reply.field("entries-added").integer(log.counters().entries_added as i64);
-    write::id(reply.field("recorded-first-entry-id"), log.first_id());
+    reply.field("length").integer(entries.len());
+    reply.field("radix-tree-keys").integer(entries.block_count());
+    reply.field("radix-tree-nodes").integer(entries.block_count() + 1);
+    write::id(reply.field("last-generated-id"), entries.last_id());
+    write::id(reply.field("max-deleted-entry-id"), entries.counters().max_deleted_id);
+    reply.field("entries-added").integer(entries.counters().entries_added as i64);
+    write::id(reply.field("recorded-first-entry-id"), entries.first_id());
     reply.field("idmp-duration").integer(stream.window().seconds);
     reply.field("idmp-maxsize").integer(stream.window().size);
     reply.field("pids-tracked").integer(idempotence.producers);
@@ -58,17 +58,17 @@ fn write_overview(reply: &mut Reply, stream: &Stream, more: usize) {
 }
 
 /// Three pairs of a map.
-fn write_progress(reply: &mut Reply, log: &Log, group: &Group) {
+fn write_progress(reply: &mut Reply, entries: &Entries, group: &Group) {
     let signed = |count: Option<u64>| count.map(|count| count as i64);
     write::id(reply.field("last-delivered-id"), group.position().last_delivered);
     reply.field("entries-read").integer_or_null(signed(group.position().entries_read));
-    reply.field("lag").integer_or_null(signed(group.reported_lag(log)));
+    reply.field("lag").integer_or_null(signed(group.reported_lag(entries)));
 }
 
-fn write_full_group(reply: &mut Reply, log: &Log, group: &Group, count: usize) {
+fn write_full_group(reply: &mut Reply, entries: &Entries, group: &Group, count: usize) {
     reply.map(8);
     reply.field("name").bulk(group.name());
-    write_progress(reply, log, group);
+    write_progress(reply, entries, group);
     reply.field("pel-count").integer(group.pel().len());
     reply.field("nacked-count").integer(group.ownerless());
     write::list(reply.field("pending"), group.pel().iter(), count, |reply, pending| {
@@ -108,7 +108,7 @@ pub fn groups(cx: &mut Context, args: &mut Args) -> Outcome {
         reply.field("name").bulk(group.name());
         reply.field("consumers").integer(group.consumers().len());
         reply.field("pending").integer(group.pel().len());
-        write_progress(reply, stream.log(), group);
+        write_progress(reply, stream.entries(), group);
     }
     Ok(())
 }

@@ -5,6 +5,7 @@ mod add;
 mod alarm;
 mod claim;
 mod delete;
+mod encoder;
 mod group;
 mod info;
 pub(super) mod parse;
@@ -13,16 +14,15 @@ mod range;
 mod read;
 mod read_request;
 mod rows;
-mod spelling;
 mod write;
 
-pub use alarm::ring_alarm;
+pub use alarm::on_alarm;
 pub use rows::COMMANDS;
 
 use super::prelude::*;
 use crate::config::Config;
 use crate::keyspace::{Edit, Keyspace};
-use crate::stream::{BlockLimits, Group, GroupEditor, Reader, Stream, Window};
+use crate::stream::{ActiveConsumer, BlockLimits, Group, GroupEditor, Stream, Window};
 
 #[inline]
 pub(super) fn block_limits(config: &Config) -> BlockLimits {
@@ -46,7 +46,7 @@ pub fn configured_window(config: &Config) -> Window {
 
 /// A client's word as an error quotes it.
 fn quoted(word: &[u8]) -> &[u8] {
-    super::error::excerpt(word, usize::MAX)
+    crate::context::excerpt(word, usize::MAX)
 }
 
 pub(super) fn no_key_or_group(key: &[u8], group: &[u8], suffix: &str) -> CommandError {
@@ -87,7 +87,7 @@ pub(super) fn find_group<'a>(
 fn as_consumer<R>(
     db: &mut Keyspace,
     [key, group, consumer]: [&[u8]; 3],
-    work: impl FnOnce(&mut GroupEditor, Reader) -> R,
+    work: impl FnOnce(&mut GroupEditor, ActiveConsumer) -> R,
 ) -> Result<R, CommandError> {
     let (now, missing) = (db.now(), || no_key_or_group(key, group, ""));
     let mut stream = db.edit::<Stream>(key)?.ok_or_else(missing)?;

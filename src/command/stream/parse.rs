@@ -2,9 +2,9 @@
 
 use smallvec::SmallVec;
 
+use crate::base::number::parse_integer;
 use crate::command::prelude::*;
 use crate::config::Config;
-use crate::number::parse_integer;
 use crate::stream::{References, StreamId, Threshold, Trim};
 
 pub const INVALID_ID: CommandError =

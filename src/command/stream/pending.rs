@@ -1,10 +1,10 @@
 //! `XPENDING`.
 
 use super::{find_group, parse, write};
+use crate::base::time::UnixMs;
 use crate::command::prelude::*;
 use crate::resp::Reply;
 use crate::stream::{Group, Pending, StreamId};
-use crate::time::UnixMs;
 
 struct Listing<'a> {
     min_idle: u64,

@@ -6,7 +6,7 @@ use crate::stream::Stream;
 
 pub fn xlen(cx: &mut Context, args: &mut Args) -> Outcome {
     let stream = cx.db.get::<Stream>(args.bytes()?)?;
-    cx.reply.integer(stream.map_or(0, |stream| stream.log().len()));
+    cx.reply.integer(stream.map_or(0, |stream| stream.entries().len()));
     Ok(())
 }
 
@@ -26,15 +26,15 @@ fn range(cx: &mut Context, args: &mut Args, backward: bool) -> Outcome {
         count = parse::clamped(args.integer()?) as usize;
     }
     args.finish()?;
-    match cx.db.get::<Stream>(key)?.map(Stream::log) {
+    match cx.db.get::<Stream>(key)?.map(Stream::entries) {
         None => cx.reply.array(0),
         Some(_) if count == 0 => cx.reply.null_array(),
-        Some(log) if backward => {
-            let entries = log.backward_from(end).take_while(|entry| entry.id >= start);
+        Some(entries) if backward => {
+            let entries = entries.backward_from(end).take_while(|entry| entry.id >= start);
             write::list(&mut cx.reply, entries, count, write::entry);
         }
-        Some(log) => {
-            let entries = log.forward_from(start).take_while(|entry| entry.id <= end);
+        Some(entries) => {
+            let entries = entries.forward_from(start).take_while(|entry| entry.id <= end);
             write::list(&mut cx.reply, entries, count, write::entry);
         }
     }

@@ -4,13 +4,13 @@ use smallvec::SmallVec;
 
 use super::read_request::ReadRequest;
 use super::{as_consumer, no_key_or_group, parse, write};
+use crate::base::time::UnixMs;
 use crate::client::blocking::Wait;
+use crate::collections::table::Name;
 use crate::command::prelude::*;
 use crate::keyspace::Kind;
 use crate::resp::{OwnedRequest, Reply};
-use crate::stream::{Entry, GroupEditor, Log, Reader, Stream, StreamId};
-use crate::table::Name;
-use crate::time::UnixMs;
+use crate::stream::{ActiveConsumer, Entries, Entry, GroupEditor, Stream, StreamId};
 
 /// The reply's streams: a map in RESP3, and an array of pairs in RESP2.
 fn streams(reply: &mut Reply, count: usize) {
@@ -55,7 +55,7 @@ impl ReadRequest<'_> {
             keys: self.keys.iter().map(|key| Name::from_slice(key)).collect(),
             kind: Kind::Stream,
             wakes_when_gone: self.member.is_some(),
-            lane: competes.map(|(group, _)| Name::from_slice(group)),
+            class: competes.map(|(group, _)| Name::from_slice(group)),
             member: self.member.map(|(group, consumer)| (group.into(), consumer.into())),
             timeout_ms: (timeout > 0).then_some(timeout),
             retry_at,
@@ -70,11 +70,11 @@ pub fn xread(cx: &mut Context, args: &mut Args) -> Outcome {
     let (mut starts, mut served) = (SmallVec::<[StreamId; 4]>::new(), 0);
     let open = cx.reply.open(streams, request.keys.len());
     for (key, id) in request.keys.iter().zip(request.ids) {
-        let log = cx.db.get::<Stream>(key)?.map(Stream::log);
-        let after = plain_start(id, log)?;
+        let entries = cx.db.get::<Stream>(key)?.map(Stream::entries);
+        let after = plain_start(id, entries)?;
         starts.push(after);
         served += usize::from(write_stream(&mut cx.reply, key, request.count, |reply| {
-            let entries = log?.forward_after(after).take(request.count);
+            let entries = entries?.forward_after(after).take(request.count);
             Some(entries.map(|entry| write::entry(reply, entry)).count()).filter(|&count| count > 0)
         }));
     }
@@ -96,10 +96,10 @@ pub fn xread(cx: &mut Context, args: &mut Args) -> Outcome {
 }
 
 /// The ID after which `XREAD` starts.
-fn plain_start(id: &[u8], log: Option<&Log>) -> Result<StreamId, CommandError> {
+fn plain_start(id: &[u8], entries: Option<&Entries>) -> Result<StreamId, CommandError> {
     Ok(match id {
-        b"$" => log.map(Log::last_id).unwrap_or_default(),
-        b"+" => log.and_then(|log| log.last()?.id.previous()).unwrap_or_default(),
+        b"$" => entries.map(Entries::last_id).unwrap_or_default(),
+        b"+" => entries.and_then(|entries| entries.last()?.id.previous()).unwrap_or_default(),
         b">" => {
             return Err(CommandError::err(
                 "The > ID can be specified only when calling XREADGROUP using the GROUP <group> <consumer> option.",
@@ -178,7 +178,7 @@ fn history_start(id: &[u8]) -> Result<Option<StreamId>, CommandError> {
 fn read_history(
     reply: &mut Reply,
     group: &mut GroupEditor,
-    reader: Reader,
+    reader: ActiveConsumer,
     after: StreamId,
     count: usize,
 ) -> usize {
@@ -196,7 +196,7 @@ fn read_history(
 fn read_new(
     reply: &mut Reply,
     group: &mut GroupEditor,
-    reader: Reader,
+    reader: ActiveConsumer,
     request: &ReadRequest,
 ) -> usize {
     let (count, track) = (request.count, !request.no_ack);

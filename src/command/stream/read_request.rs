@@ -1,8 +1,8 @@
 //! The arguments of `XREAD` and `XREADGROUP`, which Redis parses as one command.
 
 use super::parse;
+use crate::base::time::UnixMs;
 use crate::command::prelude::*;
-use crate::time::UnixMs;
 
 #[derive(Default)]
 pub struct ReadRequest<'a> {

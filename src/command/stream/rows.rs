@@ -2,7 +2,7 @@
 
 use super::{ack, add, claim, delete, group, info, pending, range, read, read_request};
 use crate::command::prelude::*;
-use crate::command::spec::{Flag, FoundKey, Handler, KeysBegin, KeysExtent};
+use crate::context::spec::{Flag, FoundKey, Handler, KeysBegin, KeysExtent};
 
 const READ: &[Keys] = &[Keys::at(1, &[Ro, Access])];
 const UPDATE: &[Keys] = &[Keys::at(1, &[Rw, Update])];
@@ -22,7 +22,7 @@ const fn row(
 }
 
 const fn help(name: &'static str) -> Command {
-    Command::help(name).categories(&[Category::Stream])
+    help_row(name).categories(&[Category::Stream])
 }
 
 const fn after_streams(from: usize) -> Keys {

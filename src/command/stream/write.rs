@@ -2,17 +2,17 @@
 
 use std::cell::RefCell;
 
-use super::spelling::Speller;
+use super::encoder::EntryEncoder;
 use crate::resp::Reply;
 use crate::stream::{Entry, StreamId};
 
 thread_local! {
     /// Only a cache, so any thread's will do.
-    static SPELLER: RefCell<Speller> = RefCell::new(Speller::new());
+    static ENCODER: RefCell<EntryEncoder> = RefCell::new(EntryEncoder::new());
 }
 
 pub fn id(reply: &mut Reply, id: StreamId) {
-    SPELLER.with_borrow_mut(|speller| reply.raw(speller.id(id)));
+    ENCODER.with_borrow_mut(|encoder| reply.raw(encoder.id(id)));
 }
 
 /// An entry's ID and fields, as the first two elements of an array.
@@ -28,8 +28,8 @@ pub fn entry_parts(reply: &mut Reply, entry: Entry) {
 
 #[inline(always)]
 pub fn entry(reply: &mut Reply, entry: Entry) {
-    if SPELLER
-        .with_borrow_mut(|speller| speller.entry(&entry).map(|text| reply.raw(text)))
+    if ENCODER
+        .with_borrow_mut(|encoder| encoder.entry(&entry).map(|text| reply.raw(text)))
         .is_none()
     {
         reply.array(2);

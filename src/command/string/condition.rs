@@ -4,7 +4,7 @@ use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::command::collection::delete;
 use crate::command::prelude::*;
-use crate::command::spec::FoundKey;
+use crate::context::spec::FoundKey;
 use crate::types::Text;
 
 pub fn digest_of(text: &Text) -> String {

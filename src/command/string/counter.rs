@@ -1,10 +1,10 @@
 //! Strings as numbers.
 
 use super::write::change_expiry;
+use crate::base::number::parse_integer;
 use crate::command::collection::{NOT_FINITE, NOT_FLOAT, OVERFLOW, delete};
 use crate::command::lifetime::Lifetime;
 use crate::command::prelude::*;
-use crate::number::parse_integer;
 use crate::resp::Reply;
 use crate::types::Text;
 use crate::types::extended::Extended;

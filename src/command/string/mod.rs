@@ -9,7 +9,7 @@ mod write;
 use super::collection::*;
 use super::lifetime::Unit;
 use super::prelude::*;
-use super::spec::Handler;
+use crate::context::spec::Handler;
 
 const fn row(name: &'static str, arity: i32, handler: Handler) -> Command {
     Command::new(name, arity, handler).categories(&[Category::String])

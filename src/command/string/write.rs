@@ -5,8 +5,8 @@ use super::read::reply_text;
 use crate::command::collection::{at_least, delete, take};
 use crate::command::lifetime::{Lifetime, Unit};
 use crate::command::prelude::*;
-use crate::command::spec::FoundKey;
 use crate::config::EventClasses;
+use crate::context::spec::FoundKey;
 use crate::keyspace::Expiry;
 use crate::types::Text;
 

@@ -9,7 +9,7 @@
 
 use smallvec::SmallVec;
 
-use crate::codec::Damaged;
+use crate::base::codec::Damaged;
 use crate::rdb::ensure;
 use crate::rdb::listpack::{Listpack, ListpackWriter};
 use crate::rdb::packed::{Packed, Spelling};

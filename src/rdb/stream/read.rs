@@ -1,12 +1,12 @@
 //! Reads a stream in any of its five encodings.
 
 use super::{UNKNOWN, from_raw, node};
-use crate::codec::Damaged;
+use crate::base::codec::Damaged;
 use crate::rdb::format::tag;
 use crate::rdb::source::Source;
 use crate::rdb::{Error, ensure};
 use crate::stream::{
-    Counters, GroupBuilder, Log, Position, Stream, StreamBuilder, StreamId, Window,
+    Counters, Entries, GroupBuilder, GroupPosition, Stream, StreamBuilder, StreamId, Window,
 };
 
 /// `window` is for an encoding that has none.
@@ -39,7 +39,10 @@ fn read_counters(
     builder: &mut StreamBuilder,
 ) -> Result<(), Error> {
     let (length, last_id) = (source.length()?, read_id(source)?);
-    ensure(length == builder.stream().log().len(), "a stream's length is not that of its nodes")?;
+    ensure(
+        length == builder.stream().entries().len(),
+        "a stream's length is not that of its nodes",
+    )?;
     let mut counters = Counters { last_id, max_deleted_id: StreamId::MIN, entries_added: length };
     if encoding >= tag::STREAM_WITH_COUNTERS {
         let _first_id = read_id(source)?;
@@ -54,9 +57,9 @@ fn read_group(source: &mut Source, encoding: u8, builder: &mut StreamBuilder) ->
     let entries_read = if encoding >= tag::STREAM_WITH_COUNTERS {
         Some(source.length()?).filter(|&count| count != UNKNOWN)
     } else {
-        evident_entries_read(builder.stream().log(), last_delivered)
+        evident_entries_read(builder.stream().entries(), last_delivered)
     };
-    let mut group = builder.group(&name, Position { last_delivered, entries_read })?;
+    let mut group = builder.group(&name, GroupPosition { last_delivered, entries_read })?;
     for _ in 0..source.length()? {
         group.pending(from_raw(source.array()?), source.time()?.unwrap_or(0), source.length()?)?;
     }
@@ -72,11 +75,11 @@ fn read_group(source: &mut Source, encoding: u8, builder: &mut StreamBuilder) ->
 }
 
 /// Redis 6 did not count what a group had read. At either end of the stream it is evident.
-fn evident_entries_read(log: &Log, last_delivered: StreamId) -> Option<u64> {
-    if log.is_empty() || last_delivered == log.last_id() {
-        return Some(log.len());
+fn evident_entries_read(entries: &Entries, last_delivered: StreamId) -> Option<u64> {
+    if entries.is_empty() || last_delivered == entries.last_id() {
+        return Some(entries.len());
     }
-    (last_delivered <= log.first_id()).then(|| (last_delivered == log.first_id()).into())
+    (last_delivered <= entries.first_id()).then(|| (last_delivered == entries.first_id()).into())
 }
 
 fn read_consumer(source: &mut Source, encoding: u8, group: &mut GroupBuilder) -> Result<(), Error> {

@@ -6,11 +6,11 @@ use super::{UNKNOWN, node, to_raw};
 use crate::rdb::format::tag;
 use crate::rdb::listpack::{ListpackWriter, is_disputed};
 use crate::rdb::sink::Sink;
-use crate::stream::{Group, Log, Pending, Stream, StreamId, Window};
+use crate::stream::{Entries, Group, Pending, Stream, StreamId, Window};
 
 /// The encoding that the most servers read, of those that hold all of the stream.
 pub fn tag_of(stream: &Stream) -> u8 {
-    let mut fields = stream.log().blocks().flatten().flat_map(|entry| entry.fields());
+    let mut fields = stream.entries().blocks().flatten().flat_map(|entry| entry.fields());
     let is_plain = stream.window() == Window::default()
         && stream.idempotence_stats() == Default::default()
         && stream.groups().all(|group| group.ownerless() + group.held_count() == 0)
@@ -19,7 +19,7 @@ pub fn tag_of(stream: &Stream) -> u8 {
 }
 
 pub fn write(sink: &mut Sink, encoding: u8, stream: &Stream) -> io::Result<()> {
-    write_log(sink, stream.log())?;
+    write_log(sink, stream.entries())?;
     sink.count(stream.group_count())?;
     for group in stream.groups() {
         write_group(sink, group)?;
@@ -40,8 +40,8 @@ fn write_id(sink: &mut Sink, id: StreamId) -> io::Result<()> {
     sink.length(id.seq)
 }
 
-fn write_log(sink: &mut Sink, log: &Log) -> io::Result<()> {
-    let blocks = log.blocks().filter_map(|entries| Some((entries.clone().next()?, entries)));
+fn write_log(sink: &mut Sink, entries: &Entries) -> io::Result<()> {
+    let blocks = entries.blocks().filter_map(|entries| Some((entries.clone().next()?, entries)));
     sink.count(blocks.clone().count())?;
     let mut pack = ListpackWriter::default();
     for (first, entries) in blocks {
@@ -50,11 +50,11 @@ fn write_log(sink: &mut Sink, log: &Log) -> io::Result<()> {
         sink.string(&to_raw(first.id))?;
         sink.string(pack.finish())?;
     }
-    sink.length(log.len())?;
-    write_id(sink, log.last_id())?;
-    write_id(sink, log.first_id())?;
-    write_id(sink, log.counters().max_deleted_id)?;
-    sink.length(log.counters().entries_added)
+    sink.length(entries.len())?;
+    write_id(sink, entries.last_id())?;
+    write_id(sink, entries.first_id())?;
+    write_id(sink, entries.counters().max_deleted_id)?;
+    sink.length(entries.counters().entries_added)
 }
 
 fn write_group(sink: &mut Sink, group: &Group) -> io::Result<()> {

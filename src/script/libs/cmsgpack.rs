@@ -3,7 +3,7 @@
 use mlua::{Error, Lua, LuaString, MultiValue, Result, Table, Value};
 use rmp::{Marker, encode};
 
-use crate::limits::{MAX_SCRIPT_NESTING, MAX_SCRIPT_RESULTS};
+use crate::base::limits::{MAX_SCRIPT_NESTING, MAX_SCRIPT_RESULTS};
 use crate::script::Guard;
 use crate::script::native::{Call, Module, truncate};
 

@@ -6,7 +6,7 @@ use std::ops::Range;
 use mlua::{Error, Result};
 use smallvec::SmallVec;
 
-use crate::limits::MAX_SCRIPT_NESTING;
+use crate::base::limits::MAX_SCRIPT_NESTING;
 use crate::script::Guard;
 use crate::script::guard::STEPS_PER_TICK;
 
@@ -17,7 +17,7 @@ pub enum Capture {
     Open(usize),
     Closed(Range<usize>),
     /// From `()`.
-    Position(usize),
+    SourceLine(usize),
 }
 
 pub struct Matcher<'a> {
@@ -67,7 +67,7 @@ impl<'a> Matcher<'a> {
             let (next, rest) = match pattern {
                 [] => return Ok(Some(at)),
                 [b'$'] => return Ok((at == self.subject.len()).then_some(at)),
-                [b'(', b')', rest @ ..] => return self.open(Capture::Position(at), at, rest),
+                [b'(', b')', rest @ ..] => return self.open(Capture::SourceLine(at), at, rest),
                 [b'(', rest @ ..] => return self.open(Capture::Open(at), at, rest),
                 [b')', rest @ ..] => return self.close(at, rest),
                 [b'%', b'b', open, close, rest @ ..] => (self.balanced(at, *open, *close)?, rest),
@@ -173,7 +173,7 @@ impl<'a> Matcher<'a> {
                 let end = at + range.len();
                 Ok(self.subject[at..].starts_with(&self.subject[range]).then_some(end))
             }
-            Some(Capture::Position(_)) => Ok(None),
+            Some(Capture::SourceLine(_)) => Ok(None),
             _ => Err(Error::runtime("invalid capture index")),
         }
     }

@@ -82,7 +82,7 @@ fn search(call: &Call, answer: Answer) -> Result<MultiValue> {
 fn capture_value(lua: &Lua, subject: &[u8], capture: &Capture) -> Result<Value> {
     match capture {
         Capture::Closed(range) => lua.create_string(&subject[range.clone()]).map(Value::String),
-        Capture::Position(at) => Ok(Value::Integer(*at as i64 + 1)),
+        Capture::SourceLine(at) => Ok(Value::Integer(*at as i64 + 1)),
         Capture::Open(_) => Err(Error::runtime("unfinished capture")),
     }
 }
@@ -132,7 +132,7 @@ fn expand(
         };
         match capture.ok_or_else(|| Error::runtime("invalid capture index"))? {
             Capture::Closed(range) => out.extend_from_slice(&matcher.subject[range.clone()]),
-            Capture::Position(at) => out.extend(itoa::Buffer::new().format(at + 1).bytes()),
+            Capture::SourceLine(at) => out.extend(itoa::Buffer::new().format(at + 1).bytes()),
             Capture::Open(_) => return Err(Error::runtime("unfinished capture")),
         }
     }

@@ -2,7 +2,7 @@
 
 use mlua::{Error, LuaString, MultiValue, Result, Value};
 
-use crate::limits::MAX_SCRIPT_RESULTS;
+use crate::base::limits::MAX_SCRIPT_RESULTS;
 use crate::script::native::{Call, Module, as_number};
 
 const MAX_INTEGER_BYTES: usize = 32;
@@ -80,7 +80,8 @@ impl<'a> Format<'a> {
     fn count(&mut self, default: usize) -> Result<usize> {
         let length = self.rest.iter().take_while(|byte| byte.is_ascii_digit()).count();
         let Some(digits @ [_, ..]) = self.rest.split_off(..length) else { return Ok(default) };
-        let count = crate::number::parse_digits(digits).filter(|&count| count <= i32::MAX as u64);
+        let count =
+            crate::base::number::parse_digits(digits).filter(|&count| count <= i32::MAX as u64);
         count.map(|count| count as usize).ok_or_else(|| Error::runtime("integral size overflow"))
     }
 

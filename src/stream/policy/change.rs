@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::{Governed, Orphan, Policy, Tally, Verdict};
-use crate::codec::{Damaged, Decoder, Encode};
+use super::{DeliveryCounts, FinalFailure, Orphan, Policy, PolicyState};
+use crate::base::codec::{Damaged, Decoder, Encode};
+use crate::collections::table::Name;
 use crate::stream::change::{Batch, GroupChange, put_ids, tag};
 use crate::stream::rebuild::in_lists;
 use crate::stream::replay::{UNKNOWN, flag, ids};
 use crate::stream::{Group, StreamId};
-use crate::table::Name;
 
 pub(in crate::stream) enum PolicyChange<'a> {
     Set(Option<Arc<Policy>>),
@@ -23,8 +23,8 @@ pub(in crate::stream) enum PolicyChange<'a> {
     /// It lasts while the entry is pending.
     Orphan(StreamId, Orphan),
     /// It lasts until the entry is next assigned or acknowledged.
-    Condemn(StreamId, Verdict),
-    Tally(Tally),
+    GiveUp(StreamId, FinalFailure),
+    DeliveryCounts(DeliveryCounts),
     /// The entries up to here were held under an earlier policy.
     Carry(StreamId),
 }
@@ -38,8 +38,8 @@ impl<'a> PolicyChange<'a> {
             Self::ReleaseAll => tag::RELEASE_ALL,
             Self::Redrive { .. } => tag::REDRIVE,
             Self::Orphan(..) => tag::ORPHAN,
-            Self::Condemn(..) => tag::CONDEMN,
-            Self::Tally(_) => tag::TALLY,
+            Self::GiveUp(..) => tag::GIVE_UP,
+            Self::DeliveryCounts(_) => tag::COUNTS,
             Self::Carry(_) => tag::CARRY,
         }
     }
@@ -59,15 +59,15 @@ impl<'a> PolicyChange<'a> {
                 out.put_bytes(&orphan.field);
                 out.put_bytes(&orphan.value);
             }
-            Self::Condemn(id, verdict) => {
+            Self::GiveUp(id, failure) => {
                 id.encode(out);
-                out.put_bytes(&verdict.consumer);
-                out.put_uint(verdict.deliveries);
-                out.push(verdict.fatal.into());
+                out.put_bytes(&failure.consumer);
+                out.put_uint(failure.deliveries);
+                out.push(failure.fatal.into());
             }
-            Self::Tally(tally) => {
-                out.put_uint(tally.redelivered);
-                out.put_uint(tally.dead_lettered);
+            Self::DeliveryCounts(counts) => {
+                out.put_uint(counts.redelivered);
+                out.put_uint(counts.dead_lettered);
             }
         }
     }
@@ -92,13 +92,18 @@ impl<'a> PolicyChange<'a> {
                 StreamId::decode(input)?,
                 Orphan { field: name(input)?, value: name(input)? },
             ),
-            tag::CONDEMN => Self::Condemn(
+            tag::GIVE_UP => Self::GiveUp(
                 StreamId::decode(input)?,
-                Verdict { consumer: name(input)?, deliveries: input.uint()?, fatal: flag(input)? },
+                FinalFailure {
+                    consumer: name(input)?,
+                    deliveries: input.uint()?,
+                    fatal: flag(input)?,
+                },
             ),
-            tag::TALLY => {
-                Self::Tally(Tally { redelivered: input.uint()?, dead_lettered: input.uint()? })
-            }
+            tag::COUNTS => Self::DeliveryCounts(DeliveryCounts {
+                redelivered: input.uint()?,
+                dead_lettered: input.uint()?,
+            }),
             tag::CARRY => Self::Carry(StreamId::decode(input)?),
             _ => return Err(UNKNOWN),
         })
@@ -110,27 +115,27 @@ impl<'a> PolicyChange<'a> {
         match self {
             Self::Hold(ids) => !ids.iter().any(is_pending),
             Self::Redrive { id, .. } => !is_pending(id),
-            Self::Orphan(id, _) | Self::Condemn(id, _) => is_pending(id),
+            Self::Orphan(id, _) | Self::GiveUp(id, _) => is_pending(id),
             Self::Set(_)
             | Self::Release(_)
             | Self::ReleaseAll
-            | Self::Tally(_)
+            | Self::DeliveryCounts(_)
             | Self::Carry(_) => true,
         }
     }
 }
 
-impl Governed {
-    fn apply(&mut self, change: &PolicyChange, mut let_go: impl FnMut(StreamId)) {
+impl PolicyState {
+    fn apply(&mut self, change: &PolicyChange, mut on_finished: impl FnMut(StreamId)) {
         match change {
-            PolicyChange::Set(policy) => self.commanded.clone_from(policy),
+            PolicyChange::Set(policy) => self.from_command.clone_from(policy),
             PolicyChange::Hold(ids) => self.held.insert_each(ids.iter().copied()),
             PolicyChange::Release(ids) => {
-                self.held.remove_each(ids, |&id| let_go(id));
+                self.held.remove_each(ids, |&id| on_finished(id));
                 self.redriven.remove_each(ids, |_| {});
             }
             PolicyChange::ReleaseAll => {
-                std::mem::take(&mut self.held).iter().copied().for_each(let_go);
+                std::mem::take(&mut self.held).iter().copied().for_each(on_finished);
                 (self.redriven, self.carried_through) = Default::default();
             }
             &PolicyChange::Redrive { id, original } => {
@@ -138,11 +143,11 @@ impl Governed {
                 self.redriven.insert((id, original));
             }
             PolicyChange::Orphan(id, orphan) => drop(self.orphans.insert((*id, orphan.clone()))),
-            PolicyChange::Condemn(id, verdict) => {
-                self.condemned.insert((*id, verdict.clone()));
+            PolicyChange::GiveUp(id, failure) => {
+                self.awaiting_dead_letter.insert((*id, failure.clone()));
             }
             PolicyChange::Carry(through) => self.carried_through = *through,
-            PolicyChange::Tally(_) => {}
+            PolicyChange::DeliveryCounts(_) => {}
         }
     }
 
@@ -151,10 +156,10 @@ impl Governed {
         match *change {
             GroupChange::Acknowledge(ids) => {
                 self.orphans.remove_each(ids, |_| {});
-                self.condemned.remove_each(ids, |_| {});
+                self.awaiting_dead_letter.remove_each(ids, |_| {});
             }
-            GroupChange::Assign { entries, .. } if !self.condemned.is_empty() => {
-                entries.iter().for_each(|(id, _)| drop(self.condemned.remove(id)));
+            GroupChange::Assign { entries, .. } if !self.awaiting_dead_letter.is_empty() => {
+                entries.iter().for_each(|(id, _)| drop(self.awaiting_dead_letter.remove(id)));
             }
             _ => {}
         }
@@ -165,35 +170,35 @@ impl Group {
     pub(in crate::stream) fn apply_policy_change(
         &mut self,
         change: &PolicyChange,
-        let_go: impl FnMut(StreamId),
+        on_finished: impl FnMut(StreamId),
     ) {
         match change {
-            PolicyChange::Tally(tally) => self.tally = *tally,
-            _ => self.governed.get_or_insert_default().apply(change, let_go),
+            PolicyChange::DeliveryCounts(counts) => self.counts = *counts,
+            _ => self.policy_state.get_or_insert_default().apply(change, on_finished),
         }
     }
 
     /// A snapshot's effects, to follow those of the PEL.
     pub(in crate::stream) fn describe_policy(&self, emit: &mut dyn FnMut(PolicyChange)) {
-        if self.tally != Tally::default() {
-            emit(PolicyChange::Tally(self.tally));
+        if self.counts != DeliveryCounts::default() {
+            emit(PolicyChange::DeliveryCounts(self.counts));
         }
-        let Some(governed) = &self.governed else { return };
-        if governed.commanded.is_some() {
-            emit(PolicyChange::Set(governed.commanded.clone()));
+        let Some(policy_state) = &self.policy_state else { return };
+        if policy_state.from_command.is_some() {
+            emit(PolicyChange::Set(policy_state.from_command.clone()));
         }
-        if governed.carried_through != StreamId::MIN {
-            emit(PolicyChange::Carry(governed.carried_through));
+        if policy_state.carried_through != StreamId::MIN {
+            emit(PolicyChange::Carry(policy_state.carried_through));
         }
         in_lists(self.held(), |ids| emit(PolicyChange::Hold(ids)));
-        for &(id, original) in governed.redriven.iter() {
+        for &(id, original) in policy_state.redriven.iter() {
             emit(PolicyChange::Redrive { id, original });
         }
-        for (id, orphan) in governed.orphans.iter() {
+        for (id, orphan) in policy_state.orphans.iter() {
             emit(PolicyChange::Orphan(*id, orphan.clone()));
         }
-        for (id, verdict) in governed.condemned.iter() {
-            emit(PolicyChange::Condemn(*id, verdict.clone()));
+        for (id, failure) in policy_state.awaiting_dead_letter.iter() {
+            emit(PolicyChange::GiveUp(*id, failure.clone()));
         }
     }
 }

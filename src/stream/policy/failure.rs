@@ -1,9 +1,9 @@
 //! Failed deliveries: by timeout, by `XNACK`, or with their consumer, and what claims may do.
 
-use super::{NEVER, PolicyChange, Verdict};
-use crate::stream::{Group, GroupEditor, NackMode, Owner, Pending, Reader, StreamId};
-use crate::table::Name;
-use crate::time::UnixMs;
+use super::{FinalFailure, NEVER, PolicyChange};
+use crate::base::time::UnixMs;
+use crate::collections::table::Name;
+use crate::stream::{ActiveConsumer, Group, GroupEditor, NackMode, Owner, Pending, StreamId};
 
 /// The deliveries that one alarm times out. It rings again for the rest.
 const TIMEOUTS_PER_ALARM: usize = if cfg!(test) { 3 } else { 256 };
@@ -12,7 +12,7 @@ impl Group {
     /// Whether a claim that chooses its own entries may take this one. The index must be prepared.
     #[inline]
     pub(in crate::stream) fn is_claimable(&self, pending: &Pending) -> bool {
-        let Some(index) = self.governed.as_ref().and_then(|state| state.index.as_ref()) else {
+        let Some(index) = self.policy_state.as_ref().and_then(|state| state.index.as_ref()) else {
             return true;
         };
         match pending.owner {
@@ -24,50 +24,54 @@ impl Group {
     /// Whether `MAXDELIVERIES` forbids the delivery with this number.
     #[inline]
     pub(in crate::stream) fn forbids_delivery(&self, number: u64) -> bool {
-        self.policy().is_some_and(|policy| policy.is_spent(number.saturating_sub(1)))
+        self.policy().is_some_and(|policy| policy.is_exhausted(number.saturating_sub(1)))
     }
 
     /// Whether the entry was deleted, but still keeps its ordering value.
     pub(in crate::stream) fn is_orphan(&self, id: StreamId) -> bool {
-        self.is_ordered() && self.governed.as_ref().is_some_and(|state| state.orphans.contains(&id))
+        self.is_ordered()
+            && self.policy_state.as_ref().is_some_and(|state| state.orphans.contains(&id))
     }
 }
 
 impl GroupEditor<'_, '_> {
     /// Takes an entry from its consumer, to be handed out again at `due` if it may be.
     fn fail(&mut self, pending: &Pending, deliveries: u64, due: UnixMs) {
-        if self.log.get(pending.id).is_none() {
+        if self.entries.get(pending.id).is_none() {
             self.acknowledge(&[pending.id]);
-        } else if self.policy().is_some_and(|policy| policy.is_spent(deliveries)) {
-            self.condemn(&Pending { deliveries, ..*pending }, deliveries, false);
+        } else if self.policy().is_some_and(|policy| policy.is_exhausted(deliveries)) {
+            self.give_up(&Pending { deliveries, ..*pending }, deliveries, false);
         } else {
             self.assign(Owner::FAILED, due, &[(pending.id, deliveries)]);
         }
     }
 
     /// Leaves an entry pending with `count` deliveries and never due, ready to be dead-lettered.
-    pub(super) fn condemn(&mut self, pending: &Pending, count: u64, fatal: bool) {
-        let earlier = self.governed.as_ref().and_then(|state| state.condemned.get(&pending.id));
-        let verdict = match earlier {
-            Some((_, earlier)) => Verdict { fatal: fatal || earlier.fatal, ..earlier.clone() },
+    pub(super) fn give_up(&mut self, pending: &Pending, count: u64, fatal: bool) {
+        let earlier = self
+            .policy_state
+            .as_ref()
+            .and_then(|state| state.awaiting_dead_letter.get(&pending.id));
+        let failure = match earlier {
+            Some((_, earlier)) => FinalFailure { fatal: fatal || earlier.fatal, ..earlier.clone() },
             None => {
                 let consumer = Name::from_slice(self.owner_name(pending));
-                Verdict { consumer, deliveries: pending.deliveries, fatal }
+                FinalFailure { consumer, deliveries: pending.deliveries, fatal }
             }
         };
         self.assign(Owner::FAILED, NEVER, &[(pending.id, count)]);
-        self.commit_policy_change(PolicyChange::Condemn(pending.id, verdict));
-        self.book();
+        self.commit_policy_change(PolicyChange::GiveUp(pending.id, failure));
+        self.schedule();
     }
 
     /// For entries that a history read or a claim would have delivered once too often.
     #[inline]
-    pub(in crate::stream) fn condemn_spent(&mut self, spent: &[Pending]) {
-        spent.iter().for_each(|pending| self.condemn(pending, pending.deliveries, false));
+    pub(in crate::stream) fn give_up_exhausted(&mut self, exhausted: &[Pending]) {
+        exhausted.iter().for_each(|pending| self.give_up(pending, pending.deliveries, false));
     }
 
     /// `XNACK` under a policy, which leaves the entry with `deliveries`.
-    pub(in crate::stream) fn nack_governed(
+    pub(in crate::stream) fn nack_under_policy(
         &mut self,
         pending: &Pending,
         mode: NackMode,
@@ -75,8 +79,8 @@ impl GroupEditor<'_, '_> {
         now: UnixMs,
     ) {
         match mode {
-            NackMode::Fatal if self.log.get(pending.id).is_some() => {
-                self.condemn(pending, deliveries, true);
+            NackMode::Fatal if self.entries.get(pending.id).is_some() => {
+                self.give_up(pending, deliveries, true);
             }
             NackMode::Fail => {
                 let due = self.policy().map_or(0, |policy| policy.due_after(deliveries, now));
@@ -93,23 +97,24 @@ impl GroupEditor<'_, '_> {
 
     /// Does a bounded part of what is due, and gives how many consumers that removed.
     /// `is_blocked` tells whether a consumer is waiting in a read.
-    pub fn ring(&mut self, now: UnixMs, is_blocked: impl Fn(&[u8]) -> bool) -> usize {
+    pub fn on_timer(&mut self, now: UnixMs, is_blocked: impl Fn(&[u8]) -> bool) -> usize {
         self.prepare(now);
         let is_done = self.time_out_deliveries(now, &is_blocked);
         let removed = if is_done { self.remove_absent_consumers(now, is_blocked) } else { 0 };
-        self.rebook();
+        self.reschedule();
         removed
     }
 
     /// Sets the group's alarm anew, even to a later time.
-    pub(super) fn rebook(&mut self) {
-        self.standing.get_or_insert_default().agenda.cancel(self.group);
-        self.book();
+    pub(super) fn reschedule(&mut self) {
+        self.background.get_or_insert_default().timers.cancel(self.group);
+        self.schedule();
     }
 
     /// Gives whether none is left to time out.
     fn time_out_deliveries(&mut self, now: UnixMs, is_blocked: impl Fn(&[u8]) -> bool) -> bool {
-        let policy = self.governed.as_ref().and_then(|governed| governed.policy().cloned());
+        let policy =
+            self.policy_state.as_ref().and_then(|policy_state| policy_state.policy().cloned());
         let Some((wait, policy)) = policy.and_then(|policy| Some((policy.ack_wait?, policy)))
         else {
             return true;
@@ -147,7 +152,7 @@ impl GroupEditor<'_, '_> {
             let Some(consumer) = self.consumers.get(owner) else { continue };
             let (name, mut seen_at) = (consumer.name.clone(), consumer.seen_at);
             if is_stale(seen_at) && is_blocked(&name) {
-                self.see(Reader { owner, now, is_new: false }, false);
+                self.see(ActiveConsumer { owner, now, is_new: false }, false);
                 seen_at = now;
             } else if is_stale(seen_at) {
                 self.remove_consumer(&name);

@@ -1,9 +1,9 @@
 //! A group's side of dead letters: what one says, and its entry leaving and coming back.
 
-use super::lane::Member;
-use super::{PolicyChange, Tally};
-use crate::stream::{Entry, Group, GroupEditor, Log, StreamId};
-use crate::time::UnixMs;
+use super::queue::Unfinished;
+use super::{DeliveryCounts, PolicyChange};
+use crate::base::time::UnixMs;
+use crate::stream::{Entries, Entry, Group, GroupEditor, StreamId};
 
 const METADATA: [&[u8]; 5] =
     [b"xrill-stream", b"xrill-group", b"xrill-id", b"xrill-consumer", b"xrill-deliveries"];
@@ -32,20 +32,21 @@ impl<'a> Letter<'a> {
     }
 
     /// Whether the log still has the very entry that failed.
-    pub fn has_original_in(&self, log: &Log) -> bool {
-        let fields = log.get(self.original).map(|entry| entry.fields().flat_map(<[_; 2]>::from));
+    pub fn has_original_in(&self, entries: &Entries) -> bool {
+        let fields =
+            entries.get(self.original).map(|entry| entry.fields().flat_map(<[_; 2]>::from));
         fields.is_some_and(|fields| fields.eq(self.fields.iter().copied()))
     }
 }
 
 impl Group {
     /// The next entry to be dead-lettered from the stream at `key`, and its letter's fields.
-    pub fn next_letter(&self, key: &[u8], log: &Log) -> Option<(StreamId, Vec<Vec<u8>>)> {
-        let (id, verdict) = self.governed.as_ref()?.condemned.first()?;
-        let (id_text, deliveries) = (id.to_string(), verdict.deliveries.to_string());
+    pub fn next_letter(&self, key: &[u8], entries: &Entries) -> Option<(StreamId, Vec<Vec<u8>>)> {
+        let (id, failure) = self.policy_state.as_ref()?.awaiting_dead_letter.first()?;
+        let (id_text, deliveries) = (id.to_string(), failure.deliveries.to_string());
         let values =
-            [key, &self.name, id_text.as_bytes(), &verdict.consumer, deliveries.as_bytes()];
-        let pairs = log.get(*id)?.fields().chain(METADATA.into_iter().zip(values));
+            [key, &self.name, id_text.as_bytes(), &failure.consumer, deliveries.as_bytes()];
+        let pairs = entries.get(*id)?.fields().chain(METADATA.into_iter().zip(values));
         Some((*id, pairs.flat_map(|(name, value)| [name.to_vec(), value.to_vec()]).collect()))
     }
 }
@@ -53,18 +54,25 @@ impl Group {
 impl GroupEditor<'_, '_> {
     /// Acknowledges an entry whose letter has been written.
     pub fn finish_letter(&mut self, id: StreamId) {
-        let dead_lettered = self.tally.dead_lettered.saturating_add(1);
-        self.commit_policy_change(PolicyChange::Tally(Tally { dead_lettered, ..self.tally }));
-        self.group.governed.iter_mut().for_each(|governed| governed.letters_wait_until = None);
+        let dead_lettered = self.counts.dead_lettered.saturating_add(1);
+        self.commit_policy_change(PolicyChange::DeliveryCounts(DeliveryCounts {
+            dead_lettered,
+            ..self.counts
+        }));
+        self.group
+            .policy_state
+            .iter_mut()
+            .for_each(|policy_state| policy_state.letters_wait_until = None);
         self.acknowledge(&[id]);
-        self.rebook();
+        self.reschedule();
     }
 
     /// Leaves the letters for later, and gives whether the last try had gone well.
     pub fn postpone_letters(&mut self, now: UnixMs) -> bool {
-        let Some(governed) = &mut self.group.governed else { return false };
-        let is_news = governed.letters_wait_until.replace(now.saturating_add(RETRY_MS)).is_none();
-        self.rebook();
+        let Some(policy_state) = &mut self.group.policy_state else { return false };
+        let is_news =
+            policy_state.letters_wait_until.replace(now.saturating_add(RETRY_MS)).is_none();
+        self.reschedule();
         is_news
     }
 
@@ -72,7 +80,7 @@ impl GroupEditor<'_, '_> {
     pub fn redrive(&mut self, id: StreamId, original: StreamId, now: UnixMs) {
         let is_unread = id > self.position.last_delivered;
         let is_coming = self.pel.get(id).is_some() || self.holds(id);
-        let Some(entry) = self.log.get(id) else { return };
+        let Some(entry) = self.entries.get(id) else { return };
         if is_coming || (is_unread && !self.is_ordered()) {
             return;
         }
@@ -82,7 +90,7 @@ impl GroupEditor<'_, '_> {
         }
         self.commit_policy_change(PolicyChange::Redrive { id, original });
         self.with_index(|index, sources| {
-            index.add(Member::Redriven { id, original }, index.policy.value_of(entry), sources);
+            index.add(Unfinished::Redriven { id, original }, index.policy.value_of(entry), sources);
         });
         self.prepare(now);
     }

@@ -1,46 +1,46 @@
 //! Delivery policies: order by value, retries, dead letters and delays.
 //!
-//! What must survive a restart is the group's PEL and its [`Governed`] state, which change only
+//! What must survive a restart is the group's PEL and its [`PolicyState`] state, which change only
 //! through effects. Which entry may go out next is an [`Index`] over those. It is never stored: a
 //! replay or a new policy drops it, and the group's next use or alarm builds it again.
 
-mod agenda;
 mod change;
 mod failure;
 mod index;
-mod lane;
 mod letters;
+mod maintain;
 mod options;
 mod packed;
+mod queue;
 mod read;
 mod removal;
 mod stats;
-mod upkeep;
+mod timers;
 
 use std::sync::Arc;
 
-pub(super) use agenda::Agenda;
 pub(super) use change::PolicyChange;
 use index::Index;
 pub use letters::Letter;
 pub use options::{Backoff, DeadLetter, Policy};
+pub(super) use stats::DeliveryCounts;
 pub use stats::GroupStats;
-pub(super) use stats::Tally;
+pub(super) use timers::GroupTimers;
 
-use super::tree::Tree;
 use super::{Group, Owner, StreamId};
-use crate::table::Name;
-use crate::time::UnixMs;
+use crate::base::time::UnixMs;
+use crate::collections::table::Name;
+use crate::collections::tree::Tree;
 
 /// The due time of an entry that no read is to get.
 pub(super) const NEVER: UnixMs = UnixMs::MAX;
 
 /// What a group has while a policy is in force, and until it has worked off what one left behind.
 #[derive(Clone, Default)]
-pub(super) struct Governed {
+pub(super) struct PolicyState {
     /// An empty one turns the rule off.
-    commanded: Option<Arc<Policy>>,
-    ruled: Option<Arc<Policy>>,
+    from_command: Option<Arc<Policy>>,
+    from_config: Option<Arc<Policy>>,
     /// Entries that exist, are at or before the group's position, and have yet to be handed out.
     held: Tree<StreamId>,
     /// Those of the held entries that were redriven, each with the ID that it first had.
@@ -48,7 +48,7 @@ pub(super) struct Governed {
     /// Pending entries that were deleted, and so cannot show their ordering value themselves.
     orphans: Tree<(StreamId, Orphan)>,
     /// The failed entries that are never due.
-    condemned: Tree<(StreamId, Verdict)>,
+    awaiting_dead_letter: Tree<(StreamId, FinalFailure)>,
     /// Entries up to here were held under an earlier policy, and do not give way to failed ones.
     carried_through: StreamId,
 
@@ -56,7 +56,7 @@ pub(super) struct Governed {
     /// When to try again a dead-letter stream that could take nothing.
     letters_wait_until: Option<UnixMs>,
     /// The group's place in its stream's agenda.
-    booked: Option<UnixMs>,
+    scheduled_at: Option<UnixMs>,
 }
 
 #[derive(Debug, Clone)]
@@ -67,17 +67,17 @@ pub(super) struct Orphan {
 
 /// Why an entry gets no more deliveries, and what its dead letter is to say.
 #[derive(Debug, Clone)]
-pub(super) struct Verdict {
+pub(super) struct FinalFailure {
     consumer: Name,
     deliveries: u64,
     /// By `XNACK ... FATAL`, so that a higher limit does not bring it back.
     fatal: bool,
 }
 
-impl Governed {
+impl PolicyState {
     #[inline]
     fn policy(&self) -> Option<&Arc<Policy>> {
-        self.commanded.as_ref().or(self.ruled.as_ref()).filter(|policy| !policy.is_empty())
+        self.from_command.as_ref().or(self.from_config.as_ref()).filter(|policy| !policy.is_empty())
     }
 
     pub fn memory_usage(&self) -> usize {
@@ -85,7 +85,7 @@ impl Governed {
             + self.held.memory_usage()
             + self.redriven.memory_usage()
             + self.orphans.memory_usage()
-            + self.condemned.memory_usage()
+            + self.awaiting_dead_letter.memory_usage()
             + self.index.as_ref().map_or(0, |index| index.memory_usage())
     }
 }
@@ -94,16 +94,16 @@ impl Group {
     /// The policy in force, whether a command or a rule gave it.
     #[inline]
     pub fn policy(&self) -> Option<&Policy> {
-        self.governed.as_ref()?.policy().map(|policy| &**policy)
+        self.policy_state.as_ref()?.policy().map(|policy| &**policy)
     }
 
-    pub fn commanded_policy(&self) -> Option<&Policy> {
-        self.governed.as_ref()?.commanded.as_deref()
+    pub fn policy_from_command(&self) -> Option<&Policy> {
+        self.policy_state.as_ref()?.from_command.as_deref()
     }
 
     /// The dead-letter key that a command gave, which goes wherever the group is copied.
-    pub fn commanded_dead_letter_key(&self) -> Option<&[u8]> {
-        Some(&self.commanded_policy()?.dead_letter.as_ref()?.key)
+    pub fn dead_letter_key_from_command(&self) -> Option<&[u8]> {
+        Some(&self.policy_from_command()?.dead_letter.as_ref()?.key)
     }
 
     #[inline]
@@ -113,16 +113,16 @@ impl Group {
 
     /// The entries that were passed over or redriven, in ID order.
     pub fn held(&self) -> impl Iterator<Item = StreamId> {
-        self.governed.iter().flat_map(|governed| governed.held.iter().copied())
+        self.policy_state.iter().flat_map(|policy_state| policy_state.held.iter().copied())
     }
 
     pub fn held_count(&self) -> usize {
-        self.governed.as_ref().map_or(0, |governed| governed.held.len())
+        self.policy_state.as_ref().map_or(0, |policy_state| policy_state.held.len())
     }
 
     #[inline]
     pub(super) fn holds(&self, id: StreamId) -> bool {
-        self.governed.as_ref().is_some_and(|governed| governed.held.contains(&id))
+        self.policy_state.as_ref().is_some_and(|policy_state| policy_state.held.contains(&id))
     }
 
     #[inline]
@@ -131,18 +131,20 @@ impl Group {
     }
 
     /// Takes the policy that the configuration's rules give the group, if they give one.
-    pub(super) fn follow_rule(&mut self, ruled: Option<Arc<Policy>>) {
-        if self.governed.as_ref().and_then(|governed| governed.ruled.as_ref()) != ruled.as_ref() {
-            let governed = self.governed.get_or_insert_default();
-            (governed.ruled, governed.index) = (ruled, None);
+    pub(super) fn follow_rule(&mut self, from_config: Option<Arc<Policy>>) {
+        if self.policy_state.as_ref().and_then(|policy_state| policy_state.from_config.as_ref())
+            != from_config.as_ref()
+        {
+            let policy_state = self.policy_state.get_or_insert_default();
+            (policy_state.from_config, policy_state.index) = (from_config, None);
         }
     }
 
     /// For a change that the index has not followed.
     #[inline]
     pub(super) fn drop_index(&mut self) {
-        if self.governed.is_some() || self.has_failed_entries() {
-            self.governed.get_or_insert_default().index = None;
+        if self.policy_state.is_some() || self.has_failed_entries() {
+            self.policy_state.get_or_insert_default().index = None;
         }
     }
 }

@@ -3,10 +3,10 @@
 use std::fmt;
 
 use super::NEVER;
-use crate::codec::{Damaged, Decoder, Encode};
-use crate::number::parse_digits;
+use crate::base::codec::{Damaged, Decoder, Encode};
+use crate::base::number::parse_digits;
+use crate::base::time::UnixMs;
 use crate::stream::Entry;
-use crate::time::UnixMs;
 
 /// Durations are milliseconds.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -79,7 +79,7 @@ impl Policy {
     }
 
     /// Whether an entry with this many deliveries may have no more.
-    pub(super) fn is_spent(&self, deliveries: u64) -> bool {
+    pub(super) fn is_exhausted(&self, deliveries: u64) -> bool {
         self.dead_letter.as_ref().is_some_and(|dead| deliveries >= dead.max_deliveries)
     }
 

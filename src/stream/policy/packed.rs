@@ -2,10 +2,10 @@
 
 use std::iter::successors;
 
-use crate::codec::{Damaged, Decoder, Encode};
+use crate::base::codec::{Damaged, Decoder, Encode};
+use crate::base::time::UnixMs;
+use crate::collections::tree::{Keyed, Tree};
 use crate::stream::StreamId;
-use crate::stream::tree::{Keyed, Tree};
-use crate::time::UnixMs;
 
 const RUN_BYTES: usize = if cfg!(test) { 24 } else { 224 };
 

@@ -1,22 +1,22 @@
 //! `XREADGROUP ... >` in a governed group: what is due again, then what is held, then what is new.
 
 use super::index::{Index, Sources};
-use super::lane::{Lane, Member};
-use super::{Governed, PolicyChange};
+use super::queue::{Unfinished, ValueQueue};
+use super::{PolicyChange, PolicyState};
+use crate::collections::table::Name;
 use crate::stream::change::{Batch, GroupChange};
-use crate::stream::position::Odometer;
-use crate::stream::{Entry, GroupEditor, Owner, Reader, StreamId};
-use crate::table::Name;
+use crate::stream::group::position::ReadCounter;
+use crate::stream::{ActiveConsumer, Entry, GroupEditor, Owner, StreamId};
 
 /// Passed entries are recorded this many at a time, so that a long look-ahead needs no long list.
 const HOLD_LIST_LENGTH: usize = 128;
 
 /// What one read has handed out so far.
-struct Handout {
-    reader: Reader,
+struct ReadBatch {
+    reader: ActiveConsumer,
     count: usize,
     /// How many more entries `MAXPENDING` lets become pending.
-    slots: u64,
+    pending_room: u64,
     track: bool,
     /// Each with its delivery count.
     entries: Batch<(StreamId, u64)>,
@@ -24,10 +24,10 @@ struct Handout {
     values: Batch<(StreamId, Name)>,
 }
 
-impl Handout {
+impl ReadBatch {
     #[inline]
     fn takes_new(&self) -> bool {
-        self.entries.len() < self.count && self.slots > 0
+        self.entries.len() < self.count && self.pending_room > 0
     }
 
     #[inline]
@@ -36,11 +36,11 @@ impl Handout {
         if let Some(value) = value {
             self.values.push((id, Name::from_slice(value)));
         }
-        self.slots -= u64::from(self.track);
+        self.pending_room -= u64::from(self.track);
     }
 }
 
-impl Governed {
+impl PolicyState {
     /// Whether a passed entry goes out in ID order with the failed ones, and not after them.
     fn ranks_with_failed(&self, id: StreamId) -> bool {
         id <= self.carried_through || self.policy().is_none()
@@ -49,34 +49,40 @@ impl Governed {
 
 impl GroupEditor<'_, '_> {
     /// The index must be prepared. Under `ORDERBY`, `track` must be set.
-    pub(in crate::stream) fn read_governed(
+    pub(in crate::stream) fn read_under_policy(
         &mut self,
-        reader: Reader,
+        reader: ActiveConsumer,
         count: usize,
         track: bool,
         emit: &mut impl FnMut(Entry),
     ) -> usize {
-        let Some(mut index) = self.group.governed.as_mut().and_then(|state| state.index.take())
+        let Some(mut index) = self.group.policy_state.as_mut().and_then(|state| state.index.take())
         else {
             return 0;
         };
         let limit = index.policy.max_pending.unwrap_or(u64::MAX);
-        let slots = limit.saturating_sub(self.pel.len() as u64);
-        let mut handout =
-            Handout { reader, count, slots, track, entries: Batch::new(), values: Batch::new() };
-        self.hand_out_offers(&mut index, &mut handout, emit);
-        self.hand_out_unread(&mut index, &mut handout, emit);
-        index.taken.insert_each(handout.values.drain(..));
-        self.group.governed.get_or_insert_default().index = Some(index);
-        self.settle_handout(&handout);
-        self.see(reader, track && !handout.entries.is_empty());
-        self.book();
-        handout.entries.len()
+        let pending_room = limit.saturating_sub(self.pel.len() as u64);
+        let mut batch = ReadBatch {
+            reader,
+            count,
+            pending_room,
+            track,
+            entries: Batch::new(),
+            values: Batch::new(),
+        };
+        self.hand_out_offers(&mut index, &mut batch, emit);
+        self.hand_out_unread(&mut index, &mut batch, emit);
+        index.taken.insert_each(batch.values.drain(..));
+        self.group.policy_state.get_or_insert_default().index = Some(index);
+        self.record_batch(&batch);
+        self.see(reader, track && !batch.entries.is_empty());
+        self.schedule();
+        batch.entries.len()
     }
 
-    fn settle_handout(&mut self, handout: &Handout) {
-        let (Reader { owner, now, .. }, entries) = (handout.reader, &handout.entries[..]);
-        if !handout.track {
+    fn record_batch(&mut self, batch: &ReadBatch) {
+        let (ActiveConsumer { owner, now, .. }, entries) = (batch.reader, &batch.entries[..]);
+        if !batch.track {
             let failed =
                 |id: &StreamId| self.pel.get(*id).is_some_and(|p| p.owner == Owner::FAILED);
             let done: Batch<_> = entries.iter().map(|&(id, _)| id).filter(failed).collect();
@@ -89,24 +95,26 @@ impl GroupEditor<'_, '_> {
     fn hand_out_offers(
         &mut self,
         index: &mut Index,
-        handout: &mut Handout,
+        batch: &mut ReadBatch,
         emit: &mut impl FnMut(Entry),
     ) {
-        let Some(governed) = &self.group.governed else { return };
-        let (mut finder, mut released) = (self.log.finder(), Batch::new());
-        while handout.entries.len() < handout.count {
-            let Some((id, is_held)) = index.take_offer(governed, handout.slots > 0) else { break };
+        let Some(policy_state) = &self.group.policy_state else { return };
+        let (mut finder, mut released) = (self.entries.finder(), Batch::new());
+        while batch.entries.len() < batch.count {
+            let Some((id, is_held)) = index.take_offer(policy_state, batch.pending_room > 0) else {
+                break;
+            };
             released.extend(is_held.then_some(id));
             let Some(entry) = finder.find(id) else { continue };
             if is_held {
                 let value = index.policy.value_of(entry);
-                if let Some(lane) = value.and_then(|value| index.lanes.get_mut(value)) {
-                    lane.remove(governed.held_member(id));
-                    lane.add(Member::Pending(id));
+                if let Some(queue) = value.and_then(|value| index.queues.get_mut(value)) {
+                    queue.remove(policy_state.unfinished_held(id));
+                    queue.add(Unfinished::Pending(id));
                 }
-                handout.add_new(id, value);
+                batch.add_new(id, value);
             } else {
-                handout.entries.extend(self.pel.get(id).map(|failed| (id, failed.next_count())));
+                batch.entries.extend(self.pel.get(id).map(|failed| (id, failed.next_count())));
             }
             emit(entry);
         }
@@ -119,18 +127,18 @@ impl GroupEditor<'_, '_> {
     fn hand_out_unread(
         &mut self,
         index: &mut Index,
-        handout: &mut Handout,
+        batch: &mut ReadBatch,
         emit: &mut impl FnMut(Entry),
     ) {
-        let (log, policy, mut passed) = (self.log, index.policy.clone(), Batch::new());
-        let (mut position, odometer) = (self.position, Odometer::of(log));
+        let (entries, policy, mut passed) = (self.entries, index.policy.clone(), Batch::new());
+        let (mut position, counter) = (self.position, ReadCounter::of(entries));
         let last_pending = self.pel.last().map_or(StreamId::MIN, |pending| pending.id);
-        let mut unread = log.forward_after(position.last_delivered);
-        while handout.takes_new()
+        let mut unread = entries.forward_after(position.last_delivered);
+        while batch.takes_new()
             && let Some(entry) = unread.next()
         {
-            odometer.advance(&mut position, entry.id);
-            let is_early = policy.start_of(entry) > handout.reader.now;
+            counter.advance(&mut position, entry.id);
+            let is_early = policy.start_of(entry) > batch.reader.now;
             // After `XGROUP SETID`, Redis hands a pending entry out afresh. That would give one
             // value to two workers, or cut a backoff short.
             if entry.id <= last_pending
@@ -141,11 +149,11 @@ impl GroupEditor<'_, '_> {
             }
             let value = policy.value_of(entry);
             if !is_early && value.is_none_or(|value| index.take_if_free(value, entry.id)) {
-                handout.add_new(entry.id, value);
+                batch.add_new(entry.id, value);
                 emit(entry);
                 continue;
             }
-            index.add(Member::Passed(entry.id), value, Sources { log, pel: &self.pel });
+            index.add(Unfinished::Passed(entry.id), value, Sources { entries, pel: &self.pel });
             passed.push(entry.id);
             if passed.len() == HOLD_LIST_LENGTH {
                 self.commit_policy_change(PolicyChange::Hold(&std::mem::take(&mut passed)));
@@ -161,13 +169,14 @@ impl GroupEditor<'_, '_> {
 
     /// Moves the group on to just past `last`, holding every entry before that one.
     pub(super) fn pass_over_to(&mut self, last: StreamId) {
-        let (log, mut position, odometer) = (self.log, self.position, Odometer::of(self.log));
-        for entry in log.forward_after(position.last_delivered).take_while(|e| e.id <= last) {
-            odometer.advance(&mut position, entry.id);
+        let (entries, mut position, counter) =
+            (self.entries, self.position, ReadCounter::of(self.entries));
+        for entry in entries.forward_after(position.last_delivered).take_while(|e| e.id <= last) {
+            counter.advance(&mut position, entry.id);
             if entry.id < last && self.pel.get(entry.id).is_none() {
                 self.commit_policy_change(PolicyChange::Hold(&[entry.id]));
                 self.with_index(|index, sources| {
-                    index.add(Member::Passed(entry.id), index.policy.value_of(entry), sources);
+                    index.add(Unfinished::Passed(entry.id), index.policy.value_of(entry), sources);
                 });
             }
         }
@@ -178,13 +187,18 @@ impl GroupEditor<'_, '_> {
 impl Index {
     /// Removes the offer that is to go out next, and gives whether it is of a held entry.
     #[inline]
-    fn take_offer(&mut self, governed: &Governed, has_slot: bool) -> Option<(StreamId, bool)> {
+    fn take_offer(
+        &mut self,
+        policy_state: &PolicyState,
+        has_room: bool,
+    ) -> Option<(StreamId, bool)> {
         let due = self.due.first().copied();
-        let redriven = self.redriven.first().copied().filter(|_| has_slot);
+        let redriven = self.redriven.first().copied().filter(|_| has_room);
         let again = due.into_iter().chain(redriven).min();
-        let goes_first =
-            |&id: &StreamId| again.is_none_or(|again| id < again && governed.ranks_with_failed(id));
-        let (offers, is_held) = if has_slot && self.ready.first().is_some_and(goes_first) {
+        let goes_first = |&id: &StreamId| {
+            again.is_none_or(|again| id < again && policy_state.ranks_with_failed(id))
+        };
+        let (offers, is_held) = if has_room && self.ready.first().is_some_and(goes_first) {
             (&mut self.ready, true)
         } else if again == due {
             (&mut self.due, false)
@@ -196,8 +210,8 @@ impl Index {
 
     #[inline]
     fn take_if_free(&mut self, value: &[u8], id: StreamId) -> bool {
-        let Err(place) = self.lanes.find(value) else { return false };
-        self.lanes.insert_at(place, value, Lane::taken_by(id));
+        let Err(place) = self.queues.find(value) else { return false };
+        self.queues.insert_at(place, value, ValueQueue::taken_by(id));
         true
     }
 }

@@ -3,12 +3,12 @@
 use std::ops::RangeInclusive;
 
 use super::{Orphan, PolicyChange};
-use crate::effect::Editor;
+use crate::base::effect::Editor;
+use crate::collections::table::Name;
 use crate::stream::change::{Batch, StreamChange};
-use crate::stream::{Group, GroupEditor, Log, Owner, Stream, StreamId};
-use crate::table::Name;
+use crate::stream::{Entries, Group, GroupEditor, Owner, Stream, StreamId};
 
-impl Log {
+impl Entries {
     /// The last entry that a trim is to remove.
     fn last_trimmed(&self, blocks: u64, entries: u32) -> Option<StreamId> {
         let mut ahead = self.blocks.iter();
@@ -23,31 +23,31 @@ impl Editor<'_, Stream> {
     pub(in crate::stream) fn prepare_removal(&mut self, change: &StreamChange) {
         match *change {
             StreamChange::Trim { blocks, entries } => {
-                if let Some(last) = self.log.last_trimmed(blocks, entries) {
-                    self.part_with(self.log.first_id()..=last);
+                if let Some(last) = self.entries.last_trimmed(blocks, entries) {
+                    self.before_removing(self.entries.first_id()..=last);
                 }
             }
             // Any other deletion is of entries that no group needs.
             StreamChange::Delete { ids, explicit: true } => {
-                ids.iter().for_each(|&id| self.part_with(id..=id));
+                ids.iter().for_each(|&id| self.before_removing(id..=id));
             }
             _ => {}
         }
     }
 
-    fn part_with(&mut self, range: RangeInclusive<StreamId>) {
-        let governed = self.standing.iter().flat_map(|standing| standing.agenda.groups());
-        let groups = governed.filter_map(|(_, name)| self.group(name));
+    fn before_removing(&mut self, range: RangeInclusive<StreamId>) {
+        let policy_state = self.background.iter().flat_map(|background| background.timers.groups());
+        let groups = policy_state.filter_map(|(_, name)| self.group(name));
         let concerned = groups.filter(|group| group.has_unfinished(&range));
         for name in concerned.map(|group| group.name.clone()).collect::<Vec<_>>() {
-            self.edit_group(&name).iter_mut().for_each(|group| group.part_with(&range));
+            self.edit_group(&name).iter_mut().for_each(|group| group.before_removing(&range));
         }
     }
 }
 
 impl Group {
     fn held_in(&self, range: &RangeInclusive<StreamId>) -> impl Iterator<Item = StreamId> {
-        let onward = self.governed.iter().flat_map(|state| state.held.iter_from(range.start()));
+        let onward = self.policy_state.iter().flat_map(|state| state.held.iter_from(range.start()));
         onward.copied().take_while(|id| id <= range.end())
     }
 
@@ -59,14 +59,14 @@ impl Group {
 
 impl GroupEditor<'_, '_> {
     /// Drops the held and failed entries of a range, and keeps the values of those in hand.
-    fn part_with(&mut self, range: &RangeInclusive<StreamId>) {
+    fn before_removing(&mut self, range: &RangeInclusive<StreamId>) {
         while let held = self.held_in(range).take(128).collect::<Batch<_>>()
             && !held.is_empty()
         {
             self.release(&held);
         }
         let field = self.policy().and_then(|policy| policy.order_by.as_deref());
-        let (mut finder, mut failed, mut orphans) = (self.log.finder(), Vec::new(), Vec::new());
+        let (mut finder, mut failed, mut orphans) = (self.entries.finder(), Vec::new(), Vec::new());
         for pending in self.pel.iter_from(*range.start()).take_while(|p| p.id <= *range.end()) {
             if pending.owner == Owner::FAILED {
                 failed.push(pending.id);
@@ -79,6 +79,6 @@ impl GroupEditor<'_, '_> {
         }
         orphans.into_iter().for_each(|orphan| self.commit_policy_change(orphan));
         self.acknowledge(&failed);
-        self.book();
+        self.schedule();
     }
 }

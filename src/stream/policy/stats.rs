@@ -1,10 +1,10 @@
 //! A group's figures, for `XRILL.STATS` and the dashboard.
 
-use crate::stream::{Group, Log, StreamId};
-use crate::time::UnixMs;
+use crate::base::time::UnixMs;
+use crate::stream::{Entries, Group, StreamId};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(in crate::stream) struct Tally {
+pub(in crate::stream) struct DeliveryCounts {
     /// How often a consumer got a pending entry with a higher delivery count.
     pub redelivered: u64,
     pub dead_lettered: u64,
@@ -23,18 +23,18 @@ pub struct GroupStats {
 }
 
 impl Group {
-    pub fn stats(&self, log: &Log, now: UnixMs) -> GroupStats {
+    pub fn stats(&self, entries: &Entries, now: UnixMs) -> GroupStats {
         let age = |id: Option<StreamId>| id.map_or(0, |id| now.saturating_sub(id.ms));
         let (held, after) = (self.held_count() as u64, self.position.last_delivered);
-        let next_unread = || log.forward_after(after).next().map(|entry| entry.id);
+        let next_unread = || entries.forward_after(after).next().map(|entry| entry.id);
         GroupStats {
-            lag: held + log.count_after(after),
+            lag: held + entries.count_after(after),
             pending: self.pel.len() as u64,
             held,
             oldest_pending_ms: age(self.pel.first().map(|pending| pending.id)),
             oldest_unread_ms: age(self.held().next().or_else(next_unread)),
-            redelivered: self.tally.redelivered,
-            dead_lettered: self.tally.dead_lettered,
+            redelivered: self.counts.redelivered,
+            dead_lettered: self.counts.dead_lettered,
         }
     }
 }

@@ -3,7 +3,7 @@
 use mlua::{Error, Lua, Result, Table, Value};
 
 use super::{ARRAY_MARK, ON, Settings};
-use crate::limits::MAX_SCRIPT_NESTING;
+use crate::base::limits::MAX_SCRIPT_NESTING;
 use crate::script::native::Call;
 
 pub fn decode(call: &Call, settings: &Settings) -> Result<Value> {

@@ -3,7 +3,7 @@
 use mlua::{Error, LuaString, Result, Table, Value};
 
 use super::{ARRAY_MARK, AS_NULL, OFF, ON, Settings};
-use crate::limits::MAX_SCRIPT_NESTING;
+use crate::base::limits::MAX_SCRIPT_NESTING;
 use crate::script::Guard;
 use crate::script::native::{Call, as_number, is_true, type_name};
 

@@ -1,0 +1,12 @@
+//! What every layer builds on: time, limits, encoding and text.
+
+pub mod codec;
+pub mod effect;
+pub mod glob;
+pub mod host;
+pub mod limits;
+pub mod number;
+pub mod short;
+pub mod time;
+pub mod version;
+pub mod words;

@@ -1,0 +1,6 @@
+//! General collections whose clones share memory until one side writes, which makes snapshots cheap.
+
+pub mod cow;
+pub mod rope;
+pub mod table;
+pub mod tree;

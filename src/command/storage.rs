@@ -1,0 +1,165 @@
+//! The commands about the log and its snapshots.
+
+use super::info::Fields;
+use super::prelude::*;
+use crate::client::blocking::Wait;
+use crate::config::Fsync;
+use crate::keyspace::Kind;
+
+pub const COMMANDS: &[Command] = &[
+    Command::new("bgrewriteaof", 1, bgrewriteaof)
+        .flags(&[Admin, NoScript, NoAsyncLoading])
+        .doc("", "Writes a snapshot in the background, then removes the log that it replaces."),
+    Command::new("wait", 3, wait)
+        .flags(&[Blocking])
+        .categories(&[Category::Connection])
+        .doc("numreplicas timeout", "Waits for replicas, of which there are none."),
+    Command::new("waitaof", 4, waitaof)
+        .flags(&[Blocking])
+        .categories(&[Category::Connection])
+        .doc("numlocal numreplicas timeout", "Waits until every write so far is synced to disk."),
+];
+
+/// What Redis reports of its child processes. Monitoring tools expect them, and xrill never forks.
+const FORK_FIELDS: &[&str] = &[
+    "aof_last_cow_size",
+    "module_fork_in_progress",
+    "module_fork_last_cow_size",
+    "current_cow_peak",
+    "current_cow_size",
+    "current_cow_size_age",
+    "current_save_keys_processed",
+    "current_save_keys_total",
+];
+
+/// Follows a `CONFIG SET` that changes what is promised, and holds its reply until that is true.
+pub fn follow_config(cx: &mut Context) {
+    let is_switched = cx.config.persists() != cx.db.is_recording();
+    if is_switched && cx.config.persists() {
+        cx.db.start_recording(cx.db.commit.sealed());
+    }
+    let commit = &mut cx.db.commit;
+    // From now on no reply may show what is not on disk.
+    let is_stricter = cx.config.appendfsync == Fsync::Always && commit.watermark > commit.synced;
+    if is_switched || is_stricter {
+        commit.demand_sync();
+    }
+    commit.needs_attention = true;
+}
+
+fn is_snapshotting(cx: &Context) -> bool {
+    cx.log.snapshot_requested || cx.log.snapshot_started.is_some()
+}
+
+fn bgrewriteaof(cx: &mut Context, _: &mut Args) -> Outcome {
+    if !cx.db.is_recording() {
+        return Err(CommandError::err(
+            "This server keeps its data in memory only: CONFIG SET appendonly yes starts persisting",
+        ));
+    }
+    if is_snapshotting(cx) {
+        return Err(CommandError::err("Background append only file rewriting already in progress"));
+    }
+    cx.log.snapshot_requested = true;
+    cx.db.commit.needs_attention = true;
+    cx.reply.simple(if cx.in_transaction {
+        "Background append only file rewriting scheduled"
+    } else {
+        "Background append only file rewriting started"
+    });
+    Ok(())
+}
+
+fn wait(cx: &mut Context, args: &mut Args) -> Outcome {
+    let (replicas, timeout) = (args.integer()?, parse_timeout(cx, args)?);
+    if replicas > 0 && cx.may_block() {
+        wait_out(cx, timeout, &[b"WAIT", b"0", b"0"]);
+    } else {
+        cx.reply.integer(0);
+    }
+    Ok(())
+}
+
+fn waitaof(cx: &mut Context, args: &mut Args) -> Outcome {
+    let local = args.integer()?;
+    if !(0..=1).contains(&local) {
+        return Err(CommandError::err("value is out of range, value must between 0 and 1"));
+    }
+    let replicas = args.integer().ok().filter(|&replicas| replicas >= 0);
+    let replicas =
+        replicas.ok_or_else(|| CommandError::err("value is out of range, must be positive"))?;
+    let timeout = parse_timeout(cx, args)?;
+    if local == 1 && !cx.db.is_recording() {
+        return Err(CommandError::err(
+            "WAITAOF cannot be used when numlocal is set but appendonly is disabled.",
+        ));
+    }
+    if replicas > 0 && cx.may_block() {
+        wait_out(cx, timeout, &[b"WAITAOF", args.argv()[1], b"0", b"0"]);
+        return Ok(());
+    }
+    // Inside a transaction or a script, the effects so far are not yet in any record.
+    let mut is_synced =
+        cx.db.is_recording() && cx.may_block() && cx.db.commit.synced == cx.db.commit.sealed();
+    if local == 1 && !is_synced && !cx.in_script {
+        cx.check_log_is_writable()?;
+        cx.db.commit.demand_sync();
+        is_synced = true;
+    }
+    cx.reply.array(2);
+    cx.reply.integer(u8::from(is_synced));
+    cx.reply.integer(0);
+    Ok(())
+}
+
+/// `None` is for ever.
+fn parse_timeout(cx: &Context, args: &mut Args) -> Result<Option<u64>, CommandError> {
+    let timeout =
+        args.integer_or(CommandError::fixed("ERR timeout is not an integer or out of range"))?;
+    let timeout = u64::try_from(timeout).map_err(|_| CommandError::err("timeout is negative"))?;
+    if timeout.saturating_add(cx.db.now()) > i64::MAX as u64 {
+        return Err(CommandError::err("timeout is out of range"));
+    }
+    Ok((timeout > 0).then_some(timeout))
+}
+
+/// No replica will ever answer, so the reply is that of `request` once the time is up.
+fn wait_out(cx: &mut Context, timeout: Option<u64>, request: &[&[u8]]) {
+    cx.block(Wait {
+        keys: Default::default(),
+        kind: Kind::Stream,
+        wakes_when_gone: false,
+        class: None,
+        member: None,
+        timeout_ms: None,
+        retry_at: timeout.map(|timeout| cx.db.now() + timeout + 1),
+        request: request.iter().copied().collect(),
+    });
+}
+
+/// The log's fields of `INFO persistence`.
+pub fn info(cx: &mut Context, out: &mut Fields) {
+    let status = &cx.log;
+    let seconds = |milliseconds: Option<u64>| milliseconds.map_or(-1, |ms| (ms / 1000) as i64);
+    let running = status.snapshot_started.map(|at| cx.clock.monotonic().saturating_sub(at));
+    let health = |is_good| if is_good { "ok" } else { "err" };
+    out.add("aof_enabled", u8::from(cx.db.is_recording()));
+    out.add("aof_rewrite_in_progress", u8::from(is_snapshotting(cx)));
+    out.add("aof_rewrite_scheduled", 0);
+    out.add("aof_last_rewrite_time_sec", seconds(status.last_snapshot_ms));
+    out.add("aof_current_rewrite_time_sec", seconds(running));
+    out.add("aof_last_bgrewrite_status", health(status.snapshot_failures == 0));
+    out.add("aof_rewrites", status.snapshots);
+    out.add("aof_rewrites_consecutive_failures", status.snapshot_failures);
+    out.add("aof_last_write_status", health(cx.db.commit.failure.is_none()));
+    FORK_FIELDS.iter().for_each(|name| out.add(name, 0));
+    out.add("current_fork_perc", "0.00");
+    if cx.db.is_recording() {
+        out.add("aof_current_size", status.snapshot_bytes + status.log_bytes);
+        out.add("aof_base_size", status.snapshot_bytes);
+        out.add("aof_pending_rewrite", 0);
+        out.add("aof_buffer_length", status.queued_bytes);
+        out.add("aof_pending_bio_fsync", u8::from(status.is_syncing));
+        out.add("aof_delayed_fsync", 0);
+    }
+}

@@ -1,0 +1,265 @@
+//! Everything that a command's handler can reach. Handlers borrow the fields of [`Context`]
+//! separately.
+
+mod args;
+mod dispatcher;
+mod error;
+pub mod export;
+pub mod faults;
+pub mod latency;
+pub mod loan;
+mod output;
+pub mod scripts;
+pub mod slowlog;
+pub mod spec;
+pub mod stats;
+
+use std::collections::BTreeSet;
+
+pub use args::{Args, integer, keyword};
+pub use dispatcher::Dispatcher;
+pub use error::{CommandError, Outcome, excerpt};
+pub use loan::Loan;
+
+use export::Exports;
+use faults::Faults;
+use latency::LatencyEvents;
+use scripts::Scripts;
+use slowlog::SlowLog;
+use stats::Stats;
+
+use crate::base::host::Host;
+use crate::base::time::{Clock, Moment};
+use crate::client::acl::Acl;
+use crate::client::blocking::{Blocked, Wait, Waiters};
+use crate::client::pubsub::{Outbox, Subscribers};
+use crate::client::watch::Watchers;
+use crate::client::{Client, ClientId, Clients, Closing};
+use crate::config::Config;
+use crate::keyspace::Keyspace;
+use crate::resp::Reply;
+
+/// Sent buffers wait to be used again, up to this many of up to this size.
+const SPARE_BUFFERS: usize = 64;
+const SPARE_BUFFER_BYTES: usize = 512 * 1024;
+
+/// A request to stop the server.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Shutdown;
+
+pub struct Context {
+    pub db: Keyspace,
+    /// The caller's output, moved here while its commands run.
+    pub reply: Reply,
+    caller: ClientId,
+    pub clients: Clients,
+    pub config: Config,
+    pub host: Host,
+    pub dispatcher: Dispatcher,
+    pub clock: Clock,
+    pub rng: fastrand::Rng,
+    pub stats: Stats,
+    pub acl: Acl,
+    pub waiters: Waiters,
+    pub watchers: Watchers,
+    pub subscribers: Subscribers,
+    pub monitors: BTreeSet<ClientId>,
+    pub outbox: Outbox,
+    pub slowlog: SlowLog,
+    pub latency: LatencyEvents,
+    pub exports: Exports,
+    pub faults: Faults,
+    pub scripts: Scripts,
+    pub log: crate::storage::Status,
+    /// The clients with replies that wait for the log.
+    pub held: Vec<ClientId>,
+    /// The running command is inside `EXEC`.
+    pub in_transaction: bool,
+    /// The running command was called by a script.
+    pub in_script: bool,
+    /// The error that others get while a script has run too long. No timer runs and no record ends.
+    pub busy: Option<CommandError>,
+    pub shutdown: Option<Shutdown>,
+    /// A test has moved the clock, so waits may have ended.
+    pub clock_has_jumped: bool,
+    /// What the running command has asked to wait for.
+    pub wait: Option<Wait>,
+    spare_buffers: Vec<Vec<u8>>,
+}
+
+impl Context {
+    /// The keyspace has no rules, and the default user is the only one.
+    pub fn new(config: Config, host: Host, moment: Moment, dispatcher: Dispatcher) -> Self {
+        let mut rng = fastrand::Rng::with_seed(host.seed);
+        let mut cx = Self {
+            db: Keyspace::new(config.databases),
+            reply: Reply::default(),
+            caller: ClientId::INTERNAL,
+            clients: Clients::default(),
+            acl: Acl::new(&config, Default::default()),
+            config,
+            host,
+            dispatcher,
+            clock: Clock::default(),
+            stats: Stats::new(moment, dispatcher.command_count, &mut rng),
+            rng,
+            waiters: Waiters::default(),
+            watchers: Watchers::default(),
+            subscribers: Subscribers::default(),
+            monitors: BTreeSet::new(),
+            outbox: Outbox::default(),
+            slowlog: SlowLog::default(),
+            latency: LatencyEvents::default(),
+            exports: Exports::new(moment.unix_micros / 1000),
+            faults: Faults::default(),
+            scripts: Default::default(),
+            log: Default::default(),
+            held: Vec::new(),
+            in_transaction: false,
+            in_script: false,
+            busy: None,
+            shutdown: None,
+            clock_has_jumped: false,
+            wait: None,
+            spare_buffers: Vec::new(),
+        };
+        cx.set_moment(moment);
+        cx
+    }
+
+    /// An empty context, to hold the place of one that is away on the script thread.
+    pub fn stand_in(dispatcher: Dispatcher) -> Box<Self> {
+        Box::new(Self::new(Config::default(), Host::default(), Moment::default(), dispatcher))
+    }
+
+    #[inline]
+    pub fn set_moment(&mut self, moment: Moment) {
+        self.clock.moment = moment;
+        self.db.set_now(self.clock.unix_ms());
+    }
+
+    #[inline]
+    pub fn caller(&self) -> ClientId {
+        self.caller
+    }
+
+    #[inline]
+    pub fn client(&self) -> &Client {
+        &self.clients[self.caller]
+    }
+
+    #[inline]
+    pub fn client_mut(&mut self) -> &mut Client {
+        &mut self.clients[self.caller]
+    }
+
+    /// Makes `id` the caller, with its output and database, and gives the one before.
+    #[inline]
+    pub fn switch_to(&mut self, id: ClientId) -> ClientId {
+        std::mem::swap(&mut self.reply, &mut self.clients[self.caller].output.reply);
+        std::mem::swap(&mut self.reply, &mut self.clients[id].output.reply);
+        self.db.select(self.clients[id].database);
+        if self.reply.bytes.capacity() == 0 && id != ClientId::INTERNAL {
+            self.reply.bytes = self.spare_buffers.pop().unwrap_or_default();
+        }
+        std::mem::replace(&mut self.caller, id)
+    }
+
+    /// A client's output, whether or not it is the caller.
+    pub fn reply_of(&self, id: ClientId) -> &Reply {
+        if id == self.caller { &self.reply } else { &self.clients[id].output.reply }
+    }
+
+    pub fn unsent_bytes(&self, id: ClientId) -> usize {
+        self.clients[id].output.unsent(self.reply_of(id))
+    }
+
+    pub fn recycle(&mut self, buffer: Vec<u8>) {
+        let is_useful = (1..=SPARE_BUFFER_BYTES).contains(&buffer.capacity());
+        if is_useful && self.spare_buffers.len() < SPARE_BUFFERS {
+            self.spare_buffers.push(buffer);
+        }
+    }
+
+    /// Changes the caller's database.
+    pub fn select(&mut self, database: usize) {
+        self.client_mut().database = database;
+        self.db.select(database);
+    }
+
+    /// Runs `work` with another database selected.
+    pub fn in_database<R>(&mut self, database: usize, work: impl FnOnce(&mut Self) -> R) -> R {
+        let before = self.db.selected();
+        self.db.select(database);
+        let result = work(self);
+        self.db.settle();
+        self.db.select(before);
+        result
+    }
+
+    #[inline]
+    pub fn must_authenticate(&self) -> bool {
+        !self.client().authenticated && !self.acl.default_is_open()
+    }
+
+    /// If not, a blocking command answers as if it had timed out.
+    pub fn may_block(&self) -> bool {
+        !self.in_transaction && !self.in_script && self.caller != ClientId::INTERNAL
+    }
+
+    /// Parks the running command, which then returns `Ok`. Anything it has replied is taken back.
+    pub fn block(&mut self, wait: Wait) {
+        debug_assert!(self.may_block());
+        self.wait = Some(wait);
+    }
+
+    /// Ends a client's wait without a reply.
+    pub fn stop_waiting(&mut self, id: ClientId) -> Option<Box<Blocked>> {
+        let blocked = self.clients[id].blocked.take()?;
+        self.waiters.remove(id, &blocked);
+        self.clients[id].active_at = self.clock.monotonic();
+        self.clients.wake(id);
+        Some(blocked)
+    }
+
+    /// Writes an error as the reply, or as one element of it, and counts it.
+    #[cold]
+    pub fn reply_error(&mut self, error: &CommandError) {
+        self.stats.count_error(error.line());
+        self.reply.error(error.line());
+    }
+
+    #[inline]
+    pub fn check_log_is_writable(&self) -> Outcome {
+        let failure = self.db.commit.failure.as_deref();
+        failure.map_or(Ok(()), |cause| Err(CommandError::unwritable_log(cause)))
+    }
+
+    /// Ends a connection: the caller's after its reply, any other at once.
+    pub fn kill(&mut self, id: ClientId) {
+        self.close(id, if id == self.caller { Closing::AfterReplies } else { Closing::Now });
+    }
+
+    /// The client runs nothing more and gets nothing more.
+    pub fn close(&mut self, id: ClientId, closing: Closing) {
+        self.stop_waiting(id);
+        self.leave_registries(id);
+        let client = &mut self.clients[id];
+        client.closing = client.closing.max(closing);
+        self.clients.wake(id);
+    }
+
+    /// Ends a client's watches, subscriptions and monitoring.
+    pub fn leave_registries(&mut self, id: ClientId) {
+        let client = &mut self.clients[id];
+        self.watchers.clear(id, &mut client.watch);
+        self.subscribers.clear(id, &mut client.subscriptions);
+        client.is_monitor = false;
+        self.monitors.remove(&id);
+    }
+
+    #[inline]
+    pub fn is_out_of_memory(&self) -> bool {
+        self.config.maxmemory != 0 && (self.host.allocated_bytes)() > self.config.maxmemory
+    }
+}

@@ -1,0 +1,132 @@
+//! Parks blocked commands, runs them again, and times them out.
+
+use super::dispatch::{self, answer, conclude};
+use crate::base::time::MonotonicMs;
+use crate::client::ClientId;
+use crate::client::blocking::{Blocked, Wait};
+use crate::command::{acl, table};
+use crate::context::spec::Flag;
+use crate::context::{CommandError, Context};
+
+pub(super) fn park(cx: &mut Context, wait: Wait) {
+    hold_caller(cx, wait.timeout_ms, Some(wait));
+}
+
+/// Runs nothing more of the caller's for a time.
+pub(super) fn pause(cx: &mut Context, milliseconds: u64) {
+    hold_caller(cx, Some(milliseconds), None);
+}
+
+fn hold_caller(cx: &mut Context, timeout_ms: Option<u64>, wait: Option<Wait>) {
+    let on_test_clock = timeout_ms.filter(|_| cx.config.test_controls);
+    let blocked = Blocked {
+        wait,
+        database: cx.db.selected(),
+        ticket: cx.waiters.next_ticket(),
+        // The present millisecond is partly gone, and a timeout must not come early.
+        timeout_at: timeout_ms.map(|ms| (cx.clock.monotonic() + 1).saturating_add(ms)),
+        clock_timeout_at: on_test_clock.map(|ms| cx.db.now().saturating_add(ms)),
+    };
+    cx.waiters.add(cx.caller(), &blocked);
+    cx.client_mut().blocked = Some(Box::new(blocked));
+}
+
+/// Ends a client's wait with an error, or else as a timeout. Gives whether it was waiting.
+pub fn interrupt(cx: &mut Context, id: ClientId, error: Option<&CommandError>) -> bool {
+    let Some(wait) = cx.stop_waiting(id).and_then(|blocked| blocked.wait) else { return false };
+    let (previous, database) = (cx.caller(), cx.db.selected());
+    cx.switch_to(id);
+    let start = cx.reply.bytes.len();
+    match error {
+        Some(error) => cx.reply_error(error),
+        None => cx.reply.null_array(),
+    }
+    if let Ok(command) = table::lookup(&wait.request.argv()) {
+        dispatch::count_call(cx, command);
+        cx.stats.commands[command.index].failed += u64::from(error.is_some());
+    }
+    // This may be inside another client's transaction, whose record must not end here.
+    dispatch::hold_answer(cx, start);
+    cx.switch_to(previous);
+    cx.db.select(database);
+    true
+}
+
+/// Serves the waiters of every ready key. It runs between commands, never inside one.
+pub fn serve_ready(cx: &mut Context) {
+    if cx.busy.is_some() {
+        return;
+    }
+    while let Some(mut round) = cx.waiters.next_round() {
+        loop {
+            let (database, key) = &round.key;
+            let slot = cx.db.databases()[*database].keys().get(key);
+            let kind = slot.filter(|slot| cx.db.is_live(slot)).map(|slot| slot.value.kind());
+            let Some(turn) = cx.waiters.next_turn(&mut round, kind) else { break };
+            let found_nothing = !retry(cx, turn.client);
+            round.finish(turn, found_nothing);
+        }
+    }
+}
+
+/// Runs a waiter's request again, and gives whether that ended its wait.
+fn retry(cx: &mut Context, id: ClientId) -> bool {
+    let Some(wait) = cx.clients[id].blocked.as_mut().and_then(|blocked| blocked.wait.as_mut())
+    else {
+        return true;
+    };
+    let request = std::mem::take(&mut wait.request);
+    let previous = cx.switch_to(id);
+    let start = cx.reply.bytes.len();
+    if let Err(error) = run_again(cx, &request.argv()) {
+        cx.reply_error(&error);
+    }
+    let again = cx.wait.take();
+    match (&again, &mut cx.clients[id].blocked) {
+        (Some(again), Some(blocked)) => {
+            cx.waiters.set_retry(id, blocked, again.retry_at.map(|at| at.max(cx.db.now() + 1)));
+            blocked.wait.as_mut().expect("it was waiting a moment ago").request = request;
+        }
+        _ => {
+            cx.stop_waiting(id);
+            answer(cx, start);
+        }
+    }
+    conclude(cx);
+    cx.switch_to(previous);
+    again.is_none()
+}
+
+/// Rights and the log's health may have changed during the wait.
+fn run_again(cx: &mut Context, argv: &[&[u8]]) -> Result<(), CommandError> {
+    let command = table::lookup(argv)?;
+    acl::authorize(cx, command, argv)?;
+    if command.has(Flag::Write) {
+        cx.check_log_is_writable()?;
+    }
+    dispatch::call(cx, command, argv);
+    Ok(())
+}
+
+/// Ends or retries the waits whose time has come.
+pub(super) fn handle_deadlines(cx: &mut Context) {
+    while let Some((_, id)) = cx.waiters.first_clock_deadline().filter(|(at, _)| *at <= cx.db.now())
+    {
+        let blocked = cx.clients[id].blocked.as_ref();
+        let retry_at = blocked.and_then(|blocked| blocked.wait.as_ref()?.retry_at);
+        if retry_at.is_some_and(|at| at <= cx.db.now()) {
+            retry(cx, id);
+        } else {
+            interrupt(cx, id, None);
+        }
+    }
+    let now = cx.clock.monotonic();
+    while let Some((_, id)) = cx.waiters.first_timeout().filter(|(at, _)| *at <= now) {
+        interrupt(cx, id, None);
+    }
+}
+
+pub(super) fn next_deadline(cx: &Context) -> Option<MonotonicMs> {
+    let on_clock = cx.waiters.first_clock_deadline().and_then(|(at, _)| cx.clock.monotonic_at(at));
+    cx.waiters.first_timeout().map(|(at, _)| at).into_iter().chain(on_clock).min()
+}

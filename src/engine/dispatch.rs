@@ -1,0 +1,260 @@
+//! The way of one request: find its command, check it, run or queue it, and close its record.
+
+use super::{blocking, faults, observe, timers};
+use crate::client::{Closing, ReplyMode};
+use crate::command::{acl, pubsub, table, transaction};
+use crate::context::spec::{Command, Flag};
+use crate::context::{Args, CommandError, Context, Outcome};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Dispatched {
+    Taken,
+    /// The request is untouched, and is to be offered again once the client wakes.
+    Later,
+    /// The request is untouched, and is to be offered again where Lua may run.
+    NeedsLua,
+}
+
+/// Handles a request, of one word or more, from the caller's connection.
+#[inline]
+pub fn process(cx: &mut Context, argv: &[&[u8]], lua_may_run: bool) -> Dispatched {
+    if cx.db.is_behind() {
+        timers::catch_up(cx);
+    }
+    let start = cx.reply.bytes.len();
+    match table::lookup(argv) {
+        Ok(command) => {
+            if !lua_may_run && runs_lua(cx, command) {
+                return Dispatched::NeedsLua;
+            }
+            if cx.is_out_of_memory() && waits_for_memory(cx, command) {
+                blocking::pause(cx, 0);
+                return Dispatched::Later;
+            }
+            cx.client_mut().last_command = Some(command.name);
+            if let Err(error) = admit(cx, command, argv) {
+                refuse(cx, Some(command), &error);
+            } else if !cx.config.test_controls {
+                run_or_queue(cx, command, argv);
+            } else if faults::run_with_faults(cx, command, argv) == Dispatched::Later {
+                return Dispatched::Later;
+            }
+        }
+        Err(error) => refuse(cx, None, &error),
+    }
+    match cx.wait.take() {
+        Some(wait) => blocking::park(cx, wait),
+        None => answer(cx, start),
+    }
+    conclude(cx);
+    if cx.waiters.has_ready() {
+        blocking::serve_ready(cx);
+    }
+    if std::mem::take(&mut cx.clock_has_jumped) {
+        timers::step(cx);
+    }
+    Dispatched::Taken
+}
+
+#[inline]
+fn runs_lua(cx: &Context, command: &Command) -> bool {
+    let runs = match &cx.client().transaction {
+        None => command.has(Flag::RunsLua),
+        Some(transaction) => transaction.runs_lua && command.name == "exec",
+    };
+    runs && cx.busy.is_none()
+}
+
+/// What is queued for freeing does not count toward `maxmemory`. Its size is not known until it is
+/// freed, so a command that would be refused waits for that.
+#[cold]
+fn waits_for_memory(cx: &Context, command: &Command) -> bool {
+    let may_add =
+        command.has(Flag::DenyOom) || command.has(Flag::RunsLua) || command.name == "exec";
+    may_add && cx.db.garbage.pending() > 0
+}
+
+/// The checks on a connection's request, in the order that Redis makes them.
+#[inline]
+fn admit(cx: &mut Context, command: &'static Command, argv: &[&[u8]]) -> Outcome {
+    if !command.accepts(argv.len()) {
+        return Err(CommandError::arity(command.name));
+    }
+    if cx.must_authenticate() && !command.has(Flag::NoAuth) {
+        return Err(CommandError::fixed("NOAUTH Authentication required."));
+    }
+    let (mut writes, mut adds_data) = (command.has(Flag::Write), command.has(Flag::DenyOom));
+    if let Some(transaction) = &cx.client().transaction {
+        if command.has(Flag::NoMulti) {
+            return Err(CommandError::fixed("ERR Command not allowed inside a transaction"));
+        }
+        if command.name == "exec" {
+            (writes, adds_data) = (transaction.writes, transaction.adds_data);
+        }
+    }
+    acl::authorize(cx, command, argv)?;
+    if adds_data && cx.is_out_of_memory() {
+        return Err(CommandError::OUT_OF_MEMORY);
+    }
+    if writes {
+        cx.check_log_is_writable()?;
+    }
+    let is_subscribed = !cx.client().subscriptions.is_empty() && !cx.reply.is_resp3();
+    if is_subscribed && !command.has(Flag::WhileSubscribed) {
+        return Err(CommandError::err(format_args!(
+            "Can't execute '{}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET \
+             are allowed in this context",
+            command.name
+        )));
+    }
+    match &cx.busy {
+        Some(error) if !command.has(Flag::AllowBusy) => Err(error.clone()),
+        _ => Ok(()),
+    }
+}
+
+/// Answers a request that was not run, which dooms any transaction that it was to join.
+#[cold]
+pub(super) fn refuse(cx: &mut Context, command: Option<&Command>, error: &CommandError) {
+    cx.client_mut().was_delayed = false;
+    if let Some(command) = command {
+        cx.stats.commands[command.index].rejected += 1;
+    }
+    if command.is_some_and(|command| command.name == "exec") {
+        transaction::abandon(cx);
+        let reason = [b"EXECABORT Transaction discarded because of: ", error.message()];
+        return cx.reply_error(&CommandError::from_parts(&reason));
+    }
+    if let Some(transaction) = &mut cx.client_mut().transaction {
+        transaction.doomed = true;
+    }
+    cx.reply_error(error);
+}
+
+#[inline]
+pub(super) fn run_or_queue(cx: &mut Context, command: &'static Command, argv: &[&[u8]]) {
+    if cx.client().transaction.is_some() && !command.has(Flag::NeverQueued) {
+        transaction::queue(cx, command, argv);
+    } else {
+        call(cx, command, argv);
+    }
+}
+
+/// Runs a command that has passed its checks, and writes its reply or its error to `cx.reply`.
+/// `EXEC` and scripts reach it through the [`Dispatcher`](crate::context::Dispatcher).
+#[inline]
+pub fn call(cx: &mut Context, command: &'static Command, argv: &[&[u8]]) {
+    listen(cx);
+    if cx.db.is_behind() {
+        timers::catch_up_keys(cx, command, argv);
+    }
+    observe::before(cx, command, argv);
+    let (start, started) = (cx.reply.bytes.len(), cx.stats.lap);
+    let outcome = (command.handler)(cx, &mut Args::new(command, argv));
+    if outcome.is_err() || cx.wait.is_some() {
+        cx.reply.bytes.truncate(start);
+    }
+    if let Err(error) = outcome {
+        cx.stats.commands[command.index].failed += 1;
+        cx.reply_error(&error);
+    }
+    cx.db.settle();
+    // What the command made due, such as a dead letter, joins its record. A command that is to wait
+    // leaves that to the next timer, which can wake it.
+    if cx.db.is_behind() && cx.wait.is_none() && command.has(Flag::Write) {
+        timers::catch_up_keys(cx, command, argv);
+    }
+    cx.stats.lap = (cx.host.stopwatch)();
+    let nanoseconds = cx.stats.lap.saturating_sub(started);
+    cx.stats.commands[command.index].nanoseconds += nanoseconds;
+    if cx.wait.is_none() {
+        count_call(cx, command);
+    }
+    observe::after(cx, command, argv, nanoseconds);
+    route_signals(cx);
+}
+
+#[inline]
+pub(super) fn count_call(cx: &mut Context, command: &Command) {
+    cx.stats.commands[command.index].calls += 1;
+    cx.client_mut().traffic.commands += 1;
+}
+
+/// Tells the keyspace which signals are wanted.
+#[inline]
+pub(super) fn listen(cx: &mut Context) {
+    cx.db.signals.anyone_watching = cx.watchers.keys().len() > 0;
+    cx.db.signals.anyone_blocked = cx.waiters.keys().len() > 0;
+    cx.db.signals.notified_classes = cx.config.notify_keyspace_events;
+}
+
+#[inline]
+pub(super) fn route_signals(cx: &mut Context) {
+    if cx.db.signals.queue().is_empty() {
+        return;
+    }
+    let mut queue = std::mem::take(cx.db.signals.queue());
+    for signal in queue.drain(..) {
+        if let Some(event) = signal.event {
+            pubsub::notify(cx, signal.database, &signal.key, event);
+            if !signal.subkeys.is_empty() {
+                pubsub::notify_subkeys(cx, signal.database, &signal.key, event, &signal.subkeys);
+            }
+        }
+        let key = (signal.database, signal.key);
+        if signal.breaks_watch {
+            cx.watchers.break_watches(&key, &mut cx.clients);
+        }
+        if signal.wakes {
+            cx.waiters.mark_ready(key);
+        }
+    }
+    queue.shrink_to(64);
+    *cx.db.signals.queue() = queue;
+}
+
+/// Ends the command's record, and makes its reply, which began at `start`, wait for it.
+#[inline]
+pub fn answer(cx: &mut Context, start: usize) {
+    seal(cx);
+    hold_answer(cx, start);
+}
+
+/// Makes a reply wait for the newest record, or drops it if the client has asked for none.
+#[inline]
+pub(super) fn hold_answer(cx: &mut Context, start: usize) {
+    let client = cx.client_mut();
+    if client.reply_mode != ReplyMode::On {
+        client.reply_mode = match client.reply_mode {
+            ReplyMode::SkipNext => ReplyMode::SkipThis,
+            ReplyMode::SkipThis => ReplyMode::On,
+            mode => mode,
+        };
+        if client.reply_mode == ReplyMode::HangUp {
+            cx.close(cx.caller(), Closing::AfterReplies);
+        }
+        cx.reply.bytes.truncate(start);
+    }
+    let (caller, end) = (cx.caller(), cx.reply.bytes.len());
+    if let Some(sequence) = cx.db.commit.awaited().filter(|_| end > start)
+        && cx.client_mut().output.hold(sequence, start..end, true)
+    {
+        cx.held.push(caller);
+    }
+}
+
+#[inline]
+fn seal(cx: &mut Context) {
+    if cx.busy.is_none() {
+        cx.db.seal();
+    }
+}
+
+/// Ends the record of a command or timer, and sends the messages that it caused.
+#[inline]
+pub fn conclude(cx: &mut Context) {
+    seal(cx);
+    if !cx.outbox.deliveries.is_empty() && cx.busy.is_none() {
+        cx.deliver_outbox();
+    }
+}

@@ -1,0 +1,108 @@
+//! The log's side of the engine, and the commit watermark.
+//!
+//! A command runs at once, and its effects join the open record. Its reply is written to the
+//! client's output, but held there with that record's sequence number; so is every later reply and
+//! message, since a read may show the write. The log takes the record, and calls `commit_through`
+//! once it is safe: written, or synced under `appendfsync always`. That moves the watermark, and
+//! releases the output that waited for it. So no client sees what a crash could take back. If the
+//! log fails instead, `fail_commits` turns the held replies into errors.
+
+use super::Engine;
+use crate::base::codec::Damaged;
+use crate::config::Config;
+use crate::context::CommandError;
+use crate::keyspace::{Commit, Frozen};
+use crate::storage::{StateMachine, Status};
+
+impl StateMachine for Engine {
+    fn config(&self) -> &Config {
+        &self.cx.config
+    }
+
+    fn stopwatch(&self) -> fn() -> u64 {
+        self.cx.host.stopwatch
+    }
+
+    fn apply_record(&mut self, payload: &[u8]) -> Result<(), Damaged> {
+        self.cx.db.replay(payload)
+    }
+
+    fn start_recording(&mut self, last: u64) -> Result<(), usize> {
+        self.cx.db.fit_databases(self.cx.config.databases)?;
+        self.cx.db.start_recording(last);
+        Ok(())
+    }
+
+    fn stop_recording(&mut self) {
+        self.cx.db.stop_recording();
+        self.commit_through(self.cx.db.commit.sealed());
+    }
+
+    fn is_recording(&self) -> bool {
+        self.cx.db.is_recording()
+    }
+
+    #[inline]
+    fn commit(&self) -> &Commit {
+        &self.cx.db.commit
+    }
+
+    fn clear_attention(&mut self) {
+        self.cx.db.commit.needs_attention = false;
+    }
+
+    fn take_record<R>(&mut self, take: impl FnOnce(u64, &[u8]) -> R) -> Option<R> {
+        self.cx.db.take_record(take)
+    }
+
+    fn commit_through(&mut self, watermark: u64) {
+        let cx = &mut *self.cx;
+        cx.db.commit.watermark = watermark;
+        cx.held.retain(|&id| {
+            if cx.clients[id].output.release(watermark) {
+                cx.clients.wake(id);
+            }
+            cx.clients[id].output.is_held()
+        });
+    }
+
+    fn fail_commits(&mut self, cause: String) {
+        let error = CommandError::unwritable_log(&cause);
+        self.cx.db.commit.failure = Some(cause);
+        for id in self.cx.held.drain(..) {
+            self.cx.clients[id].output.fail_held(error.line());
+            self.cx.clients.wake(id);
+        }
+    }
+
+    fn resume_commits(&mut self) {
+        self.cx.db.commit.failure = None;
+    }
+
+    fn mark_synced(&mut self, sequence: u64) {
+        self.cx.db.commit.synced = sequence;
+    }
+
+    fn is_mid_script(&self) -> bool {
+        self.cx.busy.is_some()
+    }
+
+    fn freeze(&self) -> Frozen {
+        self.cx.db.freeze()
+    }
+
+    fn status(&self) -> &Status {
+        &self.cx.log
+    }
+
+    fn status_mut(&mut self) -> &mut Status {
+        &mut self.cx.log
+    }
+}
+
+impl Engine {
+    /// The number of clients whose replies wait for the watermark.
+    pub fn clients_awaiting_commit(&self) -> usize {
+        self.cx.held.len()
+    }
+}

@@ -1,0 +1,331 @@
+//! Random commands on the real engine and driver, over a disk that fails, fills and loses power.
+//!
+//! Each restart must find exactly the state that the server had at some record, and that record
+//! may be no older than the last one confirmed. `CRASH_SEEDS=10000` runs more seeds, and
+//! `CRASH_FIRST_SEED` says where they start.
+
+mod commands;
+mod mutation;
+mod observe;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::Engine;
+use crate::base::host::Host;
+use crate::base::time::Moment;
+use crate::client::{ClientId, Peer};
+use crate::command::{follow_config, table};
+use crate::config::{Config, Fsync};
+use crate::context::spec::Flag;
+use crate::keyspace::{Frozen, Keyspace};
+use crate::storage::memory::{Fault, MemoryDisk};
+use crate::storage::{Done, Driver, Job};
+use commands::{Dice, FAMILIES, Family, Words, words};
+use observe::{observe, send};
+
+const DEFAULT_SEEDS: u64 = 200;
+const LIVES: usize = 4;
+const START: Moment = Moment { unix_micros: 1_700_000_000_000_000, monotonic: 0 };
+
+/// What outlasts a process.
+struct World {
+    dice: Dice,
+    family: Family,
+    disk: MemoryDisk,
+    moment: Moment,
+    /// The state at the end of each record.
+    history: BTreeMap<u64, Frozen>,
+    /// The last record that a reply has shown to a client. A kill must keep it.
+    answered: u64,
+    /// The last that a reply has promised to be on disk. A power cut must keep it.
+    promised: u64,
+    /// The commands that have changed something.
+    effective: BTreeSet<&'static str>,
+}
+
+struct Server {
+    engine: Engine,
+    driver: Driver,
+    jobs: Vec<Job>,
+    done: Vec<Done>,
+    clients: Vec<(ClientId, Option<Claim>)>,
+}
+
+/// What a reply that is still to come will tell its client.
+struct Claim {
+    sequence: u64,
+    is_on_disk: bool,
+}
+
+impl World {
+    fn new(seed: u64) -> Self {
+        let mut dice = Dice::new(seed);
+        let history = [(0, Keyspace::new(16).freeze())].into();
+        let (family, disk) = (dice.pick(FAMILIES), MemoryDisk::default());
+        let effective = BTreeSet::new();
+        Self { dice, family, disk, moment: START, history, answered: 0, promised: 0, effective }
+    }
+
+    /// Gives the commands that changed something.
+    fn run(seed: u64) -> BTreeSet<&'static str> {
+        let outcome = std::panic::catch_unwind(|| {
+            let mut world = Self::new(seed);
+            for _ in 0..LIVES {
+                let server = world.boot();
+                world.live(server);
+                world.crash();
+            }
+            world.boot();
+            world.effective
+        });
+        outcome
+            .unwrap_or_else(|_| panic!("to see this alone: CRASH_FIRST_SEED={seed} CRASH_SEEDS=1"))
+    }
+
+    fn config(&mut self) -> Config {
+        let mut config = Config::default();
+        (config.appendonly, config.stream_node_max_entries) = (true, self.dice.pick(&[2, 5, 100]));
+        config.appendfsync =
+            self.dice.pick(&[Fsync::Always, Fsync::Always, Fsync::EverySec, Fsync::No]);
+        config.auto_aof_rewrite_min_size = self.dice.pick(&[0, 600, 1 << 20]);
+        config
+    }
+
+    fn plan_fault(&mut self, within_operations: u32) {
+        let fault = self.dice.pick(&[Fault::Error, Fault::Full, Fault::Death]);
+        self.disk.plan(fault, self.dice.rng.u32(..within_operations));
+    }
+
+    /// Starts a server, perhaps after starts that are themselves cut short.
+    fn boot(&mut self) -> Server {
+        loop {
+            let is_faulty = self.dice.chance(25);
+            if is_faulty {
+                self.plan_fault(40);
+            }
+            let host = Host { seed: self.dice.rng.u64(..), ..Host::default() };
+            let mut engine = Engine::new(self.config(), host, self.moment).unwrap();
+            match Driver::open(
+                Arc::new(self.disk.clone()),
+                self.dice.rng.u32(..),
+                &mut engine,
+                |_| Ok(()),
+            ) {
+                Ok(driver) => {
+                    self.check_recovered(&engine.cx.db);
+                    return Server { engine, driver, jobs: vec![], done: vec![], clients: vec![] };
+                }
+                Err(error) => assert!(is_faulty && !error.contains("--repair"), "{error}"),
+            }
+            self.crash();
+        }
+    }
+
+    fn check_recovered(&mut self, keyspace: &Keyspace) {
+        let sequence = keyspace.commit.sealed();
+        assert!(sequence >= self.answered, "came back at {sequence}, not {}", self.answered);
+        let (found, expected) = (
+            observe(&keyspace.freeze(), self.moment),
+            observe(&self.history[&sequence], self.moment),
+        );
+        let agreed = found.iter().zip(&expected).take_while(|(one, other)| one == other).count();
+        let context = &found[..agreed];
+        assert_eq!(found.get(agreed), expected.get(agreed), "at record {sequence}: {context:#?}");
+        self.history.retain(|&kept, _| kept == sequence);
+        (self.answered, self.promised) = (sequence, sequence);
+    }
+
+    fn crash(&mut self) {
+        // No program can see that pages in the cache will never be written.
+        if self.dice.chance(60) || self.disk.has_forgotten_pages() {
+            self.disk = self.disk.after_power_cut(&mut self.dice.rng);
+            self.answered = self.promised;
+        }
+        self.disk.heal();
+        if self.dice.chance(20) {
+            self.moment.unix_micros -= 5_000_000;
+        }
+    }
+
+    fn live(&mut self, mut server: Server) {
+        for _ in 0..self.dice.number(0..=150) {
+            self.step(&mut server);
+            if self.disk.is_dead() {
+                return;
+            }
+            self.remember(&server.engine);
+            self.read_replies(&mut server);
+        }
+        if self.dice.chance(25) {
+            self.stop_cleanly(server);
+        }
+    }
+
+    fn step(&mut self, server: &mut Server) {
+        let cx = &mut server.engine.cx;
+        match self.dice.number(0..=199) {
+            0..=99 => self.request(server),
+            100..=139 => server.turn(self.moment),
+            140..=159 => {
+                server.done.extend(take_any(&mut server.jobs, &mut self.dice).map(|job| job()))
+            }
+            160..=179 => {
+                if let Some(done) = take_any(&mut server.done, &mut self.dice) {
+                    server.driver.finish(&mut server.engine, done, self.moment.monotonic);
+                }
+            }
+            180..=190 => {
+                let passed = self.dice.pick(&[1, 20, 1100, 1100, 10_000, 6_000_000]);
+                self.pass_time(passed);
+                server.engine.tick(self.moment);
+            }
+            191..=194 => self.plan_fault(16),
+            195..=197 => self.disk.heal(),
+            198 => {
+                cx.config.appendfsync = self.config().appendfsync;
+                follow_config(cx);
+            }
+            _ => {
+                cx.config.appendonly = !cx.config.appendonly;
+                follow_config(cx);
+            }
+        }
+    }
+
+    fn pass_time(&mut self, milliseconds: u64) {
+        self.moment.unix_micros += milliseconds * 1000;
+        self.moment.monotonic += milliseconds;
+    }
+
+    fn command(&mut self, server: &Server) -> Words {
+        commands::command(&mut self.dice, self.family, &server.engine.cx.db)
+    }
+
+    fn send(&mut self, engine: &mut Engine, id: ClientId, command: &Words) {
+        let before = engine.cx.db.changes();
+        send(engine, id, command, self.moment);
+        if engine.cx.db.changes() > before {
+            let argv: Vec<_> = command.iter().map(Vec::as_slice).collect();
+            self.effective.extend(table::lookup(&argv).map(|row| row.name));
+        }
+    }
+
+    fn request(&mut self, server: &mut Server) {
+        let waitaof = words("WAITAOF 1 0 0");
+        let commands = match self.dice.number(0..=39) {
+            0 => vec![words("BGREWRITEAOF")],
+            1 => vec![self.command(server), waitaof.clone()],
+            2..=5 => {
+                vec![words("MULTI"), self.command(server), self.command(server), words("EXEC")]
+            }
+            _ => (0..self.dice.number(1..=4)).map(|_| self.command(server)).collect(),
+        };
+        let client = server.idle_client(self.moment);
+        let id = server.clients[client].0;
+        for command in &commands {
+            if server.engine.cx.clients[id].blocked.is_none() {
+                self.send(&mut server.engine, id, command);
+            }
+        }
+        let cx = &server.engine.cx;
+        let is_answered = cx.clients[id].blocked.is_none();
+        let is_on_disk = cx.config.appendfsync == Fsync::Always || commands.contains(&waitaof);
+        // While the log fails, reads show what it has not taken.
+        let shows_the_log = cx.db.is_recording() && cx.db.commit.failure.is_none();
+        let claim = Claim { sequence: cx.db.commit.sealed(), is_on_disk };
+        server.clients[client].1 = (is_answered && shows_the_log).then_some(claim);
+    }
+
+    fn remember(&mut self, engine: &Engine) {
+        if engine.cx.db.is_recording() && engine.cx.db.commit.has_record() {
+            self.history.insert(engine.cx.db.commit.sealed(), engine.cx.db.freeze());
+        }
+    }
+
+    fn read_replies(&mut self, server: &mut Server) {
+        for (id, claim) in &mut server.clients {
+            let replies = server.engine.sendable(*id);
+            let is_refused = memchr::memmem::find(replies, b"-MISCONF").is_some();
+            server.engine.mark_sent(*id, replies.len());
+            let cx = &server.engine.cx;
+            if is_refused || !cx.db.is_recording() {
+                *claim = None;
+            }
+            // The mode may have changed while it waited, or it may have waited for nothing.
+            if let Some(claim) = claim.as_mut().filter(|_| cx.config.appendfsync != Fsync::Always) {
+                claim.is_on_disk &= claim.sequence <= cx.db.commit.sync_demanded;
+            }
+            if let Some(claim) = claim.take_if(|_| cx.unsent_bytes(*id) == 0) {
+                self.answered = self.answered.max(claim.sequence);
+                self.promised =
+                    self.promised.max(if claim.is_on_disk { claim.sequence } else { 0 });
+            }
+        }
+    }
+
+    /// Once the disk is well, every reply must leave, and a shutdown must keep everything.
+    fn stop_cleanly(&mut self, mut server: Server) {
+        self.disk.heal();
+        for _ in 0..self.dice.pick(&[0, 6]) {
+            self.pass_time(60_000);
+            server.turn(self.moment);
+            server.finish_jobs(self.moment);
+        }
+        server.driver.cancel_snapshot();
+        server.finish_jobs(self.moment);
+        server.driver.close(&mut server.engine, self.moment.monotonic).unwrap();
+        assert!(server.engine.cx.held.is_empty());
+        if server.engine.cx.db.is_recording() {
+            self.answered = server.engine.cx.db.commit.sealed();
+            self.promised = self.answered;
+        }
+    }
+}
+
+impl Server {
+    fn turn(&mut self, moment: Moment) {
+        self.driver.turn(&mut self.engine, moment.monotonic);
+        self.jobs.append(&mut self.driver.jobs);
+    }
+
+    fn finish_jobs(&mut self, moment: Moment) {
+        for done in self.done.drain(..).chain(self.jobs.drain(..).map(|job| job())) {
+            self.driver.finish(&mut self.engine, done, moment.monotonic);
+        }
+    }
+
+    fn idle_client(&mut self, moment: Moment) -> usize {
+        let cx = &self.engine.cx;
+        let is_idle = |id: ClientId| cx.clients[id].blocked.is_none() && cx.unsent_bytes(id) == 0;
+        self.clients.iter().position(|(id, _)| is_idle(*id)).unwrap_or_else(|| {
+            let peer = Peer { is_local: true, ..Peer::default() };
+            self.clients.push((self.engine.connect(peer, moment), None));
+            self.clients.len() - 1
+        })
+    }
+}
+
+fn take_any<T>(items: &mut Vec<T>, dice: &mut Dice) -> Option<T> {
+    (!items.is_empty()).then(|| items.swap_remove(dice.rng.usize(..items.len())))
+}
+
+#[test]
+fn every_crash_recovers_to_a_state_no_older_than_the_last_reply() {
+    let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
+    let first = setting("CRASH_FIRST_SEED", 0);
+    for seed in first..first + setting("CRASH_SEEDS", DEFAULT_SEEDS) {
+        World::run(seed);
+    }
+}
+
+#[test]
+fn every_write_command_changes_something_in_the_default_seeds() {
+    let writes = table::all().iter().filter(|row| row.has(Flag::Write));
+    let mut idle: BTreeSet<_> = writes.map(|row| row.name).collect();
+    let is_covered = (0..DEFAULT_SEEDS).any(|seed| {
+        idle = &idle - &World::run(seed);
+        idle.is_empty()
+    });
+    assert!(is_covered, "a generator in FAMILIES must put these to work: {idle:?}");
+}

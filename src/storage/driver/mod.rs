@@ -1,0 +1,120 @@
+//! Runs the data folder of a live server: the log, and the snapshots that replace it.
+//!
+//! It is told the time and hands slow work out as jobs, so the crash simulation runs it as the
+//! server does.
+
+mod snapshots;
+mod start;
+mod state_machine;
+mod writer;
+
+use std::io;
+
+pub use state_machine::StateMachine;
+
+use super::{Folder, Log};
+use crate::base::time::MonotonicMs;
+use snapshots::{SnapshotStep, Snapshots};
+use writer::LogWriter;
+
+const NEVER: MonotonicMs = MonotonicMs::MAX;
+
+/// Work for another thread, whose result goes to [`Driver::finish`].
+pub type Job = Box<dyn FnOnce() -> Done + Send>;
+
+pub enum Done {
+    Sync(io::Result<u64>),
+    Snapshot(Folder, SnapshotStep),
+}
+
+pub struct Driver {
+    writer: LogWriter,
+    snapshots: Snapshots,
+    /// For the caller to start.
+    pub jobs: Vec<Job>,
+}
+
+impl Driver {
+    fn new(folder: Folder, log: Option<Log>) -> Self {
+        let snapshots = Snapshots::new(folder, log.as_ref().map_or(1, |log| log.position().epoch));
+        Self { writer: LogWriter::new(log), snapshots, jobs: Vec::new() }
+    }
+
+    /// Does what is due, and returns when it next needs a turn if nothing else happens.
+    pub fn turn(&mut self, state: &mut impl StateMachine, now: MonotonicMs) -> MonotonicMs {
+        state.clear_attention();
+        if !state.is_recording() || self.stop_if_asked(state) {
+            return NEVER;
+        }
+        self.writer.write_unless_awaiting_sync(state, now);
+        let snapshot_at = self.snapshots.advance(&mut self.writer, state, now, &mut self.jobs);
+        if self.writer.sync_at(state) <= now {
+            self.jobs.extend(self.writer.begin_sync(state, now));
+        }
+        self.writer.publish(state);
+        snapshot_at.min(self.writer.sync_at(state)).min(self.writer.retry_at())
+    }
+
+    /// A turn must follow.
+    pub fn finish(&mut self, state: &mut impl StateMachine, done: Done, now: MonotonicMs) {
+        match done {
+            Done::Sync(outcome) => self.writer.finish_sync(state, outcome, now),
+            Done::Snapshot(folder, step) => {
+                self.snapshots.finish_step(&mut self.writer, state, (folder, step), now);
+            }
+        }
+        self.writer.publish(state);
+    }
+
+    /// Makes a snapshot that the log does not depend on end soon.
+    pub fn cancel_snapshot(&self) {
+        self.snapshots.cancel();
+    }
+
+    /// Puts everything on disk, on this thread. No job may be running.
+    pub fn close(&mut self, state: &mut impl StateMachine, now: MonotonicMs) -> Result<(), String> {
+        if !state.is_recording() {
+            return Ok(());
+        }
+        self.writer.flush(state, now);
+        // The second sync is for the marker that the first one leaves.
+        for _ in 0..2 {
+            self.jobs.extend(self.writer.begin_sync(state, now));
+            self.run_jobs_here(state, now);
+        }
+        if !self.writer.has_log() && !state.is_mid_script() {
+            self.jobs.extend(self.snapshots.start_over(&mut self.writer, state, now));
+            self.run_jobs_here(state, now);
+        }
+        match &state.commit().failure {
+            Some(cause) => Err(format!("stopped while the log could not be written: {cause}")),
+            None => Ok(()),
+        }
+    }
+
+    fn run_jobs_here(&mut self, state: &mut impl StateMachine, now: MonotonicMs) {
+        while let Some(job) = self.jobs.pop() {
+            self.finish(state, job(), now);
+        }
+    }
+
+    /// After `CONFIG SET` has turned persistence off, and what came before it is on disk.
+    fn stop_if_asked(&mut self, state: &mut impl StateMachine) -> bool {
+        let commit = state.commit();
+        let is_settled = commit.synced >= commit.sync_demanded || commit.failure.is_some();
+        if state.config().persists()
+            || !is_settled
+            || self.writer.is_syncing()
+            || !self.snapshots.reset()
+        {
+            return false;
+        }
+        self.writer.replace_log(None);
+        state.stop_recording();
+        let status = state.status_mut();
+        (status.snapshot_requested, status.snapshot_started, status.queued_bytes) =
+            (false, None, 0);
+        tracing::warn!("Persistence is off: the data folder keeps the state as of now");
+        true
+    }
+}

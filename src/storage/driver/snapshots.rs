@@ -1,0 +1,240 @@
+//! When snapshots start, and their steps.
+//!
+//! With a healthy log, a job adds a new log, the executor switches to it and freezes the keyspace
+//! in one turn, and a second job writes the snapshot. No client waits.
+//!
+//! Without one (persistence just turned on, a failed sync, a full disk), a single job starts the
+//! folder over from the frozen keyspace, and later records wait for it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::writer::{LogWriter, refuse_writes, resume_writes};
+use super::{Done, Job, NEVER, StateMachine};
+use crate::base::time::MonotonicMs;
+use crate::storage::{Folder, Log, LogPosition, NewLog, SnapshotError, Status, StorageError};
+
+/// How often to look whether a long script has ended.
+const SCRIPT_POLL_MS: u64 = 10;
+/// The wait after a failure starts at a second, and doubles at most this often.
+const DOUBLINGS_WHILE_REFUSING_WRITES: u32 = 4;
+const DOUBLINGS: u32 = 10;
+
+pub enum SnapshotStep {
+    AddedLog(Result<NewLog, StorageError>),
+    /// With the size of the logs that the snapshot replaces.
+    Compacted(Result<u64, SnapshotError>, u64, LogPosition),
+    StartedOver(Result<(NewLog, u64), SnapshotError>, LogPosition),
+}
+
+/// A running job holds the folder.
+enum Stage {
+    Idle(Folder),
+    ReadyToSwitch(Folder, NewLog),
+    Working,
+}
+
+pub struct Snapshots {
+    stage: Stage,
+    epoch: u32,
+    last_ended_at: MonotonicMs,
+    cancelled: Arc<AtomicBool>,
+}
+
+impl Snapshots {
+    pub fn new(folder: Folder, epoch: u32) -> Self {
+        Self { stage: Stage::Idle(folder), epoch, last_ended_at: 0, cancelled: Arc::default() }
+    }
+
+    /// Gives up a snapshot that is between steps. Gives whether none is now under way.
+    pub fn reset(&mut self) -> bool {
+        self.take_folder().map(|folder| self.stage = Stage::Idle(folder)).is_some()
+    }
+
+    fn take_folder(&mut self) -> Option<Folder> {
+        match std::mem::replace(&mut self.stage, Stage::Working) {
+            Stage::Idle(folder) | Stage::ReadyToSwitch(folder, _) => return Some(folder),
+            running => self.stage = running,
+        }
+        None
+    }
+
+    fn retry_at(&self, status: &Status, most_doublings: u32) -> MonotonicMs {
+        let doublings = status.snapshot_failures.checked_sub(1);
+        doublings
+            .map_or(0, |doublings| self.last_ended_at + (1000 << doublings.min(most_doublings)))
+    }
+
+    pub fn cancel(&self) {
+        self.cancelled.store(true, Ordering::Relaxed);
+    }
+
+    fn due_at(&self, writer: &LogWriter, state: &impl StateMachine) -> MonotonicMs {
+        let status = state.status();
+        match &self.stage {
+            Stage::Working => NEVER,
+            Stage::ReadyToSwitch(..) => 0,
+            Stage::Idle(_) if status.snapshot_requested => 0,
+            Stage::Idle(_) if !writer.has_log() && state.commit().failure.is_none() => 0,
+            Stage::Idle(_) if !writer.has_log() => {
+                self.retry_at(status, DOUBLINGS_WHILE_REFUSING_WRITES)
+            }
+            Stage::Idle(_)
+                if writer.is_healthy()
+                    && state.config().persists()
+                    && has_outgrown_snapshot(state) =>
+            {
+                self.retry_at(status, DOUBLINGS)
+            }
+            Stage::Idle(_) => NEVER,
+        }
+    }
+
+    /// Takes the next step if it is due, or else returns when to ask again.
+    pub(super) fn advance(
+        &mut self,
+        writer: &mut LogWriter,
+        state: &mut impl StateMachine,
+        now: MonotonicMs,
+        jobs: &mut Vec<Job>,
+    ) -> MonotonicMs {
+        let due_at = self.due_at(writer, state);
+        if now < due_at {
+            return due_at;
+        }
+        if state.is_mid_script() {
+            return now + SCRIPT_POLL_MS;
+        }
+        writer.write(state, now);
+        if writer.is_healthy() {
+            jobs.extend(self.step_with_log(writer, state, now));
+        } else if !writer.is_syncing() {
+            jobs.extend(self.start_over(writer, state, now));
+        }
+        NEVER
+    }
+
+    fn step_with_log(
+        &mut self,
+        writer: &mut LogWriter,
+        state: &mut impl StateMachine,
+        now: MonotonicMs,
+    ) -> Option<Job> {
+        match std::mem::replace(&mut self.stage, Stage::Working) {
+            Stage::Idle(mut folder) => {
+                mark_started(state.status_mut(), now);
+                Some(Box::new(move || {
+                    let added = folder.add_log();
+                    Done::Snapshot(folder, SnapshotStep::AddedLog(added))
+                }))
+            }
+            Stage::ReadyToSwitch(mut folder, new_log) => {
+                let (frozen, (position, replaced)) = (state.freeze(), writer.switch_to(new_log));
+                let cancelled = Arc::clone(&self.cancelled);
+                Some(Box::new(move || {
+                    let size = folder.compact(frozen, position, &cancelled);
+                    Done::Snapshot(folder, SnapshotStep::Compacted(size, replaced, position))
+                }))
+            }
+            Stage::Working => None,
+        }
+    }
+
+    /// No sync may be running, and no script.
+    pub(super) fn start_over(
+        &mut self,
+        writer: &mut LogWriter,
+        state: &mut impl StateMachine,
+        now: MonotonicMs,
+    ) -> Option<Job> {
+        let mut folder = self.take_folder()?;
+        writer.set_paused(true);
+        mark_started(state.status_mut(), now);
+        // A log, if there is one, has taken the record. Either way the snapshot includes it.
+        state.take_record(|_, _| ());
+        let position = LogPosition { sequence: state.commit().sealed(), epoch: self.epoch };
+        let frozen = state.freeze();
+        Some(Box::new(move || {
+            let started = folder.start_over(frozen, position);
+            Done::Snapshot(folder, SnapshotStep::StartedOver(started, position))
+        }))
+    }
+
+    pub(super) fn finish_step(
+        &mut self,
+        writer: &mut LogWriter,
+        state: &mut impl StateMachine,
+        (folder, step): (Folder, SnapshotStep),
+        now: MonotonicMs,
+    ) {
+        writer.set_paused(false);
+        let outcome = match step {
+            SnapshotStep::AddedLog(Ok(log)) => {
+                self.stage = Stage::ReadyToSwitch(folder, log);
+                return;
+            }
+            SnapshotStep::AddedLog(Err(cause)) => Err(cause),
+            SnapshotStep::Compacted(Ok(size), replaced, position) => {
+                writer.subtract_bytes(replaced);
+                Ok((size, position))
+            }
+            SnapshotStep::Compacted(Err(error), ..) => Err(error.cause),
+            SnapshotStep::StartedOver(Ok((log, size)), position) => {
+                writer.replace_log(Some(Log::new(log, position)));
+                resume_writes(state);
+                Ok((size, position))
+            }
+            SnapshotStep::StartedOver(Err(error), _) => {
+                if error.may_have_committed || !writer.has_log() {
+                    // The next start may not read the old log.
+                    writer.replace_log(None);
+                    refuse_writes(state, error.cause.to_string());
+                }
+                Err(error.cause)
+            }
+        };
+        self.stage = Stage::Idle(folder);
+        self.last_ended_at = now;
+        mark_ended(state.status_mut(), outcome, now);
+    }
+}
+
+/// Redis's rule, over the snapshot and the logs together.
+fn has_outgrown_snapshot(state: &impl StateMachine) -> bool {
+    let (status, config) = (state.status(), state.config());
+    let (snapshot, logs) = (status.snapshot_bytes, status.log_bytes);
+    let percentage = config.auto_aof_rewrite_percentage;
+    percentage > 0
+        && snapshot + logs > config.auto_aof_rewrite_min_size
+        && logs * 100 >= snapshot.saturating_mul(percentage)
+        // The files' own headers must not set off one snapshot after another.
+        && state.commit().sealed() > status.snapshot_sequence
+}
+
+fn mark_started(status: &mut Status, now: MonotonicMs) {
+    status.snapshot_requested = false;
+    if status.snapshot_started.is_none() {
+        status.snapshot_started = Some(now);
+        status.snapshots += 1;
+    }
+}
+
+fn mark_ended(
+    status: &mut Status,
+    outcome: Result<(u64, LogPosition), StorageError>,
+    now: MonotonicMs,
+) {
+    let took = status.snapshot_started.take().map_or(0, |started| now - started);
+    status.last_snapshot_ms = Some(took);
+    match outcome {
+        Ok((size, position)) => {
+            (status.snapshot_bytes, status.snapshot_sequence) = (size, position.sequence);
+            status.snapshot_failures = 0;
+            tracing::info!("Wrote a snapshot of {size} bytes in {took} ms");
+        }
+        Err(cause) => {
+            status.snapshot_failures += 1;
+            tracing::warn!("The snapshot was not finished: {cause}");
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! What a log needs from the state that it records.
+
+use crate::base::codec::Damaged;
+use crate::config::Config;
+use crate::keyspace::{Commit, Frozen};
+use crate::storage::Status;
+
+/// The engine implements this. A log sees nothing else of it.
+pub trait StateMachine {
+    fn config(&self) -> &Config;
+
+    /// Reads nanoseconds from any start, for statistics alone.
+    fn stopwatch(&self) -> fn() -> u64;
+
+    /// Applies a stored record, before recording starts.
+    fn apply_record(&mut self, payload: &[u8]) -> Result<(), Damaged>;
+
+    /// Ends the load, and records effects from now on. The next record is number `last + 1`.
+    /// Fails with the number of a database that holds keys and is not configured.
+    fn start_recording(&mut self, last: u64) -> Result<(), usize>;
+
+    /// Also lets go every reply that waits.
+    fn stop_recording(&mut self);
+
+    fn is_recording(&self) -> bool;
+
+    /// How far records are sealed, committed and synced.
+    fn commit(&self) -> &Commit;
+
+    /// Notes that the log has looked at everything new.
+    fn clear_attention(&mut self);
+
+    /// Hands over the next record, if there is one, with its sequence number.
+    fn take_record<R>(&mut self, take: impl FnOnce(u64, &[u8]) -> R) -> Option<R>;
+
+    /// Lets go the replies that wait for records up to `watermark`.
+    fn commit_through(&mut self, watermark: u64);
+
+    fn mark_synced(&mut self, sequence: u64);
+
+    /// Turns every waiting reply into `MISCONF`, and refuses writes until [`Self::resume_commits`].
+    fn fail_commits(&mut self, cause: String);
+
+    fn resume_commits(&mut self);
+
+    /// A long script has been interrupted, so the state holds half of its writes.
+    fn is_mid_script(&self) -> bool;
+
+    /// The state as of the newest sealed record. No script may be under way.
+    fn freeze(&self) -> Frozen;
+
+    /// What `INFO` and the metrics show of the log.
+    fn status(&self) -> &Status;
+
+    fn status_mut(&mut self) -> &mut Status;
+}

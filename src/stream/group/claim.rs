@@ -1,0 +1,185 @@
+//! The three ways in which a consumer takes pending entries over.
+
+use crate::base::time::UnixMs;
+use crate::stream::change::{Batch, GroupChange};
+use crate::stream::{
+    ActiveConsumer, Entry, Group, GroupEditor, GroupPosition, Owner, Pending, StreamId,
+};
+
+/// `XAUTOCLAIM` looks at this many pending entries for each that it may claim.
+pub const AUTOCLAIM_SCAN_FACTOR: usize = 10;
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Claim {
+    pub min_idle: u64,
+    /// The delivery time to note, if not now.
+    pub time: Option<UnixMs>,
+    /// The delivery count to note, if not one more.
+    pub deliveries: Option<u64>,
+    /// Also takes entries that are not pending.
+    pub force: bool,
+    /// The consumer gets IDs alone, which is no delivery.
+    pub just_id: bool,
+}
+
+impl Claim {
+    #[inline]
+    fn admits(&self, pending: &Pending, now: UnixMs) -> bool {
+        pending.idle(now).is_none_or(|idle| idle >= self.min_idle)
+    }
+
+    /// Whether it would be a delivery past the group's `MAXDELIVERIES`.
+    #[inline]
+    fn is_forbidden(&self, group: &Group, pending: &Pending) -> bool {
+        let count = self.count_after(pending);
+        (!self.just_id || count > pending.deliveries) && group.forbids_delivery(count)
+    }
+
+    #[inline]
+    fn count_after(&self, pending: &Pending) -> u64 {
+        self.deliveries.unwrap_or(if self.just_id {
+            pending.deliveries
+        } else {
+            pending.next_count()
+        })
+    }
+}
+
+pub struct AutoClaimed {
+    pub claimed: usize,
+    /// The pending entries that turned out to be deleted, and are pending no more.
+    pub dropped: Vec<StreamId>,
+    /// Where the next scan starts, or 0-0 at the end.
+    pub cursor: StreamId,
+}
+
+impl GroupEditor<'_, '_> {
+    /// `XCLAIM ... LASTID`.
+    pub fn raise_last_delivered(&mut self, id: StreamId) {
+        if id > self.position.last_delivered {
+            self.perform(&GroupChange::Move(GroupPosition { last_delivered: id, ..self.position }));
+        }
+    }
+
+    pub fn claim(
+        &mut self,
+        reader: ActiveConsumer,
+        ids: &[StreamId],
+        claim: &Claim,
+        mut emit: impl FnMut(Entry),
+    ) -> usize {
+        let (mut finder, mut claimed) = (self.entries.finder(), 0);
+        let time = claim.time.unwrap_or(reader.now);
+        // An ID that comes again must see what its first mention did, so runs are applied in turn.
+        for run in ids.chunk_by(|left, right| left < right) {
+            let (mut taken, mut dropped, mut exhausted) = (Batch::new(), Batch::new(), Vec::new());
+            for &id in run {
+                let Some(entry) = finder.find(id) else {
+                    match self.pel.get(id).filter(|_| self.is_orphan(id)) {
+                        Some(orphan) if !claim.admits(&orphan, reader.now) => {}
+                        // A heartbeat must not free the value of an entry that is still in hand.
+                        Some(orphan) if orphan.owner == reader.owner && claim.just_id => {
+                            self.assign(reader.owner, time, &[(id, orphan.deliveries)])
+                        }
+                        _ => dropped.push(id),
+                    }
+                    continue;
+                };
+                let forced = Pending { id, time, deliveries: 1, owner: Owner::RELEASED, turn: 0 };
+                let pending =
+                    self.pel.get(id).or((claim.force && !self.is_ordered()).then_some(forced));
+                if let Some(pending) = pending.filter(|pending| claim.admits(pending, reader.now)) {
+                    if claim.is_forbidden(self, &pending) {
+                        exhausted.push(pending);
+                        continue;
+                    }
+                    taken.push((id, claim.count_after(&pending)));
+                    emit(entry);
+                }
+            }
+            self.acknowledge(&dropped);
+            self.assign(reader.owner, time, &taken);
+            self.give_up_exhausted(&exhausted);
+            claimed += taken.len();
+        }
+        self.see(reader, claimed > 0);
+        claimed
+    }
+
+    /// Claims, or drops if deleted, up to `count` pending entries from `start` on.
+    pub fn auto_claim(
+        &mut self,
+        reader: ActiveConsumer,
+        (start, count): (StreamId, usize),
+        claim: &Claim,
+        mut emit: impl FnMut(Entry),
+    ) -> AutoClaimed {
+        let (mut finder, mut taken, mut dropped) =
+            (self.entries.finder(), Batch::new(), Vec::new());
+        let (mut cursor, mut exhausted) = (StreamId::MIN, Vec::new());
+        for (scanned, pending) in self.pel.iter_from(start).enumerate() {
+            if taken.len() + dropped.len() == count
+                || scanned == count.saturating_mul(AUTOCLAIM_SCAN_FACTOR)
+            {
+                cursor = pending.id;
+                break;
+            }
+            match finder.find(pending.id) {
+                None if self.is_orphan(pending.id) && !claim.admits(&pending, reader.now) => {}
+                None => dropped.push(pending.id),
+                Some(_) if !claim.admits(&pending, reader.now) || !self.is_claimable(&pending) => {}
+                Some(_) if claim.is_forbidden(self, &pending) => exhausted.push(pending),
+                Some(entry) => {
+                    taken.push((pending.id, claim.count_after(&pending)));
+                    emit(entry);
+                }
+            }
+        }
+        self.acknowledge(&dropped);
+        self.assign(reader.owner, reader.now, &taken);
+        self.give_up_exhausted(&exhausted);
+        self.see(reader, !taken.is_empty());
+        AutoClaimed { claimed: taken.len(), dropped, cursor }
+    }
+
+    /// Claims up to `count` entries, the longest idle first. `emit` is also told how long each was
+    /// idle, and its deliveries before this one.
+    pub fn claim_idlest(
+        &mut self,
+        reader: ActiveConsumer,
+        min_idle: u64,
+        count: usize,
+        mut emit: impl FnMut(Entry, u64, u64),
+    ) -> usize {
+        let (mut finder, mut taken) = (self.entries.finder(), Batch::new());
+        let idle = |pending: &Pending| reader.now.saturating_sub(pending.delivered_at());
+        let due = self.pel.by_time(false).take_while(|pending| pending.time <= reader.now);
+        let by_idleness = due.chain(self.pel.by_time(true));
+        let candidates = by_idleness
+            .take_while(|pending| idle(pending) >= min_idle)
+            .filter(|pending| self.is_claimable(pending));
+        let live = candidates.filter_map(|pending| Some((pending, finder.find(pending.id)?)));
+        let mut exhausted = Vec::new();
+        let allowed = live.filter(|(pending, _)| {
+            let is_forbidden = self.forbids_delivery(pending.next_count());
+            exhausted.extend(is_forbidden.then_some(*pending));
+            !is_forbidden
+        });
+        for (pending, entry) in allowed.take(count) {
+            emit(entry, idle(&pending), pending.deliveries);
+            taken.push((pending.id, pending.next_count()));
+        }
+        self.give_up_exhausted(&exhausted);
+        if !taken.is_empty() {
+            self.assign(reader.owner, reader.now, &taken);
+            self.see(reader, true);
+        }
+        taken.len()
+    }
+
+    /// When [`Self::claim_idlest`], having just found nothing, will next find something.
+    pub fn next_claimable(&self, min_idle: u64, now: UnixMs) -> Option<UnixMs> {
+        let mut times = self.pel.by_time(true).map(|pending| pending.time.saturating_add(min_idle));
+        times.find(|&time| time > now)
+    }
+}

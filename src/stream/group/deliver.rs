@@ -1,0 +1,239 @@
+//! A group's reads and acknowledgements, and its consumers coming and going.
+
+use std::ops::Deref;
+
+use super::position::ReadCounter;
+use crate::base::effect::Recorder;
+use crate::base::time::UnixMs;
+use crate::stream::background::BackgroundWork;
+use crate::stream::change::{Batch, Change, GroupChange};
+use crate::stream::trim::acked::AckedScan;
+use crate::stream::{
+    Entries, Entry, Group, GroupPosition, MAX_DELIVERY_COUNT, Owner, Pending, StreamId,
+};
+
+/// Write access to one group of a stream.
+pub struct GroupEditor<'a, 'r> {
+    pub(in crate::stream) entries: &'a Entries,
+    pub(in crate::stream) group: &'a mut Group,
+    pub(in crate::stream) acked_scan: Option<&'a mut AckedScan>,
+    pub(in crate::stream) background: &'a mut Option<Box<BackgroundWork>>,
+    pub(in crate::stream) recorder: &'a mut Recorder<'r>,
+}
+
+impl Deref for GroupEditor<'_, '_> {
+    type Target = Group;
+
+    #[inline]
+    fn deref(&self) -> &Group {
+        self.group
+    }
+}
+
+/// A consumer in the middle of a command.
+#[derive(Debug, Clone, Copy)]
+pub struct ActiveConsumer {
+    pub(in crate::stream) owner: Owner,
+    pub(in crate::stream) now: UnixMs,
+    /// Whether the command created it.
+    pub is_new: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum NackMode {
+    /// The delivery does not count.
+    Silent,
+    Fail,
+    /// The entry should never be tried again.
+    Fatal,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Nack {
+    pub mode: NackMode,
+    pub deliveries: Option<u64>,
+    /// Also takes entries that are not pending.
+    pub force: bool,
+}
+
+impl GroupEditor<'_, '_> {
+    #[inline]
+    pub(in crate::stream) fn perform(&mut self, change: &GroupChange) {
+        if self.policy_state.is_some() {
+            self.perform_under_policy(change)
+        } else {
+            self.commit(change)
+        }
+    }
+
+    /// Applies and records a change, and no more.
+    #[inline]
+    pub(in crate::stream) fn commit(&mut self, change: &GroupChange) {
+        if let (GroupChange::Move(_), Some(acked_scan)) = (change, &mut self.acked_scan) {
+            acked_scan.rest = None;
+        }
+        self.group.apply(change, |id| {
+            self.acked_scan.iter_mut().for_each(|acked_scan| acked_scan.free(id))
+        });
+        self.recorder.record(&Change::Group(&self.group.name, change));
+    }
+
+    #[inline]
+    pub(in crate::stream) fn assign(
+        &mut self,
+        owner: Owner,
+        time: UnixMs,
+        entries: &[(StreamId, u64)],
+    ) {
+        if !entries.is_empty() {
+            self.perform(&GroupChange::Assign { owner, time, entries });
+        }
+    }
+
+    /// Notes that a consumer was here and, if `active`, that it got something.
+    #[inline]
+    pub(in crate::stream) fn see(&mut self, reader: ActiveConsumer, active: bool) {
+        let (owner, at) = (reader.owner, reader.now);
+        let consumer = self.consumers.get(owner);
+        if consumer.is_some_and(|seen| seen.seen_at != at || (active && seen.active_at != Some(at)))
+        {
+            self.perform(&GroupChange::Seen { owner, at, active });
+        }
+    }
+
+    pub fn set_position(&mut self, position: GroupPosition) {
+        self.forget_held();
+        self.perform(&GroupChange::Move(position));
+    }
+
+    /// Finds a consumer, or creates it.
+    #[inline]
+    pub fn reader(&mut self, name: &[u8], now: UnixMs) -> ActiveConsumer {
+        self.prepare(now);
+        if let Some(consumer) = self.consumers.named(name) {
+            return ActiveConsumer { owner: consumer.owner, now, is_new: false };
+        }
+        let owner = self.consumers.unused_owner();
+        self.perform(&GroupChange::AddConsumer { owner, name, at: now });
+        ActiveConsumer { owner, now, is_new: true }
+    }
+
+    /// Gives how many entries it had pending.
+    pub fn remove_consumer(&mut self, name: &[u8]) -> Option<usize> {
+        let consumer = self.consumers.named(name)?;
+        let owner = consumer.owner;
+        let entries: Vec<_> = self.pending_of(consumer, StreamId::MIN).collect();
+        if self.policy().is_some() {
+            self.fail_at_once(&entries);
+        } else {
+            self.acknowledge(&entries.iter().map(|entry| entry.id).collect::<Vec<_>>());
+        }
+        self.perform(&GroupChange::RemoveConsumer(owner));
+        Some(entries.len())
+    }
+
+    /// Hands out up to `count` entries that the group has not seen, and gives how many.
+    #[inline]
+    pub fn read_new(
+        &mut self,
+        reader: ActiveConsumer,
+        count: usize,
+        track: bool,
+        mut emit: impl FnMut(Entry),
+    ) -> usize {
+        if self.policy_state.is_some() {
+            return self.read_under_policy(reader, count, track, &mut emit);
+        }
+        let (mut position, counter) = (self.position, ReadCounter::of(self.entries));
+        let (mut read, mut delivered) = (0, Batch::new());
+        for entry in self.entries.forward_after(position.last_delivered).take(count) {
+            counter.advance(&mut position, entry.id);
+            if track {
+                delivered.push((entry.id, 1));
+            }
+            emit(entry);
+            read += 1;
+        }
+        if read > 0 {
+            self.perform(&GroupChange::Move(position));
+        }
+        self.assign(reader.owner, reader.now, &delivered);
+        self.see(reader, !delivered.is_empty());
+        read
+    }
+
+    /// Hands out again up to `count` of the reader's own pending entries after an ID. A deleted one
+    /// is shown by its ID alone.
+    pub fn read_history(
+        &mut self,
+        reader: ActiveConsumer,
+        after: StreamId,
+        count: usize,
+        mut emit: impl FnMut(StreamId, Option<Entry>),
+    ) -> usize {
+        let (mut finder, mut read, mut delivered) = (self.entries.finder(), 0, Batch::new());
+        let mut exhausted = Vec::new();
+        if let (Some(consumer), Some(start)) = (self.consumers.get(reader.owner), after.next()) {
+            let mut own = self.pending_of(consumer, start);
+            while read < count
+                && let Some(pending) = own.next()
+            {
+                let entry = finder.find(pending.id);
+                if entry.is_some() && self.forbids_delivery(pending.next_count()) {
+                    exhausted.push(pending);
+                    continue;
+                }
+                delivered.extend(entry.map(|_| (pending.id, pending.next_count())));
+                emit(pending.id, entry);
+                read += 1;
+            }
+        }
+        self.assign(reader.owner, reader.now, &delivered);
+        self.give_up_exhausted(&exhausted);
+        self.see(reader, false);
+        read
+    }
+
+    /// Gives how many of the IDs were pending.
+    #[inline]
+    pub fn acknowledge(&mut self, ids: &[StreamId]) -> usize {
+        let (before, change) = (self.pel.len(), GroupChange::Acknowledge(ids));
+        if self.policy_state.is_some() {
+            if ids.iter().any(|&id| self.pel.get(id).is_some()) {
+                self.perform_under_policy(&change);
+            }
+            return before - self.pel.len();
+        }
+        self.group.apply(&change, |id| {
+            self.acked_scan.iter_mut().for_each(|acked_scan| acked_scan.free(id))
+        });
+        let acknowledged = before - self.pel.len();
+        if acknowledged > 0 {
+            self.recorder.record(&Change::Group(&self.group.name, &change));
+        }
+        acknowledged
+    }
+
+    /// Takes an entry from its consumer, and gives whether there was one to take.
+    pub fn nack(&mut self, id: StreamId, nack: Nack, now: UnixMs) -> bool {
+        let pending = match self.pel.get(id) {
+            Some(pending) => pending,
+            None if nack.force && !self.is_ordered() && self.entries.get(id).is_some() => {
+                Pending { id, time: 0, deliveries: 0, owner: Owner::RELEASED, turn: 0 }
+            }
+            None => return false,
+        };
+        let earlier = pending.deliveries;
+        let deliveries = nack.deliveries.unwrap_or(match nack.mode {
+            NackMode::Silent => earlier.saturating_sub(1),
+            NackMode::Fail => earlier,
+            NackMode::Fatal => MAX_DELIVERY_COUNT,
+        });
+        if self.policy().is_some() {
+            self.nack_under_policy(&pending, nack.mode, deliveries, now);
+        } else {
+            self.assign(Owner::RELEASED, 0, &[(id, deliveries)]);
+        }
+        true
+    }
+}

@@ -1,0 +1,76 @@
+//! When each of a stream's governed groups next has something to do, so that no timer looks for it.
+
+use super::{NEVER, PolicyState};
+use crate::base::time::UnixMs;
+use crate::collections::table::Name;
+use crate::collections::tree::Set;
+use crate::stream::{Group, Stream};
+
+/// Every governed group is here once. Its time may be earlier than it needs, but never later.
+#[derive(Clone, Default)]
+pub(in crate::stream) struct GroupTimers {
+    times: Set<(UnixMs, Name)>,
+    /// A blocked reader may now get something.
+    pub wake_readers: bool,
+}
+
+impl GroupTimers {
+    #[inline]
+    pub fn first_time(&self) -> Option<UnixMs> {
+        self.times.first().map(|((time, _), ())| *time).filter(|&time| time != NEVER)
+    }
+
+    /// Earliest first.
+    pub(super) fn groups(&self) -> impl Iterator<Item = &(UnixMs, Name)> {
+        self.times.iter().map(|(timer, ())| timer)
+    }
+
+    /// Brings the group's time forward, if it has come to need that.
+    #[inline]
+    pub fn schedule(&mut self, group: &mut Group) {
+        let time = group.policy_state.as_ref().map(|policy_state| group.next_alarm(policy_state));
+        let (Some(time), Some(policy_state)) = (time, &mut group.policy_state) else { return };
+        if let Some(index) = &mut policy_state.index {
+            self.wake_readers |= std::mem::take(&mut index.wake_readers);
+        }
+        if policy_state.scheduled_at.is_none_or(|scheduled_at| time < scheduled_at) {
+            let earlier = policy_state.scheduled_at.replace(time);
+            earlier.map(|earlier| self.times.remove(&(earlier, group.name.clone())));
+            self.times.insert(((time, group.name.clone()), ()));
+        }
+    }
+
+    pub fn cancel(&mut self, group: &mut Group) {
+        if let Some(time) =
+            group.policy_state.as_mut().and_then(|policy_state| policy_state.scheduled_at.take())
+        {
+            self.times.remove(&(time, group.name.clone()));
+        }
+    }
+}
+
+impl Group {
+    #[inline]
+    fn next_alarm(&self, policy_state: &PolicyState) -> UnixMs {
+        let Some(index) = &policy_state.index else { return 0 };
+        let policy = &index.policy;
+        let after = |time: Option<UnixMs>, wait: u64| Some(time?.saturating_add(wait));
+        let has_letters =
+            policy.dead_letter.is_some() && !policy_state.awaiting_dead_letter.is_empty();
+        let times = [
+            index.next_offer(),
+            policy.ack_wait.and_then(|wait| after(self.pel.oldest_delivery(), wait)),
+            policy.consumer_ttl.and_then(|ttl| after(index.sightings.first().map(|s| s.0.0), ttl)),
+            has_letters.then(|| policy_state.letters_wait_until.unwrap_or(0)),
+        ];
+        times.into_iter().flatten().min().unwrap_or(NEVER)
+    }
+}
+
+impl Stream {
+    /// The group whose time is the earliest, if it has come.
+    pub fn first_due_group(&self, now: UnixMs) -> Option<Name> {
+        let (time, name) = self.background.as_ref()?.timers.groups().next()?;
+        (*time <= now).then(|| name.clone())
+    }
+}

@@ -1,0 +1,159 @@
+//! The HTTP thread's way to the engine: short jobs, run between the connections' turns.
+
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use bytes::BytesMut;
+use redis_protocol::resp2::decode::decode_bytes_mut;
+use redis_protocol::resp2::types::BytesFrame;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::sync::{mpsc, oneshot};
+
+use super::Refusal;
+use crate::client::Peer;
+use crate::engine::Engine;
+use crate::resp::Reply;
+use crate::server::{Shared, connection, machine};
+use crate::storage::StateMachine;
+
+/// After this much work, an executor that has clients to serve rests from HTTP for [`REST_FACTOR`]
+/// times as long, so that no number of requests takes more than a twentieth of its time.
+const WORK_BETWEEN_RESTS: Duration = Duration::from_micros(250);
+const REST_FACTOR: u32 = 19;
+
+/// A job that seems slower than this was descheduled, which is no reason for a longer rest.
+const LONGEST_REST: Duration = Duration::from_millis(100);
+
+/// Asking costs the executor nothing while nobody waits, which a signal from it would.
+const COMMIT_POLL: Duration = Duration::from_millis(2);
+
+const PIPE_BYTES: usize = 4096;
+
+type Job = Box<dyn FnOnce(&Rc<Shared>) + Send>;
+
+/// A request waits for each job before it sends the next, so the queue stays short.
+#[derive(Clone)]
+pub struct Executor(mpsc::UnboundedSender<Job>);
+
+impl Executor {
+    /// Call it on the executor's thread.
+    pub fn start(shared: &Rc<Shared>) -> Self {
+        let (sender, jobs) = mpsc::unbounded_channel();
+        tokio::task::spawn_local(run_jobs(jobs, Rc::clone(shared)));
+        Self(sender)
+    }
+
+    /// Runs `slice`, whose work must be bounded, on the engine as it is now.
+    pub async fn read<T: Send + 'static>(
+        &self,
+        slice: impl FnOnce(&Engine) -> T + Send + 'static,
+    ) -> Result<T, Refusal> {
+        self.run(|engine| slice(engine)).await
+    }
+
+    /// As [`Self::read`], for bookkeeping. A change to data goes through [`Self::connect`].
+    pub async fn run<T: Send + 'static>(
+        &self,
+        slice: impl FnOnce(&mut Engine) -> T + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let (sender, result) = oneshot::channel();
+        self.send(move |shared| {
+            let engine = &mut *shared.engine();
+            // Half of a script's changes must not be seen.
+            let _ = sender.send((!engine.is_mid_script()).then(|| {
+                engine.set_moment(machine::now());
+                slice(engine)
+            }));
+        })?;
+        let busy = || Refusal::unavailable("The server is busy running a script.");
+        result.await.map_err(stopping)?.ok_or_else(busy)
+    }
+
+    /// Returns once a crash can no longer take back anything that was read before the call.
+    pub async fn committed(&self) -> Result<(), Refusal> {
+        let Some(record) = self.read(|engine| engine.commit().awaited()).await? else {
+            return Ok(());
+        };
+        let is_awaited = move |engine: &Engine| {
+            engine.commit().awaited().is_some() && engine.commit().watermark < record
+        };
+        while self.read(is_awaited).await? {
+            tokio::time::sleep(COMMIT_POLL).await;
+        }
+        Ok(())
+    }
+
+    /// Connects as a client, so that ACLs, the log and `MONITOR` treat it like any other.
+    pub fn connect(&self, peer: Peer) -> Result<Session, Refusal> {
+        let (near, far) = tokio::io::duplex(PIPE_BYTES);
+        self.send(move |shared| {
+            tokio::task::spawn_local(connection::serve(far, peer, Rc::clone(shared)));
+        })?;
+        Ok(Session { pipe: near, unread: BytesMut::new() })
+    }
+
+    fn send(&self, job: impl FnOnce(&Rc<Shared>) + Send + 'static) -> Result<(), Refusal> {
+        self.0.send(Box::new(job)).map_err(stopping)
+    }
+}
+
+/// Ends a slice by time, since one group's exact lag can take a pass over its stream's blocks.
+#[derive(Clone, Copy)]
+pub struct Allowance(Instant);
+
+impl Allowance {
+    pub fn start() -> Self {
+        Self(Instant::now())
+    }
+
+    pub fn is_spent(self) -> bool {
+        self.0.elapsed() >= WORK_BETWEEN_RESTS
+    }
+}
+
+pub struct Session {
+    pipe: tokio::io::DuplexStream,
+    unread: BytesMut,
+}
+
+impl Session {
+    /// An error reply becomes a refusal.
+    pub async fn call(&mut self, words: &[&[u8]]) -> Result<BytesFrame, Refusal> {
+        let lost = |_| Refusal::unavailable("The server closed the connection before it answered.");
+        let mut request = Reply::default();
+        request.bulk_array(words);
+        // If the client is turned away unheard, the reason is still there to read.
+        let _ = self.pipe.write_all(&request.bytes).await;
+        loop {
+            match decode_bytes_mut(&mut self.unread).map_err(|_| lost(()))? {
+                Some((BytesFrame::Error(line), ..)) => return Err(Refusal::from_reply(&line)),
+                Some((frame, ..)) => return Ok(frame),
+                None => {}
+            }
+            if !matches!(self.pipe.read_buf(&mut self.unread).await, Ok(1..)) {
+                return Err(lost(()));
+            }
+        }
+    }
+}
+
+fn stopping<Cause>(_: Cause) -> Refusal {
+    Refusal::unavailable("The server is shutting down.")
+}
+
+async fn run_jobs(mut jobs: mpsc::UnboundedReceiver<Job>, shared: Rc<Shared>) {
+    let client_reads = || shared.engine().server_status().stats.totals.reads;
+    let (mut worked, mut reads_before) = (Duration::ZERO, client_reads());
+    while let Some(job) = jobs.recv().await {
+        let started = Instant::now();
+        job(&shared);
+        worked += started.elapsed();
+        tokio::task::yield_now().await;
+        if worked >= WORK_BETWEEN_RESTS {
+            if client_reads() != reads_before {
+                tokio::time::sleep(LONGEST_REST.min(worked * REST_FACTOR)).await;
+            }
+            (worked, reads_before) = (Duration::ZERO, client_reads());
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! The metrics of the server as a whole. Their number does not grow with the data.
+
+use std::fmt;
+
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::metrics::histogram::Histogram;
+
+use super::{Metric, Unit};
+use crate::base::version::XRILL_VERSION;
+use crate::command::table;
+use crate::context::stats::CommandStats;
+use crate::engine::Engine;
+use crate::storage::StateMachine;
+
+#[rustfmt::skip]
+const OF_SERVER: &[Metric<Engine>] = &[
+    Metric::<Engine>::gauge("xrill_uptime_seconds", "Time since the server started.",
+        |engine| engine.server_status().uptime_ms)
+        .read_in(Unit::Milliseconds),
+    Metric::gauge("xrill_connected_clients", "Open client connections.",
+        |engine| engine.server_status().clients as u64),
+    Metric::gauge("xrill_max_clients", "The maxclients option.",
+        |engine| engine.config().maxclients as u64),
+    Metric::counter("xrill_connections", "Client connections accepted.",
+        |engine| engine.server_status().stats.totals.connections),
+    Metric::counter("xrill_rejected_connections", "Client connections turned away.",
+        |engine| engine.server_status().stats.totals.rejected_connections),
+    Metric::counter("xrill_network_received_bytes", "Bytes read from clients.",
+        |engine| engine.server_status().stats.totals.bytes_in),
+    Metric::counter("xrill_network_sent_bytes", "Bytes written to clients.",
+        |engine| engine.server_status().stats.totals.bytes_out),
+    Metric::gauge("xrill_memory_used_bytes", "Bytes allocated.",
+        |engine| (engine.server_status().host.allocated_bytes)() as u64),
+    Metric::gauge("xrill_memory_resident_bytes", "The resident size of the process.",
+        |engine| (engine.server_status().host.usage)().resident_bytes as u64),
+    Metric::gauge("xrill_memory_max_bytes", "The maxmemory option, or 0 for no cap.",
+        |engine| engine.config().maxmemory as u64),
+    Metric::gauge("xrill_keys", "Keys of every type, in every database.",
+        |engine| engine.keyspace().key_count() as u64),
+    Metric::gauge("xrill_log_failing", "1 while the log cannot be written and writes are refused.",
+        |engine| engine.commit().failure.is_some().into()),
+    Metric::gauge("xrill_log_bytes", "The size of the log since the last snapshot.",
+        |engine| engine.status().log_bytes),
+    Metric::counter("xrill_snapshots", "Snapshots begun.", |engine| engine.status().snapshots),
+    Metric::gauge("xrill_snapshot_failures", "Snapshots that have failed since one last succeeded.",
+        |engine| engine.status().snapshot_failures.into()),
+];
+
+#[rustfmt::skip]
+const OF_COMMAND: &[Metric<CommandStats>] = &[
+    Metric::counter("xrill_commands", "Commands run.", |stats| stats.calls),
+    Metric::counter("xrill_commands_failed", "Commands that ran and gave an error.",
+        |stats| stats.failed),
+    Metric::counter("xrill_commands_rejected", "Commands refused before they ran.",
+        |stats| stats.rejected),
+    Metric::<CommandStats>::counter("xrill_commands_duration_seconds",
+        "Time spent running commands.", |stats| stats.nanoseconds)
+        .read_in(Unit::Nanoseconds),
+];
+
+#[derive(Debug)]
+pub struct ServerMetrics {
+    /// One for each of [`OF_SERVER`].
+    values: Vec<u64>,
+    commands: Vec<CommandStats>,
+    fsync_seconds: Histogram,
+}
+
+impl ServerMetrics {
+    pub fn of(engine: &Engine) -> Self {
+        Self {
+            values: OF_SERVER.iter().map(|metric| (metric.read)(engine)).collect(),
+            commands: engine.server_status().stats.commands.clone(),
+            fsync_seconds: engine.status().fsync_seconds.clone(),
+        }
+    }
+}
+
+impl Collector for ServerMetrics {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        encoder
+            .encode_descriptor("xrill_build", "The server's version.", None, MetricType::Info)?
+            .encode_info(&[("version", XRILL_VERSION)])?;
+        for (metric, &value) in OF_SERVER.iter().zip(&self.values) {
+            metric.encode_one(&mut encoder, value)?;
+        }
+        let (name, help) = ("xrill_fsync_duration_seconds", "Time that each sync of the log took.");
+        self.fsync_seconds.encode(encoder.encode_descriptor(
+            name,
+            help,
+            None,
+            MetricType::Histogram,
+        )?)?;
+        let commands = table::all().iter().zip(&self.commands);
+        let used = commands.filter(|(_, stats)| **stats != CommandStats::default());
+        let rows = used.map(|(command, stats)| ([("command", command.name)], stats));
+        OF_COMMAND.iter().try_for_each(|metric| metric.encode_each(&mut encoder, rows.clone()))
+    }
+}

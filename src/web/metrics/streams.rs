@@ -1,0 +1,158 @@
+//! The metrics of each stream and group, up to `metrics-max-series`.
+
+use std::fmt;
+
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::DescriptorEncoder;
+
+use super::{Metric, Unit};
+use crate::stream::{Group, GroupStats};
+use crate::web::text;
+use crate::web::walk::{Found, StreamName, Visitor};
+
+#[rustfmt::skip]
+const OF_STREAM: &[Metric<StreamRow>] = &[
+    Metric::gauge("xrill_stream_length", "Entries in the stream.", |row| row.length),
+    Metric::gauge("xrill_stream_bytes", "Bytes of the fields and values of its entries.",
+        |row| row.bytes),
+    Metric::counter("xrill_stream_entries_added", "Entries ever added.", |row| row.added),
+];
+
+#[rustfmt::skip]
+const OF_GROUP: &[Metric<GroupRow>] = &[
+    Metric::gauge("xrill_group_lag", "Entries not yet handed out, held ones included.",
+        |row| row.stats.lag),
+    Metric::gauge("xrill_group_pending", "Entries handed out and not yet acknowledged.",
+        |row| row.stats.pending),
+    Metric::gauge("xrill_group_held", "Entries that the policy has passed over for now.",
+        |row| row.stats.held),
+    Metric::<GroupRow>::gauge("xrill_group_oldest_pending_age_seconds",
+        "The age, by its ID, of the oldest pending entry.", |row| row.stats.oldest_pending_ms)
+        .read_in(Unit::Milliseconds),
+    Metric::<GroupRow>::gauge("xrill_group_oldest_unread_age_seconds",
+        "The age, by its ID, of the oldest entry not yet handed out.",
+        |row| row.stats.oldest_unread_ms)
+        .read_in(Unit::Milliseconds),
+    Metric::gauge("xrill_group_consumers", "Consumers in the group.", |row| row.consumers),
+    Metric::counter("xrill_group_redeliveries", "Entries handed out again.",
+        |row| row.stats.redelivered),
+    Metric::counter("xrill_group_dead_letters", "Entries moved to the dead-letter stream.",
+        |row| row.stats.dead_lettered),
+];
+
+#[rustfmt::skip]
+const OF_SCRAPE: &[Metric<StreamMetrics>] = &[
+    Metric::gauge("xrill_streams", "Streams, exported or not.", |all| all.streams_seen as u64),
+    Metric::gauge("xrill_groups", "Consumer groups, exported or not.",
+        |all| all.groups_seen as u64),
+    Metric::gauge("xrill_metrics_max_series", "The cap on the series of streams and groups.",
+        |all| all.limit as u64),
+    Metric::gauge("xrill_metrics_series_dropped", "Series left out of this scrape by the cap.",
+        |all| all.dropped() as u64),
+    Metric::gauge("xrill_metrics_overlong_names",
+        "Streams and groups left out of this scrape for the length of their names.",
+        |all| all.overlong),
+];
+
+#[derive(Debug)]
+struct StreamRow {
+    name: StreamName,
+    length: u64,
+    bytes: u64,
+    added: u64,
+}
+
+#[derive(Debug)]
+struct GroupRow {
+    stream: StreamName,
+    name: Vec<u8>,
+    stats: GroupStats,
+    consumers: u64,
+}
+
+/// Under the cap groups go first, since they show what is stuck. The walk's order is that of the
+/// keys' hashes, so the same ones are kept from scrape to scrape.
+#[derive(Debug, Default)]
+pub struct StreamMetrics {
+    limit: usize,
+    streams: Vec<StreamRow>,
+    groups: Vec<GroupRow>,
+    streams_seen: usize,
+    groups_seen: usize,
+    overlong: u64,
+}
+
+impl StreamMetrics {
+    pub fn new(limit: usize) -> Self {
+        Self { limit, ..Self::default() }
+    }
+
+    fn room_for_streams(&self) -> usize {
+        (self.limit - self.groups.len() * OF_GROUP.len()) / OF_STREAM.len()
+    }
+
+    fn dropped(&self) -> usize {
+        (self.streams_seen - self.streams.len()) * OF_STREAM.len()
+            + (self.groups_seen - self.groups.len()) * OF_GROUP.len()
+    }
+}
+
+impl Visitor for StreamMetrics {
+    fn stream(&mut self, found: Found) -> bool {
+        self.streams_seen += 1;
+        if self.streams.len() < self.room_for_streams() {
+            let log = found.stream.entries();
+            self.streams.push(StreamRow {
+                name: found.name(),
+                length: log.len(),
+                bytes: log.payload_bytes(),
+                added: log.counters().entries_added,
+            });
+        }
+        true
+    }
+
+    fn group(&mut self, found: Found, group: &Group) {
+        self.groups_seen += 1;
+        if self.groups.len() < self.limit / OF_GROUP.len() {
+            self.groups.push(GroupRow {
+                stream: found.name(),
+                name: group.name().to_vec(),
+                stats: found.stats(group),
+                consumers: group.consumers().len() as u64,
+            });
+            self.streams.truncate(self.room_for_streams());
+        }
+    }
+
+    fn overlong(&mut self) {
+        self.overlong += 1;
+    }
+}
+
+impl Collector for StreamMetrics {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        for metric in OF_SCRAPE {
+            metric.encode_one(&mut encoder, (metric.read)(self))?;
+        }
+        let labels: Vec<_> = self.streams.iter().map(|row| labels_of(&row.name, None)).collect();
+        for metric in OF_STREAM {
+            metric
+                .encode_each(&mut encoder, labels.iter().map(Vec::as_slice).zip(&self.streams))?;
+        }
+        let labels: Vec<_> =
+            self.groups.iter().map(|row| labels_of(&row.stream, Some(&row.name))).collect();
+        for metric in OF_GROUP {
+            metric.encode_each(&mut encoder, labels.iter().map(Vec::as_slice).zip(&self.groups))?;
+        }
+        Ok(())
+    }
+}
+
+/// The encoder escapes quotes, backslashes and line feeds.
+fn labels_of(stream: &StreamName, group: Option<&[u8]>) -> Vec<(&'static str, String)> {
+    let mut labels =
+        vec![("db", stream.database.to_string()), ("stream", text::label(&stream.key))];
+    labels.extend(group.map(|name| ("group", text::label(name))));
+    labels
+}

@@ -1,0 +1,176 @@
+//! `/healthz`, `/metrics` and the dashboard, served from a thread of their own.
+//!
+//! A handler copies what it needs out of the engine in short slices (see [`executor`]), and does
+//! all sorting, formatting and socket work here.
+
+mod access;
+mod executor;
+mod history;
+mod metrics;
+mod pages;
+mod refusal;
+mod text;
+mod walk;
+
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::{HeaderValue, header};
+use axum::response::Response;
+use axum::routing::get;
+use axum::{Extension, Router, middleware};
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Semaphore, oneshot};
+use tokio::time::timeout;
+
+use crate::base::limits::{MAX_HTTP_BODY_BYTES, MAX_HTTP_CONNECTIONS};
+use crate::server::{ServerError, Shared, listen};
+use crate::storage::StateMachine;
+use executor::Executor;
+use history::History;
+use refusal::Refusal;
+
+const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
+const HEALTH_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// What every handler shares.
+#[derive(Clone)]
+struct App {
+    executor: Executor,
+    history: History,
+}
+
+/// The two ends of a request's connection.
+#[derive(Debug, Clone, Copy)]
+struct Ends {
+    remote: SocketAddr,
+    local: SocketAddr,
+}
+
+/// Dropping it closes the port.
+pub struct HttpThread(Option<(oneshot::Sender<()>, JoinHandle<()>)>);
+
+impl Drop for HttpThread {
+    fn drop(&mut self) {
+        if let Some((stop, thread)) = self.0.take() {
+            drop(stop);
+            let _ = thread.join();
+        }
+    }
+}
+
+/// With no listeners, it starts nothing.
+pub fn start(
+    listeners: Vec<std::net::TcpListener>,
+    shared: &Rc<Shared>,
+) -> Result<HttpThread, ServerError> {
+    if listeners.is_empty() {
+        return Ok(HttpThread(None));
+    }
+    spawn(listeners, Executor::start(shared)).map_err(ServerError::from_io("serve HTTP"))
+}
+
+fn spawn(listeners: Vec<std::net::TcpListener>, executor: Executor) -> std::io::Result<HttpThread> {
+    let addresses: Vec<_> =
+        listeners.iter().map(std::net::TcpListener::local_addr).collect::<Result<_, _>>()?;
+    let (stop, stopped) = oneshot::channel();
+    let (report, started) = std::sync::mpsc::channel();
+    let thread = std::thread::Builder::new().name("xrill-http".to_owned()).spawn(move || {
+        match launch(listeners, App { executor, history: History::default() }) {
+            Ok(runtime) => {
+                let _ = report.send(Ok(()));
+                let _ = runtime.block_on(stopped);
+            }
+            Err(error) => drop(report.send(Err(error))),
+        }
+    })?;
+    started.recv().map_err(std::io::Error::other)??;
+    for address in addresses {
+        tracing::info!("Serving the dashboard and metrics at http://{address}/");
+    }
+    Ok(HttpThread(Some((stop, thread))))
+}
+
+fn launch(
+    listeners: Vec<std::net::TcpListener>,
+    app: App,
+) -> std::io::Result<tokio::runtime::Runtime> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let _inside = runtime.enter();
+    let (routes, places) = (routes(app.clone()), Arc::new(Semaphore::new(MAX_HTTP_CONNECTIONS)));
+    for listener in listeners {
+        runtime.spawn(accept(TcpListener::from_std(listener)?, routes.clone(), places.clone()));
+    }
+    runtime.spawn(app.history.record(app.executor));
+    Ok(runtime)
+}
+
+fn routes(app: App) -> Router {
+    pages::routes()
+        .route("/metrics", get(metrics::scrape))
+        .layer(middleware::from_fn_with_state(app.clone(), access::guard))
+        .route("/healthz", get(health))
+        .layer(DefaultBodyLimit::max(MAX_HTTP_BODY_BYTES))
+        .layer(middleware::map_response(add_safety_headers))
+        .with_state(app)
+}
+
+/// Unlike `axum::serve`, this bounds the number and the life of connections, so that idle ones
+/// cannot take the descriptors that clients and the log need.
+async fn accept(listener: TcpListener, routes: Router, places: Arc<Semaphore>) {
+    while let Ok(place) = places.clone().acquire_owned().await {
+        let (socket, remote) = listen::accepted(|| listener.accept()).await;
+        let Ok(local) = socket.local_addr() else { continue };
+        let routes = routes.clone().layer(Extension(Ends { remote, local }));
+        tokio::spawn(async move {
+            answer(socket, routes).await;
+            drop(place);
+        });
+    }
+}
+
+async fn answer(socket: TcpStream, routes: Router) {
+    let connection = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(HEADER_TIMEOUT)
+        .keep_alive(false)
+        .half_close(true)
+        .serve_connection(TokioIo::new(socket), TowerToHyperService::new(routes));
+    if let Ok(Err(error)) = timeout(REQUEST_TIMEOUT, connection).await {
+        tracing::debug!("An HTTP request failed: {error}");
+    }
+}
+
+/// It is open to all, so it names no cause that could hold a path.
+async fn health(State(app): State<App>) -> Result<&'static str, Refusal> {
+    let is_writable = app.executor.read(|engine| engine.commit().failure.is_none());
+    match timeout(HEALTH_TIMEOUT, is_writable).await {
+        Ok(Ok(true)) => Ok("ok\n"),
+        Ok(Ok(false)) => Err(Refusal::unavailable("The log cannot be written.")),
+        Ok(Err(refusal)) => Err(refusal),
+        Err(_) => Err(Refusal::unavailable("The executor does not answer.")),
+    }
+}
+
+async fn add_safety_headers(mut response: Response) -> Response {
+    const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
+        img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; \
+        frame-ancestors 'none'";
+    for (name, value) in [
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::REFERRER_POLICY, "same-origin"),
+        (header::CACHE_CONTROL, "no-store"),
+    ] {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}

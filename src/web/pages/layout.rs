@@ -1,0 +1,143 @@
+//! The frame around every page, and the parts that pages share.
+
+use axum::http::StatusCode;
+use axum::response::{Html, IntoResponse, Response};
+use maud::{DOCTYPE, Markup, Render, html};
+
+use super::link::Link;
+use super::{PAGE_ROWS, format};
+use crate::base::version::XRILL_VERSION;
+use crate::web::access::Sight;
+use crate::web::walk::StreamName;
+use crate::web::{Refusal, text};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Tab {
+    Streams,
+    DeadLetters,
+}
+
+pub type Page = Result<Html<String>, Failure>;
+
+/// A refusal as a page.
+pub struct Failure(pub Refusal);
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        Self(refusal)
+    }
+}
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        let Refusal { status, reason } = &self.0;
+        if *status == StatusCode::UNAUTHORIZED {
+            return self.0.into_response();
+        }
+        let title = status.canonical_reason().unwrap_or_default();
+        let advice = html! { (reason) " " a href="./" { "Back to the streams" } };
+        let content = html! { section.card { (empty(title, advice)) } };
+        (*status, frame(title, Tab::Streams, content)).into_response()
+    }
+}
+
+pub fn frame(title: &str, tab: Tab, content: Markup) -> Html<String> {
+    let current = |wanted| (tab == wanted).then_some("page");
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (title) " · xrill" }
+                link rel="icon" href="./icon.svg";
+                link rel="stylesheet" href="./dashboard.css";
+                script type="module" src="./dashboard.js" {}
+            }
+            body {
+                header.top {
+                    a.brand href="./" {
+                        img src="./icon.svg" alt="" width="22" height="22"; "xrill"
+                    }
+                    nav aria-label="Sections" {
+                        a href="./" aria-current=[current(Tab::Streams)] { "Streams" }
+                        a href="./dead-letters" aria-current=[current(Tab::DeadLetters)] {
+                            "Dead letters"
+                        }
+                        a href="./metrics" { "Metrics" }
+                    }
+                    span #status role="status" {}
+                    button #pause type="button" hidden { "Pause" }
+                }
+                main { (content) }
+                footer.faint { "xrill " (XRILL_VERSION) " · Times are in UTC." }
+            }
+        }
+    };
+    Html(page.into_string())
+}
+
+/// A stream's name as a link to one of its pages.
+pub fn stream_link(page: &str, stream: &StreamName) -> Markup {
+    html! { a href=(Link::about(page, stream)) { (format::name(&stream.key)) } (database(stream)) }
+}
+
+pub fn database(stream: &StreamName) -> Markup {
+    html! { @if stream.database > 0 { " " span.tag { "db " (stream.database) } } }
+}
+
+pub fn hidden_stream(stream: &StreamName) -> Markup {
+    html! {
+        input type="hidden" name="db" value=(stream.database);
+        input type="hidden" name="key" value=(text::shown(&stream.key));
+    }
+}
+
+pub fn counted_heading(title: &str, count: usize) -> Markup {
+    html! { h2 { (title) " " span.faint { (format::count(count as u64)) } } }
+}
+
+pub fn tile(label: &str, value: impl Render) -> Markup {
+    html! { div { dt { (label) } dd { (value) } } }
+}
+
+/// A table's head. A title that starts with `#` is over numbers.
+pub fn columns(titles: &[&str]) -> Markup {
+    html! {
+        thead { tr {
+            @for title in titles {
+                th.number[title.starts_with('#')] scope="col" { (title.trim_start_matches('#')) }
+            }
+        } }
+    }
+}
+
+pub fn empty(title: &str, advice: Markup) -> Markup {
+    html! { div.empty { h3 { (title) } p { (advice) } } }
+}
+
+pub fn forbidden_words(sight: Sight) -> String {
+    format!("This user may not run {} on this stream.", sight.command())
+}
+
+pub fn forbidden(sight: Sight) -> Markup {
+    empty("Not shown", html! { (forbidden_words(sight)) })
+}
+
+/// A page of rows, and the first row of the next.
+pub fn paged<Row>(rows: &[Row]) -> (&[Row], Option<&Row>) {
+    (&rows[..rows.len().min(PAGE_ROWS)], rows.get(PAGE_ROWS))
+}
+
+/// Links to other pages of a table: each has its words, and an address if there is such a page.
+pub fn pager(links: [(&str, Option<Link>); 2]) -> Markup {
+    html! {
+        @if links.iter().any(|(_, link)| link.is_some()) {
+            nav.pager aria-label="Pages" {
+                @for (words, link) in links {
+                    @if let Some(link) = link { a.button href=(link) { (words) } }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! Addresses of pages. They are relative, so that a proxy can serve them under any prefix.
+
+use maud::Render;
+
+use crate::web::text;
+use crate::web::walk::StreamName;
+
+#[derive(Clone)]
+pub struct Link(String);
+
+impl Link {
+    pub fn to(page: &str) -> Self {
+        Self(format!("./{page}"))
+    }
+
+    pub fn about(page: &str, stream: &StreamName) -> Self {
+        Self::to(page).with("db", stream.database).with_name("key", &stream.key)
+    }
+
+    pub fn group(stream: &StreamName, group: &[u8]) -> Self {
+        Self::about("group", stream).with_name("group", group)
+    }
+
+    pub fn with_name(self, parameter: &str, name: &[u8]) -> Self {
+        self.with(parameter, text::shown(name))
+    }
+
+    pub fn with(mut self, parameter: &str, value: impl ToString) -> Self {
+        self.0.push(if self.0.contains('?') { '&' } else { '?' });
+        self.0.extend([parameter, "="]);
+        self.0.extend(form_urlencoded::byte_serialize(value.to_string().as_bytes()));
+        self
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Render for Link {
+    fn render_to(&self, buffer: &mut String) {
+        self.0.render_to(buffer);
+    }
+}

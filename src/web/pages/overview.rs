@@ -1,0 +1,295 @@
+//! The first page: what has waited longest, and every stream.
+
+use axum::Extension;
+use axum::extract::{Query, State};
+use maud::{Markup, html};
+use memchr::memmem::Finder;
+use serde::Deserialize;
+
+use super::format::{self, Clipped};
+use super::layout::{self, Page, Tab, tile};
+use super::link::Link;
+use super::listing::{Listing, Place};
+use crate::base::limits::MAX_HTTP_NAME_BYTES;
+use crate::base::time::UnixMs;
+use crate::engine::Engine;
+use crate::storage::StateMachine;
+use crate::stream::{Group, StreamId};
+use crate::web::access::{Sight, Viewer};
+use crate::web::history::{Rates, Subject};
+use crate::web::text::Bytes;
+use crate::web::walk::{Found, StreamName, Visitor};
+use crate::web::{App, Refusal, text, walk};
+
+const OLDEST_ROWS: usize = 5;
+
+/// Work that is younger than this is on its way, not waiting.
+const WAITING_AFTER_MS: u64 = 5000;
+
+#[derive(Deserialize)]
+pub struct Search {
+    #[serde(default)]
+    q: Bytes,
+}
+
+pub async fn page(
+    State(app): State<App>,
+    Extension(viewer): Extension<Viewer>,
+    Query(Search { q: Bytes(sought) }): Query<Search>,
+    Query(place): Query<Place>,
+) -> Page {
+    let survey = Survey {
+        viewer,
+        sought: Finder::new(&sought.to_ascii_lowercase()).into_owned(),
+        folded: Vec::new(),
+        listing: Listing::new(place),
+        oldest: Vec::new(),
+        overlong: 0,
+    };
+    let survey = walk::everything(&app.executor, viewer, survey).await?;
+    let rows = describe(&app, &survey.listing).await?;
+    let server = app.executor.read(move |engine| Server::seen_by(engine, viewer)).await?;
+    let content = html! {
+        div #summary data-live {
+            @if let Some(server) = &server { (server.render()) }
+            @if !survey.oldest.is_empty() { (render_oldest(&survey.oldest)) }
+        }
+        section.card {
+            header {
+                @let total = format::count(survey.listing.total);
+                h1 { "Streams " span.faint #total data-live { (total) } }
+                form role="search" action="./" {
+                    input type="search" name="q" value=(text::shown(&sought))
+                        placeholder="Part of a name" aria-label="Search streams";
+                    button { "Search" }
+                }
+            }
+            div #streams data-live { (render_streams(&survey, &rows, &sought)) }
+        }
+    };
+    Ok(layout::frame("Streams", Tab::Streams, content))
+}
+
+struct Survey {
+    viewer: Viewer,
+    sought: Finder<'static>,
+    /// Room for a name in lower case.
+    folded: Vec<u8>,
+    listing: Listing,
+    oldest: Vec<Backlog>,
+    overlong: u64,
+}
+
+/// A group, with its oldest unfinished entry.
+struct Backlog {
+    stream: StreamName,
+    group: Vec<u8>,
+    lag: u64,
+    pending: u64,
+    now: UnixMs,
+    waited_ms: u64,
+    holder: Holder,
+}
+
+enum Holder {
+    Unread,
+    Nobody,
+    Consumer(Clipped),
+    Hidden,
+}
+
+impl Visitor for Survey {
+    fn stream(&mut self, found: Found) -> bool {
+        if !self.sought.needle().is_empty() {
+            self.folded.clear();
+            self.folded.extend(found.key.iter().map(u8::to_ascii_lowercase));
+            if self.sought.find(&self.folded).is_none() {
+                return false;
+            }
+        }
+        self.listing.offer(found);
+        true
+    }
+
+    fn group(&mut self, found: Found, group: &Group) {
+        let stats = found.stats(group);
+        let waited_ms = stats.oldest_pending_ms.max(stats.oldest_unread_ms);
+        let rank = self.oldest.partition_point(|other| other.waited_ms >= waited_ms);
+        if waited_ms < WAITING_AFTER_MS || rank == OLDEST_ROWS {
+            return;
+        }
+        let holder = match group.pel().first() {
+            None => Holder::Unread,
+            Some(_) if !self.viewer.may_see(found.engine, Sight::Pending, found.key) => {
+                Holder::Hidden
+            }
+            Some(_) if stats.oldest_pending_ms < waited_ms => Holder::Unread,
+            Some(first) if first.owner.is_consumer() => {
+                Holder::Consumer(Clipped::of(group.owner_name(&first)))
+            }
+            Some(_) => Holder::Nobody,
+        };
+        let backlog = Backlog {
+            stream: found.name(),
+            group: group.name().to_vec(),
+            lag: stats.lag,
+            pending: stats.pending,
+            now: found.engine.keyspace().now(),
+            waited_ms,
+            holder,
+        };
+        self.oldest.insert(rank, backlog);
+        self.oldest.truncate(OLDEST_ROWS);
+    }
+
+    fn overlong(&mut self) {
+        self.overlong += 1;
+    }
+}
+
+struct Row {
+    name: StreamName,
+    length: u64,
+    bytes: u64,
+    groups: usize,
+    last_id: StreamId,
+    now: UnixMs,
+    rates: Option<Rates>,
+}
+
+async fn describe(app: &App, listing: &Listing) -> Result<Vec<Row>, Refusal> {
+    let names = listing.names.clone();
+    let row = |found: Found| Row {
+        name: found.name(),
+        length: found.stream.entries().len(),
+        bytes: found.stream.entries().payload_bytes(),
+        groups: found.stream.group_count(),
+        last_id: found.stream.entries().last_id(),
+        now: found.engine.keyspace().now(),
+        rates: None,
+    };
+    let slice =
+        move |engine: &Engine| names.iter().filter_map(|name| name.find(engine)).map(row).collect();
+    let mut rows: Vec<Row> = app.executor.read(slice).await?;
+    for row in &mut rows {
+        row.rates = app.history.view(Subject { stream: row.name.clone(), group: None }).rates();
+    }
+    Ok(rows)
+}
+
+struct Server {
+    commands_per_second: u64,
+    clients: usize,
+    memory: usize,
+    maxmemory: usize,
+    uptime_ms: u64,
+    is_out_of_memory: bool,
+    log_failure: Option<String>,
+}
+
+impl Server {
+    fn seen_by(engine: &Engine, viewer: Viewer) -> Option<Self> {
+        let status = engine.server_status();
+        viewer.may_see_server(engine).then(|| Self {
+            commands_per_second: status.stats.totals.rates[0],
+            clients: status.clients,
+            memory: (status.host.allocated_bytes)(),
+            maxmemory: engine.config().maxmemory,
+            uptime_ms: status.uptime_ms,
+            is_out_of_memory: status.is_out_of_memory,
+            log_failure: engine.commit().failure.clone(),
+        })
+    }
+
+    fn render(&self) -> Markup {
+        html! {
+            @if let Some(cause) = &self.log_failure {
+                p.notice.bad { "Writes are refused, because the log cannot be written: " (cause) }
+            }
+            @if self.is_out_of_memory {
+                p.notice.bad {
+                    "Memory is at its cap. Commands that add data are refused until some is freed."
+                }
+            }
+            dl.tiles {
+                (tile("Commands/s", format::count(self.commands_per_second)))
+                (tile("Clients", format::count(self.clients as u64)))
+                (tile("Memory", html! {
+                    (format::size(self.memory as u64))
+                    @if self.maxmemory > 0 {
+                        small { " of " (format::size(self.maxmemory as u64)) }
+                    }
+                }))
+                (tile("Uptime", format::duration(self.uptime_ms)))
+            }
+        }
+    }
+}
+
+fn render_oldest(oldest: &[Backlog]) -> Markup {
+    html! {
+        section.card #waiting {
+            header {
+                h2 { "Waiting longest" }
+                span.faint { "Groups by their oldest unfinished entry" }
+            }
+            table {
+                (layout::columns(&["Group", "Stream", "Oldest is with", "#Lag", "#Pending", "#Oldest"]))
+                tbody { @for backlog in oldest { tr {
+                    @let group = Link::group(&backlog.stream, &backlog.group);
+                    td.name { a href=(group) { (format::name(&backlog.group)) } }
+                    td.name { (layout::stream_link("stream", &backlog.stream)) }
+                    td.name { @match &backlog.holder {
+                        Holder::Consumer(name) => (name),
+                        Holder::Unread => span.faint { "not handed out yet" },
+                        Holder::Nobody => span.faint { "awaiting redelivery" },
+                        Holder::Hidden => (format::nothing()),
+                    } }
+                    td.number { (format::figure(backlog.lag)) }
+                    td.number { (format::figure(backlog.pending)) }
+                    td.number.warn { (format::oldest(backlog.now, 1, backlog.waited_ms)) }
+                } } }
+            }
+        }
+    }
+}
+
+fn render_streams(survey: &Survey, rows: &[Row], sought: &[u8]) -> Markup {
+    html! {
+        @if !rows.is_empty() {
+            table {
+                (layout::columns(&[
+                    "Stream", "#Length", "#Size", "#Added/s", "#Removed/s", "#Groups",
+                    "#Last entry",
+                ]))
+                tbody { @for row in rows { tr {
+                    td.name { (layout::stream_link("stream", &row.name)) }
+                    td.number { (format::figure(row.length)) }
+                    td.number { (format::size(row.bytes)) }
+                    td.number { (format::rate(row.rates.map(|rates| rates.arriving))) }
+                    td.number { (format::rate(row.rates.map(|rates| rates.leaving))) }
+                    td.number { (format::figure(row.groups as u64)) }
+                    td.number { (format::age(row.now, row.last_id.ms)) }
+                } } }
+            }
+        } @else if survey.listing.total > 0 {
+            (layout::empty("No more streams", html! { "Those on this page have been deleted." }))
+        } @else if sought.is_empty() {
+            (layout::empty("No streams yet", html! {
+                "Add an entry, and its stream appears here: " code { "XADD orders * item book" }
+            }))
+        } @else {
+            (layout::empty("No stream matches", html! {
+                "No name contains “" (format::name(sought)) "”. "
+                a href="./" { "Show all streams" }
+            }))
+        }
+        @if survey.overlong > 0 {
+            p.note {
+                "Not listed: " (format::counted(survey.overlong, "name", "names"))
+                " of over " (MAX_HTTP_NAME_BYTES) " bytes."
+            }
+        }
+        (survey.listing.pager(&Link::to("").with_name("q", sought)))
+    }
+}

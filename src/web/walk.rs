@@ -1,0 +1,145 @@
+//! Visits every stream and group, a bounded slice at a time.
+
+use super::access::{Sight, Viewer};
+use super::executor::Allowance;
+use super::{Executor, Refusal};
+use crate::base::limits::{HTTP_SLICE_KEYS, MAX_HTTP_NAME_BYTES};
+use crate::engine::Engine;
+use crate::keyspace::{Slot, Typed};
+use crate::stream::{Group, GroupStats, Stream};
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct StreamName {
+    pub database: usize,
+    pub key: Vec<u8>,
+}
+
+impl StreamName {
+    /// It counts as no use of the key.
+    pub fn find<'a>(&'a self, engine: &'a Engine) -> Option<Found<'a>> {
+        let slot = engine.keyspace().databases().get(self.database)?.keys().get(&self.key)?;
+        Found::in_slot(engine, self.database, &self.key, slot)
+    }
+}
+
+/// A stream in the engine.
+#[derive(Clone, Copy)]
+pub struct Found<'a> {
+    pub engine: &'a Engine,
+    pub database: usize,
+    pub key: &'a [u8],
+    pub stream: &'a Stream,
+}
+
+impl<'a> Found<'a> {
+    fn in_slot(engine: &'a Engine, database: usize, key: &'a [u8], slot: &'a Slot) -> Option<Self> {
+        let stream = Stream::of(&slot.value).filter(|_| engine.keyspace().is_live(slot))?;
+        Some(Self { engine, database, key, stream })
+    }
+
+    pub fn name(&self) -> StreamName {
+        StreamName { database: self.database, key: self.key.to_vec() }
+    }
+
+    pub fn stats(&self, group: &Group) -> GroupStats {
+        group.stats(self.stream.entries(), self.engine.keyspace().now())
+    }
+}
+
+/// Its methods run on the executor's thread, and must be quick.
+pub trait Visitor: Send + 'static {
+    /// Gives whether to visit the stream's groups.
+    fn stream(&mut self, found: Found) -> bool;
+
+    fn group(&mut self, _found: Found, _group: &Group) {}
+
+    /// A stream or group was passed over for the length of its name.
+    fn overlong(&mut self) {}
+}
+
+/// How far a walk has come. What exists throughout a walk is visited exactly once.
+#[derive(Default)]
+pub struct Walk {
+    /// With none, everything is visited.
+    viewer: Option<Viewer>,
+    database: usize,
+    cursor: u64,
+    /// Streams whose groups are still to visit, each with the last group visited.
+    unfinished: Vec<(StreamName, Option<Vec<u8>>)>,
+}
+
+impl Walk {
+    /// Takes one slice, and gives whether there is more.
+    pub fn step(&mut self, engine: &Engine, visitor: &mut impl Visitor) -> bool {
+        let allowance = Allowance::start();
+        if self.unfinished.is_empty() {
+            self.visit_keys(engine, visitor);
+        }
+        self.visit_groups(engine, visitor, allowance);
+        !self.unfinished.is_empty() || self.database < engine.keyspace().databases().len()
+    }
+
+    fn visit_keys(&mut self, engine: &Engine, visitor: &mut impl Visitor) {
+        let Some(database) = engine.keyspace().databases().get(self.database) else { return };
+        self.cursor = if self.viewer.is_none_or(|viewer| viewer.may_enter(engine, self.database)) {
+            database.keys().scan(self.cursor, HTTP_SLICE_KEYS, |key, slot| {
+                if let Some(found) = Found::in_slot(engine, self.database, key, slot) {
+                    self.visit_stream(found, visitor);
+                }
+            })
+        } else {
+            0
+        };
+        if self.cursor == 0 {
+            let later = engine.keyspace().databases()[self.database + 1..].iter();
+            self.database += 1 + later.take_while(|database| database.keys().is_empty()).count();
+        }
+    }
+
+    fn visit_stream(&mut self, found: Found, visitor: &mut impl Visitor) {
+        if found.key.len() > MAX_HTTP_NAME_BYTES {
+            return visitor.overlong();
+        }
+        let viewer = self.viewer;
+        let may_see =
+            |sight| viewer.is_none_or(|viewer| viewer.may_see(found.engine, sight, found.key));
+        let wants_groups = may_see(Sight::Stream) && visitor.stream(found);
+        if wants_groups && found.stream.group_count() > 0 && may_see(Sight::Groups) {
+            self.unfinished.push((found.name(), None));
+        }
+    }
+
+    fn visit_groups(&mut self, engine: &Engine, visitor: &mut impl Visitor, allowance: Allowance) {
+        while let Some((name, after)) = self.unfinished.last_mut() {
+            if let Some(found) = name.find(engine) {
+                let last = after.take();
+                for group in found.stream.groups_after(last.as_deref()) {
+                    if group.name().len() > MAX_HTTP_NAME_BYTES {
+                        visitor.overlong();
+                    } else {
+                        visitor.group(found, group);
+                    }
+                    if allowance.is_spent() {
+                        *after = Some(group.name().to_vec());
+                        return;
+                    }
+                }
+            }
+            self.unfinished.pop();
+        }
+    }
+}
+
+/// Shows `visitor` all that `viewer` may see, and gives it back.
+pub async fn everything<V: Visitor>(
+    executor: &Executor,
+    viewer: Viewer,
+    mut visitor: V,
+) -> Result<V, Refusal> {
+    let (mut walk, mut has_more) = (Walk { viewer: Some(viewer), ..Walk::default() }, true);
+    while has_more {
+        let slice = move |engine: &Engine| (walk.step(engine, &mut visitor), walk, visitor);
+        (has_more, walk, visitor) = executor.read(slice).await?;
+    }
+    Ok(visitor)
+}
