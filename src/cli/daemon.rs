@@ -1,6 +1,6 @@
 //! Going into the background, and telling whoever started us that we are ready.
 //!
-//! A daemon is this program run again. Its parent waits on its standard error, so a failed start
+//! A daemon is this program run again. The parent reads its standard error, so a failed start
 //! still gives a message and a status, and a successful one returns only once it listens.
 
 use std::ffi::OsString;
@@ -12,37 +12,37 @@ use std::process::{Command, Stdio};
 use crate::config::{Config, Supervisor};
 
 /// Set in the daemon's environment.
-const DAEMON_MARK: &str = "XRILL_IS_DAEMON";
+const DAEMON_VARIABLE: &str = "XRILL_IS_DAEMON";
 
-/// The daemon's last words to its parent.
+/// What the daemon writes to its parent once it is ready.
 const READY: &str = "ready\n";
 
 pub fn is_daemon() -> bool {
-    std::env::var_os(DAEMON_MARK).is_some()
+    std::env::var_os(DAEMON_VARIABLE).is_some()
 }
 
 pub fn spawn(args: &[OsString], input: &[u8]) -> Result<(), String> {
-    let said = start(args, input).map_err(|error| format!("cannot daemonize: {error}"))?;
-    match said.trim_start_matches("xrill: ").trim_end() {
-        _ if said.ends_with(READY) => Ok(()),
+    let output = start(args, input).map_err(|error| format!("cannot daemonize: {error}"))?;
+    match output.trim_start_matches("xrill: ").trim_end() {
+        _ if output.ends_with(READY) => Ok(()),
         "" => Err("the daemon ended before it was ready".to_owned()),
         problem => Err(problem.to_owned()),
     }
 }
 
-/// Gives what the daemon said before it closed its standard error.
+/// Returns what the daemon wrote before it closed its standard error.
 fn start(args: &[OsString], input: &[u8]) -> io::Result<String> {
-    let (mut said, to_parent) = io::pipe()?;
+    let (mut output, to_parent) = io::pipe()?;
     let mut daemon = Command::new(std::env::current_exe()?)
         .args(args)
-        .env(DAEMON_MARK, "1")
+        .env(DAEMON_VARIABLE, "1")
         .stdin(Stdio::piped())
         .stdout(Stdio::null())
         .stderr(to_parent)
         .spawn()?;
     daemon.stdin.take().map_or(Ok(()), |mut pipe| pipe.write_all(input))?;
     let mut text = String::new();
-    said.read_to_string(&mut text).map(|_| text)
+    output.read_to_string(&mut text).map(|_| text)
 }
 
 pub fn announce_ready(config: &Config) {
@@ -50,7 +50,7 @@ pub fn announce_ready(config: &Config) {
         tracing::warn!("Cannot tell systemd that the server is ready: {error}");
     }
     if config.daemonize
-        && let Err(error) = leave_parent(config)
+        && let Err(error) = detach(config)
     {
         tracing::warn!("Cannot leave the parent process: {error}");
     }
@@ -64,7 +64,7 @@ fn notify_systemd(supervisor: Supervisor) -> io::Result<()> {
     }
 }
 
-fn leave_parent(config: &Config) -> io::Result<()> {
+fn detach(config: &Config) -> io::Result<()> {
     let session = rustix::process::setsid();
     let _ = io::stderr().write_all(READY.as_bytes());
     // A panic's message then reaches the log file.

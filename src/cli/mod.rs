@@ -16,7 +16,7 @@ use clap::{Arg, ArgAction, Command, value_parser};
 use crate::base::version::{REDIS_VERSION, XRILL_VERSION};
 use crate::server;
 
-/// The binary's entry. It is not part of the API.
+/// The binary's entry point, which is not part of the API.
 pub fn run(allocated_bytes: fn() -> usize) -> ExitCode {
     server::measure_memory_with(allocated_bytes);
     let matches = command().get_matches_from(arguments());

@@ -50,7 +50,7 @@ impl Read for Recorded {
     }
 }
 
-/// Its parents are not created: a missing one is more likely a slip, or a disk not mounted.
+/// Parents are not created: a missing one is more likely a typo, or a disk not mounted.
 fn create_folder(dir: &Path) -> Result<(), String> {
     if dir.is_dir() {
         return Ok(());
@@ -66,7 +66,7 @@ fn write_pidfile(path: &Path) -> bool {
         .is_ok()
 }
 
-/// To all that is allowed, since `maxclients` can be raised later. Where a system does not grant
+/// Raises it to the hard limit, since `maxclients` can be raised later. Where a system does not grant
 /// that, the server asks for what it needs now.
 fn raise_descriptor_limit() {
     let limit = getrlimit(Resource::Nofile);

@@ -24,13 +24,13 @@ pub struct Output {
 }
 
 impl Output {
-    /// `reply` is this client's, wherever it now is.
+    /// `reply` must be this client's, which is in the context while its commands run.
     #[inline]
     pub fn unsent(&self, reply: &Reply) -> usize {
         reply.bytes.len() - self.sent
     }
 
-    /// Keeps `bytes`, and all after them, back until record `sequence` is committed. Gives whether
+    /// Keeps `bytes`, and all after them, back until record `sequence` is committed. Returns whether
     /// the client has only now begun to wait.
     #[inline]
     pub fn hold(&mut self, sequence: u64, bytes: Range<usize>, is_answer: bool) -> bool {
@@ -42,14 +42,14 @@ impl Output {
         !self.holds.is_empty()
     }
 
-    /// Gives whether any bytes were let go.
+    /// Returns whether any bytes were released.
     pub fn release(&mut self, watermark: u64) -> bool {
         let released = self.holds.partition_point(|hold| hold.sequence <= watermark);
         self.holds.drain(..released);
         released > 0
     }
 
-    /// Turns each waiting answer into `error`, and lets everything go.
+    /// Turns each waiting answer into `error`, and releases all held output.
     pub fn fail_held(&mut self, error: &[u8]) {
         let Some(mut copied) = self.holds.front().map(|hold| hold.bytes.start) else { return };
         let (base, tail) = (copied, self.reply.bytes.split_off(copied));
@@ -67,7 +67,7 @@ impl Output {
         &self.reply.bytes[self.sent..end]
     }
 
-    /// Gives the buffer away once it is all sent, so that an idle client holds none.
+    /// Returns the buffer once it is all sent, so that an idle client holds none.
     #[inline]
     pub fn mark_sent(&mut self, length: usize) -> Option<Vec<u8>> {
         self.sent += length;

@@ -73,7 +73,7 @@ fn bgrewriteaof(cx: &mut Context, _: &mut Args) -> Outcome {
 fn wait(cx: &mut Context, args: &mut Args) -> Outcome {
     let (replicas, timeout) = (args.integer()?, parse_timeout(cx, args)?);
     if replicas > 0 && cx.may_block() {
-        wait_out(cx, timeout, &[b"WAIT", b"0", b"0"]);
+        block_until_timeout(cx, timeout, &[b"WAIT", b"0", b"0"]);
     } else {
         cx.reply.integer(0);
     }
@@ -95,7 +95,7 @@ fn waitaof(cx: &mut Context, args: &mut Args) -> Outcome {
         ));
     }
     if replicas > 0 && cx.may_block() {
-        wait_out(cx, timeout, &[b"WAITAOF", args.argv()[1], b"0", b"0"]);
+        block_until_timeout(cx, timeout, &[b"WAITAOF", args.argv()[1], b"0", b"0"]);
         return Ok(());
     }
     // Inside a transaction or a script, the effects so far are not yet in any record.
@@ -124,7 +124,7 @@ fn parse_timeout(cx: &Context, args: &mut Args) -> Result<Option<u64>, CommandEr
 }
 
 /// No replica will ever answer, so the reply is that of `request` once the time is up.
-fn wait_out(cx: &mut Context, timeout: Option<u64>, request: &[&[u8]]) {
+fn block_until_timeout(cx: &mut Context, timeout: Option<u64>, request: &[&[u8]]) {
     cx.block(Wait {
         keys: Default::default(),
         kind: Kind::Stream,
@@ -152,7 +152,9 @@ pub fn info(cx: &mut Context, out: &mut Fields) {
     out.add("aof_rewrites", status.snapshots);
     out.add("aof_rewrites_consecutive_failures", status.snapshot_failures);
     out.add("aof_last_write_status", health(cx.db.commit.failure.is_none()));
-    FORK_FIELDS.iter().for_each(|name| out.add(name, 0));
+    for name in FORK_FIELDS {
+        out.add(name, 0);
+    }
     out.add("current_fork_perc", "0.00");
     if cx.db.is_recording() {
         out.add("aof_current_size", status.snapshot_bytes + status.log_bytes);

@@ -11,7 +11,8 @@ use crate::collections::table::Table;
 
 const PAYLOAD_BYTES: usize = 256 * 1024;
 
-/// It includes keys that have expired and are not yet removed, because the log will remove them.
+/// A copy-on-write view. Includes keys that have expired and are not yet removed, because
+/// the log will remove them.
 pub struct Frozen {
     pub databases: Vec<Table<Slot>>,
     pub libraries: Arc<Libraries>,
@@ -27,7 +28,7 @@ impl Keyspace {
 }
 
 impl Frozen {
-    /// Gives the payloads that [`Keyspace::replay`] turns back into this state.
+    /// Writes the payloads that [`Keyspace::replay`] turns back into this state.
     pub fn rebuild(&self, write: &mut dyn FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
         let mut payload = Vec::new();
         for (name, source) in self.libraries.iter() {

@@ -117,7 +117,7 @@ impl Reply {
         }
     }
 
-    /// A double that is already spelt out.
+    /// A double that is already formatted.
     pub fn double(&mut self, text: impl AsRef<[u8]>) {
         if self.is_resp3() { self.line(b',', text.as_ref()) } else { self.bulk(text) }
     }
@@ -211,7 +211,7 @@ impl Reply {
         self.bytes.splice(open.start..open.end, header);
     }
 
-    /// Takes back an opened array and all that was written since.
+    /// Discards an opened array and all that was written since.
     pub fn abandon(&mut self, open: Open) {
         self.bytes.truncate(open.start);
     }

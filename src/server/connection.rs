@@ -87,7 +87,7 @@ impl<Socket: AsyncRead + AsyncWrite + Unpin> Connection<Socket> {
         Poll::Pending
     }
 
-    /// Gives whether the socket may have more. If not, it will wake the task.
+    /// Returns whether the socket may have more. If not, it will wake the task.
     fn read(&mut self, task: &mut Context) -> io::Result<bool> {
         if self.has_hung_up {
             return Ok(false);

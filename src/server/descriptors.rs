@@ -8,7 +8,7 @@ use crate::base::limits::MAX_HTTP_CONNECTIONS;
 /// Kept from clients, so that they cannot starve the log and the snapshots of files.
 const RESERVED: u64 = 32;
 
-pub fn make_room(maxclients: &mut usize, serves_http: bool) -> Result<(), ServerError> {
+pub fn fit_limit(maxclients: &mut usize, serves_http: bool) -> Result<(), ServerError> {
     let reserved = RESERVED + if serves_http { MAX_HTTP_CONNECTIONS as u64 } else { 0 };
     let (mut limit, wanted) = (getrlimit(Resource::Nofile), *maxclients as u64 + reserved);
     if limit.current.is_none_or(|current| current >= wanted) {

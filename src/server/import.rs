@@ -95,18 +95,18 @@ fn import_log(
     options: &LoadOptions,
 ) -> Result<Loaded, String> {
     let may_be_torn = engine.config().aof_load_truncated;
-    engine.replaying(|dispatch| replay_files(dispatch, paths, options, may_be_torn))
+    engine.replaying(|runner| replay_files(runner, paths, options, may_be_torn))
 }
 
 fn replay_files(
-    dispatch: &mut dyn aof::CommandRunner,
+    runner: &mut dyn aof::CommandRunner,
     paths: &[PathBuf],
     options: &LoadOptions,
     may_be_torn: bool,
 ) -> Result<Loaded, String> {
     let mut base = None;
     for (index, path) in paths.iter().enumerate() {
-        let replayed = aof::replay(&mut open(path)?, dispatch, options).map_err(failure(path))?;
+        let replayed = aof::replay(&mut open(path)?, runner, options).map_err(failure(path))?;
         for (name, count) in &replayed.skipped {
             tracing::warn!("Left out {count} of the command {name}");
         }

@@ -30,7 +30,7 @@ pub struct Listeners {
     unix: Option<UnixSocket>,
 }
 
-/// It removes its file when dropped.
+/// A listening Unix socket, whose file is removed on drop.
 struct UnixSocket {
     listener: UnixListener,
     path: PathBuf,
@@ -73,12 +73,12 @@ impl Listeners {
 
     /// The plain port and the TLS port that were bound.
     pub fn ports(&self) -> (Port, Port) {
-        let taken = |listener: Option<&TcpListener>| {
+        let bound = |listener: Option<&TcpListener>| {
             let address = listener.and_then(|listener| listener.local_addr().ok());
             address.map_or(Port::Off, |address| Port::Fixed(address.port()))
         };
 
-        (taken(self.tcp.first()), taken(self.tls.first().map(|(listener, _)| listener)))
+        (bound(self.tcp.first()), bound(self.tls.first().map(|(listener, _)| listener)))
     }
 
     pub fn start(self, shared: &Rc<Shared>) {

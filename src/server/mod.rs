@@ -62,7 +62,7 @@ async fn serve(
 ) -> Result<(), ServerError> {
     // An embedded server leaves its host's limits alone.
     if matches!(stop, Stop::OnSignal) {
-        descriptors::make_room(&mut config.maxclients, config.http_port != Port::Off)?;
+        descriptors::fit_limit(&mut config.maxclients, config.http_port != Port::Off)?;
     }
     let listeners = Listeners::bind(&config)?;
     let http_listeners = listen::bind_all(&config, config.http_port)?;

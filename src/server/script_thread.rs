@@ -1,5 +1,5 @@
 //! Runs the batches that may call Lua on a thread of their own, so that a long script does not
-//! deafen the server.
+//! stop the server from answering.
 //!
 //! The runtime hands the context over and blocks, as if it had run the batch itself. Once
 //! `busy-reply-threshold` has passed it takes turns with the script: it borrows the context, lets
@@ -67,14 +67,13 @@ pub async fn run(shared: &Shared, client: ClientId, input: &mut Input) -> Progre
     let (script, threshold) = (engine.script_handle(), engine.config().busy_reply_threshold);
     let _ = batches.send(Batch { engine, client, input: take(input) });
 
-    let mut patience =
-        if threshold == 0 { Duration::MAX } else { Duration::from_millis(threshold) };
+    let mut timeout = if threshold == 0 { Duration::MAX } else { Duration::from_millis(threshold) };
     let mut has_warned = false;
     let (mut batch, progress) = loop {
-        match finished.recv_timeout(patience) {
+        match finished.recv_timeout(timeout) {
             Ok(done) => break done,
             Err(RecvTimeoutError::Timeout) => {
-                patience = SCRIPT_TURN;
+                timeout = SCRIPT_TURN;
                 if !std::mem::replace(&mut has_warned, true) {
                     tracing::warn!("A script has run for {threshold} ms: others now get BUSY");
                 }

@@ -16,7 +16,7 @@ use crate::keyspace::Keyspace;
 
 const COPY_BYTES: u64 = 1024 * 1024;
 
-/// Gives a report for the operator if the folder is sound, or has been made so.
+/// Returns a report for the operator if the folder is valid, or has been repaired.
 pub fn check(dir: &Path, repair: bool) -> Result<String, StorageError> {
     check_disk(Arc::new(RealDisk::new(dir)), repair)
 }
@@ -26,8 +26,8 @@ pub(super) fn check_disk(disk: Arc<dyn Disk>, repair: bool) -> Result<String, St
     data_files(&*disk)?;
     disk.lock().map_err(StorageError::on_folder("lock", &*disk))?;
     match verify(&*disk) {
-        Err(fault) if repair => mend(disk, &fault.loss().ok_or(fault)?),
-        verdict => verdict,
+        Err(fault) if repair => repair_folder(disk, &fault.data_loss().ok_or(fault)?),
+        outcome => outcome,
     }
 }
 
@@ -51,9 +51,9 @@ fn describe(keyspace: &Keyspace, position: LogPosition) -> String {
     format!("{keys} {noun}, as of record {}", position.sequence)
 }
 
-fn mend(disk: Arc<dyn Disk>, fault: &str) -> Result<String, StorageError> {
+fn repair_folder(disk: Arc<dyn Disk>, fault: &str) -> Result<String, StorageError> {
     let listed = match Manifest::read(&*disk) {
-        Err(error) if error.loss().is_none() => return Err(error),
+        Err(error) if error.data_loss().is_none() => return Err(error),
         listed => listed.ok().flatten(),
     };
     for file in data_files(&*disk)? {
@@ -64,10 +64,10 @@ fn mend(disk: Arc<dyn Disk>, fault: &str) -> Result<String, StorageError> {
         }
     }
     let (manifest, source) = choose_manifest(&*disk, listed)?;
-    let (keyspace, position, dropped) = salvage(&*disk, &manifest)?;
-    let prefix = keep_originals(&*disk)?;
+    let (keyspace, position, dropped) = load_valid_prefix(&*disk, &manifest)?;
+    let prefix = back_up_originals(&*disk)?;
     let position = LogPosition { epoch: position.epoch.saturating_add(1), ..position };
-    let mut folder = Folder::claimed(Arc::clone(&disk), manifest)?;
+    let mut folder = Folder::opened(Arc::clone(&disk), manifest)?;
     folder.start_over(keyspace.freeze(), position).map_err(|error| error.cause)?;
     Ok(format!(
         "{fault}.\nKept {}{source}.\nDropped {dropped}.\nThe original files are kept as {}*.",
@@ -76,14 +76,14 @@ fn mend(disk: Arc<dyn Disk>, fault: &str) -> Result<String, StorageError> {
     ))
 }
 
-/// The files to salvage, and words for them if the manifest names others. A copy that was made while
-/// a snapshot ended can hold a manifest of one moment and whole files of another.
+/// Chooses the files to repair from, with a note for the report if they are not the manifest's. A
+/// copy made as a snapshot ended can hold a manifest of one moment and complete files of another.
 fn choose_manifest(
     disk: &dyn Disk,
     listed: Option<Manifest>,
 ) -> Result<(Manifest, String), StorageError> {
     let Some(listed) = listed else { return Ok((infer_manifest(disk)?.0, String::new())) };
-    if is_whole_snapshot(disk, listed.logs[0], listed.salt)? {
+    if is_complete_snapshot(disk, listed.logs[0], listed.salt)? {
         return Ok((listed, String::new()));
     }
     let (mut inferred, Some(whole)) = infer_manifest(disk)? else {
@@ -99,16 +99,16 @@ fn choose_manifest(
     Ok((inferred, format!(", from {snapshot}, the newest that is whole, and the logs after it")))
 }
 
-fn is_whole_snapshot(disk: &dyn Disk, number: u64, salt: u32) -> Result<bool, StorageError> {
+fn is_complete_snapshot(disk: &dyn Disk, number: u64, salt: u32) -> Result<bool, StorageError> {
     let read = |mut reader| snapshot::read(&mut reader, salt, &mut |_| Ok(()));
     match RecordReader::open(disk, FileId::snapshot(number)).and_then(read) {
-        Err(error) if error.loss().is_none() => Err(error),
+        Err(error) if error.data_loss().is_none() => Err(error),
         outcome => Ok(outcome.is_ok()),
     }
 }
 
 /// The newest snapshot that is whole, or else the oldest file, and every log from there on.
-/// It also gives that snapshot's number, since finding out takes a read of the whole file.
+/// Also returns that snapshot's number, since finding out takes a read of the whole file.
 fn infer_manifest(disk: &dyn Disk) -> Result<(Manifest, Option<u64>), StorageError> {
     let files = data_files(disk)?;
     let salt =
@@ -116,7 +116,7 @@ fn infer_manifest(disk: &dyn Disk) -> Result<(Manifest, Option<u64>), StorageErr
     let salt = salt.unwrap_or_default();
     let mut whole = None;
     for file in files.iter().rev().filter(|file| file.kind == FileKind::Snapshot) {
-        if is_whole_snapshot(disk, file.number, salt)? {
+        if is_complete_snapshot(disk, file.number, salt)? {
             whole = Some(file.number);
             break;
         }
@@ -127,15 +127,15 @@ fn infer_manifest(disk: &dyn Disk) -> Result<(Manifest, Option<u64>), StorageErr
     Ok((Manifest { salt, logs }, whole))
 }
 
-/// Gives the state before the first fault, and words for what is left out.
-fn salvage(
+/// Returns the state before the first fault, and a description of what is dropped.
+fn load_valid_prefix(
     disk: &dyn Disk,
     manifest: &Manifest,
 ) -> Result<(Keyspace, LogPosition, String), StorageError> {
     // A record that fails half way leaves part of itself behind, so a first pass only counts.
-    let (mut trial, mut sound_records) = (Keyspace::new(1), 0_u64);
+    let (mut trial, mut valid_records) = (Keyspace::new(1), 0_u64);
     let mut replay = Replay::new(disk, manifest);
-    let outcome = replay.run(&mut |payload| trial.replay(payload).map(|()| sound_records += 1));
+    let outcome = replay.run(&mut |payload| trial.replay(payload).map(|()| valid_records += 1));
     let dropped = match (outcome, &replay.torn_tail) {
         (Ok(()), None) => "nothing".to_owned(),
         (Ok(()), Some(tail)) => format!("a torn tail: {tail}"),
@@ -148,12 +148,12 @@ fn salvage(
     drop(trial);
     let mut keyspace = Keyspace::new(1);
     let outcome = Replay::new(disk, manifest).run(&mut |payload| {
-        sound_records = sound_records.checked_sub(1).ok_or(Damaged("the first pass ended here"))?;
+        valid_records = valid_records.checked_sub(1).ok_or(Damaged("the first pass ended here"))?;
         keyspace.replay(payload)
     });
     remove_vacant_keys(&mut keyspace);
     match outcome {
-        Err(error) if error.loss().is_none() => Err(error),
+        Err(error) if error.data_loss().is_none() => Err(error),
         _ => Ok((keyspace, replay.position, dropped)),
     }
 }
@@ -187,8 +187,8 @@ fn describe_rest(disk: &dyn Disk, manifest: &Manifest, path: &Path, mut offset: 
     parts.collect::<Vec<_>>().join(", ")
 }
 
-/// Copies every file to a name that the server leaves alone, and gives those names' prefix.
-fn keep_originals(disk: &dyn Disk) -> Result<String, StorageError> {
+/// Copies every file to a name that the server leaves alone, and returns those names' prefix.
+fn back_up_originals(disk: &dyn Disk) -> Result<String, StorageError> {
     let names = disk.list().map_err(StorageError::on_folder("list", disk))?;
     let mut prefixes = (1..).map(|repair| format!("before-repair-{repair}."));
     let is_unused = |prefix: &String| !names.iter().any(|name| name.starts_with(prefix));

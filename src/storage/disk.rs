@@ -31,7 +31,7 @@ pub enum Access {
 pub trait File: Send + Sync {
     fn size(&self) -> io::Result<u64>;
     fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
-    /// Gives how many bytes were written. An error means that none were.
+    /// Returns how many bytes were written. An error means that none were.
     fn append(&self, parts: &[IoSlice]) -> io::Result<usize>;
     fn truncate(&self, size: u64) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;

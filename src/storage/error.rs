@@ -53,7 +53,7 @@ impl StorageError {
     }
 
     /// What was lost, without the advice, if it is a fault that a repair deals with.
-    pub(super) fn loss(&self) -> Option<String> {
+    pub(super) fn data_loss(&self) -> Option<String> {
         match self {
             Self::Missing(path) => Some(format!("{} is missing", path.display())),
             Self::Damaged { path, offset, what } => {

@@ -16,7 +16,7 @@ pub struct Folder {
     /// The last manifest known to be on disk. Its files are never removed.
     manifest: Manifest,
     /// Whether this process has locked the folder and owns what is in it.
-    is_claimed: bool,
+    is_locked: bool,
     /// No number is used twice, because a manifest whose commit failed may still name it.
     last_number: u64,
 }
@@ -42,16 +42,16 @@ impl From<StorageError> for SnapshotError {
 
 impl Folder {
     /// A folder that is not touched until [`Self::start_over`]. `salt` should be random.
-    pub fn unclaimed(disk: Arc<dyn Disk>, salt: u32) -> Self {
+    pub fn unopened(disk: Arc<dyn Disk>, salt: u32) -> Self {
         let manifest = Manifest { salt, logs: Vec::new() };
-        Self { disk, manifest, is_claimed: false, last_number: 0 }
+        Self { disk, manifest, is_locked: false, last_number: 0 }
     }
 
     /// A locked folder whose manifest has been read.
-    pub(super) fn claimed(disk: Arc<dyn Disk>, manifest: Manifest) -> Result<Self, StorageError> {
+    pub(super) fn opened(disk: Arc<dyn Disk>, manifest: Manifest) -> Result<Self, StorageError> {
         let present = data_files(&*disk)?.into_iter().map(|file| file.number);
         let last_number = present.max().unwrap_or(0);
-        Ok(Self { disk, manifest, is_claimed: true, last_number })
+        Ok(Self { disk, manifest, is_locked: true, last_number })
     }
 
     /// Adds an empty log after the others. Records may still go to the one before it.
@@ -59,15 +59,16 @@ impl Folder {
         self.last_number += 1;
         let mut manifest = self.manifest.clone();
         manifest.logs.push(self.last_number);
-        let drafted = self.create_log().and_then(|log| manifest.draft(&*self.disk).map(|()| log));
-        let log = drafted.inspect_err(|_| self.remove(FileId::log(self.last_number)))?;
-        Manifest::commit_draft(&*self.disk)?;
+        let prepared =
+            self.create_log().and_then(|log| manifest.write_temporary(&*self.disk).map(|()| log));
+        let log = prepared.inspect_err(|_| self.remove(FileId::log(self.last_number)))?;
+        Manifest::rename_temporary(&*self.disk)?;
         self.manifest = manifest;
         Ok(log)
     }
 
     /// Replaces all that precedes the log last added with `state`, which must be the state at that
-    /// log's start. Gives the snapshot's size.
+    /// log's start. Returns the snapshot's size.
     pub fn compact(
         &mut self,
         state: Frozen,
@@ -81,9 +82,9 @@ impl Folder {
         drop(state);
         let size = written
             .map_err(StorageError::on_file("write", disk, &id.name()))
-            .and_then(|size| manifest.draft(disk).map(|()| size))
+            .and_then(|size| manifest.write_temporary(disk).map(|()| size))
             .inspect_err(|_| self.remove(id))?;
-        Manifest::commit_draft(disk)
+        Manifest::rename_temporary(disk)
             .map_err(|cause| SnapshotError { cause, may_have_committed: true })?;
         self.manifest = manifest;
         self.remove_unlisted();
@@ -91,13 +92,13 @@ impl Folder {
     }
 
     /// Replaces everything with `state` and an empty log, without relying on any log before it.
-    /// Gives that log and the snapshot's size.
+    /// Returns that log and the snapshot's size.
     pub fn start_over(
         &mut self,
         state: Frozen,
         position: LogPosition,
     ) -> Result<(NewLog, u64), SnapshotError> {
-        self.claim()?;
+        self.initialize()?;
         self.last_number += 1;
         let outcome = self
             .create_log()
@@ -109,9 +110,10 @@ impl Folder {
         outcome
     }
 
-    /// An empty manifest goes first, so that data files without one always mean that it was lost.
-    fn claim(&mut self) -> Result<(), StorageError> {
-        if self.is_claimed {
+    /// Locks a new folder and writes an empty manifest before any other file, so that data files
+    /// without a manifest always mean that it was lost.
+    fn initialize(&mut self) -> Result<(), StorageError> {
+        if self.is_locked {
             return Ok(());
         }
         let disk = &*self.disk;
@@ -119,9 +121,9 @@ impl Folder {
         if holds_data(disk)? {
             return Err(StorageError::Occupied(disk.path().to_owned()));
         }
-        self.manifest.draft(disk)?;
-        Manifest::commit_draft(disk)?;
-        self.is_claimed = true;
+        self.manifest.write_temporary(disk)?;
+        Manifest::rename_temporary(disk)?;
+        self.is_locked = true;
         self.remove_unlisted();
         Ok(())
     }
@@ -136,14 +138,14 @@ impl Folder {
         created.map_err(StorageError::on_file("write", &*self.disk, &id.name()))
     }
 
-    /// The manifest must be synced.
+    /// Call only once the manifest is synced.
     pub(super) fn remove_unlisted(&self) {
         let files = data_files(&*self.disk).unwrap_or_default().into_iter();
         let is_listed = |file: &FileId| self.manifest.files().any(|listed| listed == *file);
         files.filter(|file| !is_listed(file)).for_each(|file| self.remove(file));
     }
 
-    /// A file that stays does no harm, and the next snapshot or start tries again.
+    /// A file that cannot be removed does no harm, and the next snapshot or start tries again.
     fn remove(&self, file: FileId) {
         if let Err(error) = self.disk.remove(&file.name()) {
             tracing::debug!("Cannot remove {}: {error}", file.name());

@@ -71,16 +71,16 @@ impl FileId {
     }
 }
 
-/// The version and salt of a file header, if its checksum holds. Every version keeps this layout.
+/// The version and salt of a file header, if its checksum is valid. Every version keeps this layout.
 pub fn version_and_salt(header: &[u8]) -> Option<(u32, u32)> {
-    let is_whole =
+    let is_valid =
         header.len() == FILE_HEADER_BYTES && checksum(&header[..24]) == u32_at(header, 24);
-    is_whole.then(|| (u32_at(header, 8), u32_at(header, 12)))
+    is_valid.then(|| (u32_at(header, 8), u32_at(header, 12)))
 }
 
-/// Where a record stands in history.
+/// A record's place in the log's history.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Stamp {
+pub struct RecordMeta {
     pub sequence: u64,
     /// In a log, the last record that was on disk when this one was made. In a snapshot, the last
     /// log record that the snapshot includes.
@@ -92,19 +92,19 @@ pub struct Stamp {
 #[derive(Debug, Clone, Copy)]
 pub struct RecordHeader {
     pub length: u64,
-    pub stamp: Stamp,
+    pub meta: RecordMeta,
     payload_checksum: u32,
 }
 
 impl RecordHeader {
     /// The folder's random `salt` keeps a client's value from passing for a record, when a reader
     /// searches past damage.
-    pub fn encode(stamp: Stamp, payload: &[u8], salt: u32) -> [u8; RECORD_HEADER_BYTES] {
+    pub fn encode(meta: RecordMeta, payload: &[u8], salt: u32) -> [u8; RECORD_HEADER_BYTES] {
         let mut header = [0; RECORD_HEADER_BYTES];
         header[..8].copy_from_slice(&(payload.len() as u64).to_le_bytes());
-        header[8..16].copy_from_slice(&stamp.sequence.to_le_bytes());
-        header[16..24].copy_from_slice(&stamp.synced.to_le_bytes());
-        header[24..28].copy_from_slice(&stamp.epoch.to_le_bytes());
+        header[8..16].copy_from_slice(&meta.sequence.to_le_bytes());
+        header[16..24].copy_from_slice(&meta.synced.to_le_bytes());
+        header[24..28].copy_from_slice(&meta.epoch.to_le_bytes());
         header[28..32].copy_from_slice(&checksum(payload).to_le_bytes());
         let checksum = checksum(&header[..32]) ^ salt;
         header[32..].copy_from_slice(&checksum.to_le_bytes());
@@ -113,12 +113,12 @@ impl RecordHeader {
 
     pub fn decode(header: &[u8; RECORD_HEADER_BYTES], salt: u32) -> Option<Self> {
         let (length, epoch) = (u64_at(header, 0), u32_at(header, 24));
-        let stamp = Stamp { sequence: u64_at(header, 8), synced: u64_at(header, 16), epoch };
-        // These spare a search the checksum at nearly every offset, and leave room to count on.
-        let is_plausible = epoch != 0 && (length | stamp.sequence | stamp.synced) >> 56 == 0;
+        let meta = RecordMeta { sequence: u64_at(header, 8), synced: u64_at(header, 16), epoch };
+        // These cheap checks let a search skip most checksums, and keep the counters from overflowing.
+        let is_plausible = epoch != 0 && (length | meta.sequence | meta.synced) >> 56 == 0;
         (is_plausible && checksum(&header[..32]) ^ salt == u32_at(header, 32)).then(|| Self {
             length,
-            stamp,
+            meta,
             payload_checksum: u32_at(header, 28),
         })
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::format::{FileId, RecordHeader, Stamp};
+use super::format::{FileId, RecordHeader, RecordMeta};
 use super::memory::MemoryDisk;
 use crate::keyspace::Keyspace;
 
@@ -35,6 +35,6 @@ pub fn read_untrusted(bytes: &[u8]) {
 }
 
 fn record(payload: &[u8]) -> Vec<u8> {
-    let stamp = Stamp { sequence: 1, synced: 0, epoch: 1 };
-    [&RecordHeader::encode(stamp, payload, SALT), payload].concat()
+    let meta = RecordMeta { sequence: 1, synced: 0, epoch: 1 };
+    [&RecordHeader::encode(meta, payload, SALT), payload].concat()
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::disk::File;
 use super::folder::NewLog;
-use super::format::{FILE_HEADER_BYTES, RECORD_HEADER_BYTES, RecordHeader, Stamp};
+use super::format::{FILE_HEADER_BYTES, RECORD_HEADER_BYTES, RecordHeader, RecordMeta};
 
 /// A point in history: just after one record.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -38,7 +38,7 @@ pub struct PendingSync {
 }
 
 impl PendingSync {
-    /// Gives the number for [`Log::mark_synced`]. After an error the kernel may have dropped the
+    /// Returns the number for [`Log::mark_synced`]. After an error the kernel may have dropped the
     /// data and will not say so again, so the log must be given up.
     pub fn run(self) -> io::Result<u64> {
         self.files.iter().try_for_each(|file| file.sync()).map(|()| self.through)
@@ -61,7 +61,7 @@ impl Log {
         }
     }
 
-    /// For a log that recovery has read: its size, and how far its records vouch.
+    /// For a log that recovery has read: its size, and the last sync that its records name.
     pub(super) fn resumed(self, bytes: u64, marked_synced: u64) -> Self {
         Self { bytes, marked_synced, ..self }
     }
@@ -87,19 +87,21 @@ impl Log {
         self.position.sequence = sequence;
         self.marked_synced = self.synced;
         self.bytes += (RECORD_HEADER_BYTES + payload.len()) as u64;
-        let stamp = Stamp { sequence, synced: self.synced, epoch: self.position.epoch };
-        let header = RecordHeader::encode(stamp, payload, self.salt);
+        let meta = RecordMeta { sequence, synced: self.synced, epoch: self.position.epoch };
+        let header = RecordHeader::encode(meta, payload, self.salt);
         if !self.queue.is_empty() {
             self.queue.extend(header.iter().chain(payload));
             return self.write_queue();
         }
         let mut unwritten = &mut [IoSlice::new(&header), IoSlice::new(payload)][..];
         let outcome = self.file.append_parts(&mut unwritten);
-        unwritten.iter().for_each(|part| self.queue.extend_from_slice(part));
+        for part in unwritten {
+            self.queue.extend_from_slice(part);
+        }
         outcome.map(|()| self.written = sequence)
     }
 
-    /// Tries again what a failed write left over.
+    /// Retries what a failed write left over.
     pub fn write_queue(&mut self) -> io::Result<()> {
         let mut unwritten = &mut [IoSlice::new(&self.queue)][..];
         let outcome = self.file.append_parts(&mut unwritten);
@@ -120,7 +122,7 @@ impl Log {
         Ok(())
     }
 
-    /// Goes on in another file. Nothing may be queued.
+    /// Continues in another file. Nothing may be queued.
     pub fn switch_to(&mut self, log: NewLog) {
         assert!(self.queue.is_empty(), "a record must not span two files");
         self.retired.push(std::mem::replace(&mut self.file, log.file));
@@ -131,8 +133,8 @@ impl Log {
         !self.retired.is_empty()
     }
 
-    /// Only one may run at a time. It takes the retired files along, because closing a large one
-    /// that has been removed is slow.
+    /// Only one sync may run at a time. The sync takes over the retired files, because closing a
+    /// large deleted file is slow.
     pub fn begin_sync(&mut self) -> PendingSync {
         let mut files = std::mem::take(&mut self.retired);
         files.push(Arc::clone(&self.file));

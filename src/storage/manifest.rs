@@ -1,14 +1,14 @@
-//! The list of the files that count. Replacing it is what commits a snapshot or a new log.
+//! The list of the live files. Replacing it is what commits a snapshot or a new log.
 
 use std::io;
 
 use super::StorageError;
 use super::disk::{Access, Disk};
-use super::format::{FileId, RecordHeader, Stamp};
+use super::format::{FileId, RecordHeader, RecordMeta};
 use super::reader::{Next, RecordReader};
 use crate::base::codec::{Damaged, Decoder, Encode};
 
-const DRAFT: &str = "xrill.manifest.new";
+const TEMPORARY: &str = "xrill.manifest.new";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Manifest {
@@ -53,26 +53,26 @@ impl Manifest {
         snapshot.into_iter().chain(self.logs.iter().copied().map(FileId::log))
     }
 
-    /// Writes it beside the manifest in force, which an error leaves in force.
-    pub fn draft(&self, disk: &dyn Disk) -> Result<(), StorageError> {
+    /// Writes this manifest under a temporary name. An error leaves the current manifest as it is.
+    pub fn write_temporary(&self, disk: &dyn Disk) -> Result<(), StorageError> {
         let mut payload = Vec::new();
         self.logs.iter().for_each(|&number| payload.put_uint(number));
-        let stamp = Stamp { sequence: 1, synced: 0, epoch: 1 };
-        let record = RecordHeader::encode(stamp, &payload, self.salt);
+        let meta = RecordMeta { sequence: 1, synced: 0, epoch: 1 };
+        let record = RecordHeader::encode(meta, &payload, self.salt);
         let write = || -> io::Result<()> {
-            let file = disk.open(DRAFT, Access::Create)?;
+            let file = disk.open(TEMPORARY, Access::Create)?;
             file.append_all([&FileId::MANIFEST.header(self.salt), &record, &payload])?;
             file.sync()?;
             // The names of the files that it lists must reach the disk before it does.
             disk.sync()
         };
-        write().map_err(StorageError::on_file("write", disk, DRAFT))
+        write().map_err(StorageError::on_file("write", disk, TEMPORARY))
     }
 
-    /// Puts the draft in force. After an error, either manifest may be the one that a start finds.
-    pub fn commit_draft(disk: &dyn Disk) -> Result<(), StorageError> {
+    /// Makes the temporary manifest the current one. After an error, a start may find either.
+    pub fn rename_temporary(disk: &dyn Disk) -> Result<(), StorageError> {
         let name = FileId::MANIFEST.name();
-        let replaced = disk.rename(DRAFT, &name).and_then(|()| disk.sync());
+        let replaced = disk.rename(TEMPORARY, &name).and_then(|()| disk.sync());
         replaced.map_err(StorageError::on_file("replace", disk, &name))
     }
 }

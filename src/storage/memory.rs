@@ -27,7 +27,7 @@ struct Inode {
     /// What a power cut is sure to leave.
     durable: Vec<u8>,
     /// A failed sync has marked these pages clean, so no later sync writes them.
-    forgotten: Vec<std::ops::Range<usize>>,
+    dropped_pages: Vec<std::ops::Range<usize>>,
 }
 
 #[derive(Default)]
@@ -71,7 +71,7 @@ impl State {
 impl Inode {
     /// Unsynced bytes are kept, cut short, zeroed or garbled, in small stretches.
     fn after_power_cut(&self, rng: &mut Rng) -> Vec<u8> {
-        if !self.bytes.starts_with(&self.durable) && self.forgotten.is_empty() && rng.bool() {
+        if !self.bytes.starts_with(&self.durable) && self.dropped_pages.is_empty() && rng.bool() {
             return self.durable.clone();
         }
         let kept = self.durable.len().min(self.bytes.len());
@@ -96,7 +96,7 @@ impl MemoryDisk {
         let mut state = State::default();
         for (name, bytes) in files {
             state.names.insert(name, state.inodes.len());
-            state.inodes.push(Inode { durable: bytes.clone(), bytes, forgotten: Vec::new() });
+            state.inodes.push(Inode { durable: bytes.clone(), bytes, dropped_pages: Vec::new() });
         }
         state.durable_names = state.names.clone();
         Self(Arc::new(Mutex::new(state)))
@@ -128,7 +128,7 @@ impl MemoryDisk {
     /// Whether a failed sync has left a file that reads well now and will not after a reboot.
     pub fn has_forgotten_pages(&self) -> bool {
         let state = self.state();
-        state.names.values().any(|&at| !state.inodes[at].forgotten.is_empty())
+        state.names.values().any(|&at| !state.inodes[at].dropped_pages.is_empty())
     }
 
     /// The folder as the next boot finds it.
@@ -249,7 +249,7 @@ impl File for MemoryFile {
         let inode = &mut state.inodes[self.1];
         if outcome.is_ok() {
             inode.durable = inode.bytes.clone();
-            for range in &inode.forgotten {
+            for range in &inode.dropped_pages {
                 inode
                     .durable
                     .iter_mut()
@@ -258,7 +258,7 @@ impl File for MemoryFile {
                     .for_each(|byte| *byte = 0);
             }
         } else if inode.bytes.len() > inode.durable.len() {
-            inode.forgotten.push(inode.durable.len()..inode.bytes.len());
+            inode.dropped_pages.push(inode.durable.len()..inode.bytes.len());
         }
         outcome
     }

@@ -7,14 +7,15 @@ use std::sync::Arc;
 use super::StorageError;
 use super::disk::{Access, Disk, File};
 use super::format::{
-    FILE_HEADER_BYTES, FileId, RECORD_HEADER_BYTES, RecordHeader, Stamp, VERSION, version_and_salt,
+    FILE_HEADER_BYTES, FileId, RECORD_HEADER_BYTES, RecordHeader, RecordMeta, VERSION,
+    version_and_salt,
 };
 
 const READ_BYTES: usize = 256 * 1024;
 const PROGRESS_BYTES: u64 = 512 * 1024 * 1024;
 
 pub enum Next<'a> {
-    Record(Stamp, &'a [u8]),
+    Record(RecordMeta, &'a [u8]),
     End,
     /// No whole record is here, for this reason.
     Broken(&'static str),
@@ -54,7 +55,7 @@ impl RecordReader {
         })
     }
 
-    /// Checks the file's header, and gives the salt in it.
+    /// Checks the file's header, and returns the salt in it.
     pub fn salt(&mut self) -> Result<u32, StorageError> {
         let header = self.bytes_at(0, self.size.min(FILE_HEADER_BYTES as u64) as usize)?.to_vec();
         match version_and_salt(&header) {
@@ -79,7 +80,7 @@ impl RecordReader {
         StorageError::Damaged { path: self.path.clone(), offset: self.offset, what }
     }
 
-    /// After a broken record, it goes on from the next place where one could begin.
+    /// After a broken record, the next call continues from the first place where one could begin.
     pub fn next(&mut self, salt: u32) -> Result<Next<'_>, StorageError> {
         if self.next_offset / PROGRESS_BYTES > self.offset / PROGRESS_BYTES {
             let percent = self.next_offset / self.size.div_ceil(100);
@@ -109,7 +110,7 @@ impl RecordReader {
             return Ok(Next::Broken("a record fails its checksum"));
         }
         self.next_offset += header.length;
-        Ok(Next::Record(header.stamp, self.bytes_at(start, length)?))
+        Ok(Next::Record(header.meta, self.bytes_at(start, length)?))
     }
 
     /// The range must be inside the file.

@@ -1,4 +1,11 @@
-//! Loads a folder, and tells a torn tail from damage.
+//! Loads a data folder at start.
+//!
+//! The manifest names one snapshot and the logs that follow it. Recovery checks every file's header,
+//! applies the snapshot, and then applies each log record in sequence. It stops at a *break*, the
+//! first place with no valid record. Every record says how far the log was synced when it was
+//! written, so the records after the break tell what it is. If one says that the missing data had
+//! been synced, the folder is damaged, and is refused unchanged. Otherwise the break is a torn tail
+//! left by a crash, and is cut off. The logs are then synced, and the last is opened for appending.
 
 use std::io;
 use std::sync::Arc;
@@ -29,12 +36,12 @@ pub fn recover(disk: Arc<dyn Disk>, apply: Apply) -> Result<Option<Recovered>, S
     if let Some(tail) = &replay.torn_tail {
         tracing::warn!("Cutting off a torn tail: {tail}");
     }
-    let (file, bytes) = replay.settle()?;
+    let (file, bytes) = replay.prepare_for_append()?;
     let Replay { position, marked_synced, snapshot_bytes, .. } = replay;
     let position = LogPosition { epoch: position.epoch.saturating_add(1), ..position };
     let log =
         Log::new(NewLog { file, salt: manifest.salt }, position).resumed(bytes, marked_synced);
-    let folder = Folder::claimed(disk, manifest)?;
+    let folder = Folder::opened(disk, manifest)?;
     folder.remove_unlisted();
     Ok(Some(Recovered { folder, log, snapshot_bytes }))
 }
@@ -46,7 +53,7 @@ pub struct TornTail {
     pub offset: u64,
     what: &'static str,
     bytes: u64,
-    /// Those past the break, which had not been synced either.
+    /// Valid records after the break, which had not been synced either.
     whole_records: u64,
 }
 
@@ -65,7 +72,7 @@ impl std::fmt::Display for TornTail {
     }
 }
 
-/// One pass over a manifest's files. After an error, its fields say how far it came.
+/// One pass over a manifest's files. After an error, its fields say how far it got.
 pub struct Replay<'a> {
     disk: &'a dyn Disk,
     manifest: &'a Manifest,
@@ -98,43 +105,43 @@ impl<'a> Replay<'a> {
         for (index, &number) in logs.iter().enumerate() {
             let mut reader = RecordReader::open(self.disk, FileId::log(number))?;
             if let Some(what) = self.replay_log(&mut reader, apply)? {
-                self.torn_tail = Some(self.judge_break(reader, what, &logs[index..])?);
+                self.torn_tail = Some(self.classify_break(reader, what, &logs[index..])?);
                 break;
             }
         }
         Ok(())
     }
 
-    /// Gives why it stopped short of the file's end, if it did.
+    /// Returns why it stopped short of the file's end, if it did.
     fn replay_log(
         &mut self,
         reader: &mut RecordReader,
         apply: Apply,
     ) -> Result<Option<&'static str>, StorageError> {
         loop {
-            let (stamp, payload) = match reader.next(self.manifest.salt)? {
-                Next::Record(stamp, payload) => (stamp, payload),
+            let (meta, payload) = match reader.next(self.manifest.salt)? {
+                Next::Record(meta, payload) => (meta, payload),
                 Next::Broken(what) => return Ok(Some(what)),
                 Next::End => return Ok(None),
             };
-            let is_sync_marker = payload.is_empty() && stamp.sequence == self.position.sequence;
-            let follows = is_sync_marker || stamp.sequence == self.position.sequence + 1;
-            if !follows || stamp.epoch < self.position.epoch {
+            let is_sync_marker = payload.is_empty() && meta.sequence == self.position.sequence;
+            let follows = is_sync_marker || meta.sequence == self.position.sequence + 1;
+            if !follows || meta.epoch < self.position.epoch {
                 // A power cut can take the end of one log and spare the start of the next.
                 const GAP: &str = "a record is out of sequence";
                 let is_first = reader.offset == FILE_HEADER_BYTES as u64;
-                let is_torn = is_first && !follows && stamp.synced <= self.position.sequence;
+                let is_torn = is_first && !follows && meta.synced <= self.position.sequence;
                 return if is_torn { Ok(Some(GAP)) } else { Err(reader.damage(GAP)) };
             }
             apply(payload).map_err(|Damaged(what)| reader.damage(what))?;
-            self.position = LogPosition { sequence: stamp.sequence, epoch: stamp.epoch };
-            self.marked_synced = stamp.synced;
+            self.position = LogPosition { sequence: meta.sequence, epoch: meta.epoch };
+            self.marked_synced = meta.synced;
         }
     }
 
     /// A break is damage if any later record says that what belongs there had been synced.
     /// `logs` starts with the one that `reader` has stopped in.
-    fn judge_break(
+    fn classify_break(
         &self,
         reader: RecordReader,
         what: &'static str,
@@ -150,7 +157,7 @@ impl<'a> Replay<'a> {
             tail.bytes += reader.size.saturating_sub(reader.offset.max(FILE_HEADER_BYTES as u64));
             loop {
                 match reader.next(self.manifest.salt)? {
-                    Next::Record(stamp, _) if stamp.synced > self.position.sequence => {
+                    Next::Record(meta, _) if meta.synced > self.position.sequence => {
                         return Err(damage);
                     }
                     Next::Record(_, payload) => {
@@ -165,22 +172,22 @@ impl<'a> Replay<'a> {
     }
 
     /// Cuts off any torn tail and syncs the rest, which a killed process may have left in the page
-    /// cache. Gives the last log and the size of them all.
-    fn settle(&self) -> Result<(Arc<dyn File>, u64), StorageError> {
+    /// cache. Returns the last log and the size of them all.
+    fn prepare_for_append(&self) -> Result<(Arc<dyn File>, u64), StorageError> {
         self.disk.sync().map_err(StorageError::on_folder("sync", self.disk))?;
         let (mut last, mut bytes) = (None, 0);
         // Newest first, so that a crash on the way still leaves a torn tail.
         for &number in self.manifest.logs.iter().rev() {
             let name = FileId::log(number).name();
-            let settled = self.settle_log(number, &name);
-            let (file, size) = settled.map_err(StorageError::on_file("write", self.disk, &name))?;
+            let opened = self.truncate_and_sync_log(number, &name);
+            let (file, size) = opened.map_err(StorageError::on_file("write", self.disk, &name))?;
             last.get_or_insert(file);
             bytes += size;
         }
         Ok((last.expect("a manifest that was replayed names a log"), bytes))
     }
 
-    fn settle_log(&self, number: u64, name: &str) -> io::Result<(Arc<dyn File>, u64)> {
+    fn truncate_and_sync_log(&self, number: u64, name: &str) -> io::Result<(Arc<dyn File>, u64)> {
         let file = self.disk.open(name, Access::Append)?;
         match &self.torn_tail {
             Some(tail) if number == tail.log => file.truncate(tail.offset)?,

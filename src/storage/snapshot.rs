@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::StorageError;
 use super::disk::{Access, Disk};
-use super::format::{FileId, RecordHeader, Stamp};
+use super::format::{FileId, RecordHeader, RecordMeta};
 use super::log::LogPosition;
 use super::reader::{Next, RecordReader};
 use crate::base::codec::Damaged;
@@ -14,7 +14,7 @@ use crate::keyspace::Frozen;
 /// Syncing as it goes keeps the log's own syncs from queueing behind the whole snapshot.
 const SYNC_BYTES: usize = 8 * 1024 * 1024;
 
-/// Writes and syncs the state as of `position`, and gives the file's size.
+/// Writes and syncs the state as of `position`, and returns the file's size.
 pub fn write(
     disk: &dyn Disk,
     (id, salt): (FileId, u32),
@@ -24,14 +24,14 @@ pub fn write(
 ) -> io::Result<u64> {
     let file = disk.open(&id.name(), Access::Create)?;
     file.append_all([&id.header(salt)])?;
-    let mut stamp = Stamp { sequence: 0, synced: position.sequence, epoch: position.epoch };
+    let mut meta = RecordMeta { sequence: 0, synced: position.sequence, epoch: position.epoch };
     let mut unsynced = 0;
     let mut write_record = |payload: &[u8]| {
         if cancelled.load(Ordering::Relaxed) {
             return Err(io::Error::other("the server is stopping"));
         }
-        stamp.sequence += 1;
-        file.append_all([&RecordHeader::encode(stamp, payload, salt), payload])?;
+        meta.sequence += 1;
+        file.append_all([&RecordHeader::encode(meta, payload, salt), payload])?;
         unsynced += payload.len();
         if unsynced >= SYNC_BYTES || payload.is_empty() {
             unsynced = 0;
@@ -44,7 +44,7 @@ pub fn write(
     file.size()
 }
 
-/// Applies each record, and gives the position that the logs go on from.
+/// Applies each record, and returns the position that the logs go on from.
 pub fn read(
     reader: &mut RecordReader,
     salt: u32,
@@ -54,11 +54,11 @@ pub fn read(
     loop {
         expected += 1;
         let applied = match reader.next(salt)? {
-            Next::Record(stamp, _) if stamp.sequence != expected => {
+            Next::Record(meta, _) if meta.sequence != expected => {
                 Err(Damaged("a record is out of sequence"))
             }
-            Next::Record(stamp, []) => {
-                return Ok(LogPosition { sequence: stamp.synced, epoch: stamp.epoch });
+            Next::Record(meta, []) => {
+                return Ok(LogPosition { sequence: meta.synced, epoch: meta.epoch });
             }
             Next::Record(_, payload) => apply(payload),
             Next::Broken(what) => Err(Damaged(what)),

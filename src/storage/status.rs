@@ -11,9 +11,9 @@ pub struct Status {
     /// When the running snapshot began.
     pub snapshot_started: Option<MonotonicMs>,
     pub last_snapshot_ms: Option<u64>,
-    /// Those begun since the start.
+    /// Snapshots begun since the start.
     pub snapshots: u64,
-    /// Those that have failed since one last succeeded.
+    /// Snapshots that have failed since one last succeeded.
     pub snapshot_failures: u32,
     pub snapshot_bytes: u64,
     /// The last record that a snapshot made since the start includes.

@@ -26,7 +26,7 @@ struct Writer {
 impl Writer {
     fn new(salt: u32) -> Self {
         let (disk, mut keyspace) = (MemoryDisk::default(), Keyspace::new(1));
-        let mut folder = Folder::unclaimed(Arc::new(disk.clone()), salt);
+        let mut folder = Folder::unopened(Arc::new(disk.clone()), salt);
         let position = LogPosition { sequence: 0, epoch: 1 };
         let log = Log::new(folder.start_over(keyspace.freeze(), position).unwrap().0, position);
         keyspace.start_recording(0);
@@ -90,7 +90,7 @@ fn a_flipped_bit_anywhere_is_refused_or_harmless_and_can_be_repaired() {
             let disk = edited(&files, name, |bytes| bytes[at] ^= 1 << (at % 8));
             let damaged = disk.files();
             if name == LAST_LOG && at >= bytes.len() - RECORD_HEADER_BYTES {
-                // The last record only vouches for the others.
+                // The last record is only a sync marker.
                 assert_eq!(load(&disk).unwrap(), RECORDS);
                 continue;
             }
@@ -274,7 +274,7 @@ proptest! {
         let disk = edited(&files, name, |bytes| mutate(bytes, splices));
         match load(&disk) {
             Ok(records) => prop_assert!(records == RECORDS || (name == LAST_LOG && records >= RECORDS - 2)),
-            Err(error) => prop_assert!(error.loss().is_some(), "{error}"),
+            Err(error) => prop_assert!(error.data_loss().is_some(), "{error}"),
         }
         check_disk(Arc::new(disk.clone()), true).unwrap();
         load(&disk).unwrap();

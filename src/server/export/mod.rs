@@ -20,7 +20,7 @@ use crate::storage::StateMachine;
 const BUSY_POLL: Duration = Duration::from_millis(10);
 
 pub async fn run(shared: Rc<Shared>) {
-    // It is fair, so the newest export is the last to be written.
+    // The mutex is fair, so the newest export is the last to be written.
     let file = Rc::new(Mutex::new(()));
     loop {
         shared.export_jobs.notified().await;
@@ -35,7 +35,7 @@ async fn perform(job: ExportJob, shared: Rc<Shared>, file: Rc<Mutex<()>>) {
         ExportJob::Send(export, waiter) => socket::send(&shared, export, waiter).await,
         ExportJob::Save(export, waiter) => {
             let _turn = file.lock().await;
-            let outcome = save(&shared, export).await;
+            let outcome = export_file(&shared, export).await;
             shared.engine().answer_export(waiter, outcome.map_err(CommandError::err));
         }
         ExportJob::BackgroundSave(export) => {
@@ -45,12 +45,12 @@ async fn perform(job: ExportJob, shared: Rc<Shared>, file: Rc<Mutex<()>>) {
                 None => data_between_scripts(&shared).await,
             };
             // A failure is in the server's log and in INFO.
-            save(&shared, export).await.ok();
+            export_file(&shared, export).await.ok();
             shared.engine().finish_background_save(machine::now());
         }
         ExportJob::SaveAndStop { waiter, force } => {
             let _turn = file.lock().await;
-            save_and_stop(&shared, waiter, force).await;
+            export_and_stop(&shared, waiter, force).await;
         }
     }
     shared.react();
@@ -71,7 +71,7 @@ fn destination(shared: &Shared) -> PathBuf {
     engine.config().dir.join(&engine.config().dbfilename)
 }
 
-async fn save(shared: &Shared, export: ExportData) -> Result<(), String> {
+async fn export_file(shared: &Shared, export: ExportData) -> Result<(), String> {
     let (path, changes) = (destination(shared), export.changes);
     let outcome = spawn_blocking(move || replace_file(&path, &export)).await;
     let outcome = outcome.unwrap_or_else(|error| Err(error.to_string()));
@@ -79,8 +79,8 @@ async fn save(shared: &Shared, export: ExportData) -> Result<(), String> {
     outcome
 }
 
-/// It writes on the executor's thread, so that no write is answered that the file would lack.
-async fn save_and_stop(shared: &Shared, waiter: Waiter, force: bool) {
+/// Writes on the executor's thread, so that no write is answered that the file would lack.
+async fn export_and_stop(shared: &Shared, waiter: Waiter, force: bool) {
     let export = data_between_scripts(shared).await;
     let is_saved = replace_file(&destination(shared), &export).is_ok();
     let mut engine = shared.engine();

@@ -1,4 +1,4 @@
-//! Sends an RDB file to `redis-cli --rdb`, no faster than that reads it.
+//! Sends an RDB file to `redis-cli --rdb`, no faster than the client reads it.
 //!
 //! ```text
 //! $EOF:<40 random characters>\r\n, the file, the same 40 characters
@@ -30,7 +30,7 @@ pub async fn send(shared: &Shared, export: ExportData, waiter: Waiter) {
     shared.engine().finish_sending_export(waiter, closing);
 }
 
-/// Waits for room in the client's output. Gives false if it has gone, or has stopped reading.
+/// Waits for room in the client's output. Returns false if it has gone, or has stopped reading.
 async fn queue(shared: &Shared, waiter: &Waiter, piece: &[u8]) -> bool {
     let deadline = machine::now().monotonic + RDB_TRANSFER_STALL_MS;
     while machine::now().monotonic < deadline {
@@ -44,7 +44,7 @@ async fn queue(shared: &Shared, waiter: &Waiter, piece: &[u8]) -> bool {
     false
 }
 
-/// It fails only once nobody takes the pieces.
+/// Fails only when the receiver of the pieces has gone.
 fn write_marked(export: &ExportData, pieces: Pieces) -> io::Result<()> {
     if let Some(omissions) = rdb::Omissions::of_file(&export.data) {
         tracing::warn!("The RDB that SYNC sends {omissions}");

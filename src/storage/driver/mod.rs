@@ -1,7 +1,7 @@
 //! Runs the data folder of a live server: the log, and the snapshots that replace it.
 //!
-//! It is told the time and hands slow work out as jobs, so the crash simulation runs it as the
-//! server does.
+//! The driver is told the time and hands slow work out as jobs, so the crash simulation runs it as
+//! the server does.
 
 mod snapshots;
 mod start;
@@ -30,7 +30,7 @@ pub enum Done {
 pub struct Driver {
     writer: LogWriter,
     snapshots: Snapshots,
-    /// For the caller to start.
+    /// Jobs for the caller to start.
     pub jobs: Vec<Job>,
 }
 
@@ -55,7 +55,7 @@ impl Driver {
         snapshot_at.min(self.writer.sync_at(state)).min(self.writer.retry_at())
     }
 
-    /// A turn must follow.
+    /// Takes a job's result. Call [`Self::turn`] afterwards.
     pub fn finish(&mut self, state: &mut impl StateMachine, done: Done, now: MonotonicMs) {
         match done {
             Done::Sync(outcome) => self.writer.finish_sync(state, outcome, now),
@@ -66,7 +66,7 @@ impl Driver {
         self.writer.publish(state);
     }
 
-    /// Makes a snapshot that the log does not depend on end soon.
+    /// Cancels a running snapshot, unless the log depends on it.
     pub fn cancel_snapshot(&self) {
         self.snapshots.cancel();
     }
@@ -98,12 +98,12 @@ impl Driver {
         }
     }
 
-    /// After `CONFIG SET` has turned persistence off, and what came before it is on disk.
+    /// Stops recording once `CONFIG SET` has turned persistence off and earlier writes are on disk.
     fn stop_if_asked(&mut self, state: &mut impl StateMachine) -> bool {
         let commit = state.commit();
-        let is_settled = commit.synced >= commit.sync_demanded || commit.failure.is_some();
+        let is_flushed = commit.synced >= commit.sync_demanded || commit.failure.is_some();
         if state.config().persists()
-            || !is_settled
+            || !is_flushed
             || self.writer.is_syncing()
             || !self.snapshots.reset()
         {

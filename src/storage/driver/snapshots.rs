@@ -14,7 +14,7 @@ use super::{Done, Job, NEVER, StateMachine};
 use crate::base::time::MonotonicMs;
 use crate::storage::{Folder, Log, LogPosition, NewLog, SnapshotError, Status, StorageError};
 
-/// How often to look whether a long script has ended.
+/// How often to check whether a long script has ended.
 const SCRIPT_POLL_MS: u64 = 10;
 /// The wait after a failure starts at a second, and doubles at most this often.
 const DOUBLINGS_WHILE_REFUSING_WRITES: u32 = 4;
@@ -46,7 +46,7 @@ impl Snapshots {
         Self { stage: Stage::Idle(folder), epoch, last_ended_at: 0, cancelled: Arc::default() }
     }
 
-    /// Gives up a snapshot that is between steps. Gives whether none is now under way.
+    /// Abandons a snapshot that is between steps. Returns whether none is now under way.
     pub fn reset(&mut self) -> bool {
         self.take_folder().map(|folder| self.stage = Stage::Idle(folder)).is_some()
     }

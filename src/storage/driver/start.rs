@@ -14,7 +14,7 @@ impl Driver {
         state: &mut S,
         import: impl FnOnce(&mut S) -> Result<(), String>,
     ) -> Result<Self, String> {
-        let unclaimed = Folder::unclaimed(Arc::clone(&disk), salt);
+        let unopened = Folder::unopened(Arc::clone(&disk), salt);
         let path = disk.path().display();
         if !state.config().persists() {
             refuse_data(&*disk)?;
@@ -22,7 +22,7 @@ impl Driver {
             tracing::info!(
                 "Data is kept in memory only. To persist it, start with --appendonly yes --dir FOLDER"
             );
-            return Ok(Self::new(unclaimed, None));
+            return Ok(Self::new(unopened, None));
         }
         let recovered = recover(Arc::clone(&disk), &mut |payload| state.apply_record(payload));
         let (folder, mut log, snapshot_bytes) =
@@ -30,7 +30,7 @@ impl Driver {
                 Some(recovered) => (recovered.folder, recovered.log, recovered.snapshot_bytes),
                 None => {
                     import(state)?;
-                    let (mut folder, position) = (unclaimed, LogPosition { sequence: 0, epoch: 1 });
+                    let (mut folder, position) = (unopened, LogPosition { sequence: 0, epoch: 1 });
                     let started = folder.start_over(state.freeze(), position);
                     let (log, snapshot_bytes) = started.map_err(|error| error.cause.to_string())?;
                     (folder, Log::new(log, position), snapshot_bytes)

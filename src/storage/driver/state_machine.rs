@@ -19,7 +19,7 @@ pub trait StateMachine {
     /// Fails with the number of a database that holds keys and is not configured.
     fn start_recording(&mut self, last: u64) -> Result<(), usize>;
 
-    /// Also lets go every reply that waits.
+    /// Also releases every reply that waits.
     fn stop_recording(&mut self);
 
     fn is_recording(&self) -> bool;
@@ -33,7 +33,7 @@ pub trait StateMachine {
     /// Hands over the next record, if there is one, with its sequence number.
     fn take_record<R>(&mut self, take: impl FnOnce(u64, &[u8]) -> R) -> Option<R>;
 
-    /// Lets go the replies that wait for records up to `watermark`.
+    /// Releases the replies that wait for records up to `watermark`.
     fn commit_through(&mut self, watermark: u64);
 
     fn mark_synced(&mut self, sequence: u64);

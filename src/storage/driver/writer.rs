@@ -50,7 +50,7 @@ impl LogWriter {
         self.log = log;
     }
 
-    /// Goes on in a new file. Returns where the old ones end, and their size. The log must be healthy.
+    /// Continues in a new file. Returns where the old ones end, and their size. The log must be healthy.
     pub fn switch_to(&mut self, new_log: NewLog) -> (LogPosition, u64) {
         let log = self.log.as_mut().expect("a healthy log exists");
         let end = (log.position(), log.bytes);
@@ -78,7 +78,7 @@ impl LogWriter {
         self.write(state, now);
     }
 
-    /// Gives the log the next record, or else tries again what a failed write left.
+    /// Appends the next record, or else retries what a failed write left.
     pub fn write(&mut self, state: &mut impl StateMachine, now: MonotonicMs) {
         let Some(log) = self.log.as_mut().filter(|_| !self.is_paused) else { return };
         let outcome = match state.take_record(|sequence, bytes| log.append(sequence, bytes)) {
@@ -156,7 +156,7 @@ impl LogWriter {
         }
     }
 
-    /// Lets go the replies that are now safe, and brings the status up to date.
+    /// Releases the replies that are now safe, and brings the status up to date.
     pub fn publish(&self, state: &mut impl StateMachine) {
         let status = state.status_mut();
         status.is_syncing = self.is_syncing;
