@@ -7,6 +7,7 @@
 use std::ops::Deref;
 
 use super::codec::{Damaged, Decoder, Encode};
+use super::digest::Digest;
 use super::time::UnixMs;
 
 /// A change with every choice already made: no clock, option or random draw is needed to redo it.
@@ -22,6 +23,13 @@ pub trait Stored: Clone + Default + Send + Sync + 'static {
 
     /// Gives the effects that turn the default value into this one, each of a modest size.
     fn rebuild(&self, emit: &mut dyn FnMut(&dyn Effect));
+
+    /// Covers what [`Self::rebuild`] gives, in any order, since a table's order varies by process.
+    fn digest(&self) -> Digest {
+        let mut sum = Digest::default();
+        self.rebuild(&mut |effect| sum += Digest::default().then_effect(effect));
+        sum
+    }
 
     /// Whether the key should go, as it does with the last member of a set.
     fn is_vacant(&self) -> bool;

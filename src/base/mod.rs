@@ -1,6 +1,9 @@
 //! What every layer builds on: time, limits, encoding and text.
 
 pub mod codec;
+// Only tests and fuzzers compare states so far.
+#[cfg_attr(not(any(test, fuzzing)), allow(dead_code))]
+pub mod digest;
 pub mod effect;
 pub mod glob;
 pub mod host;

@@ -3,11 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap, VecDeque};
 
-use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::ClientId;
 use crate::base::time::{MonotonicMs, UnixMs};
+use crate::collections::hash::HashMap;
 use crate::collections::table::Name;
 use crate::keyspace::Kind;
 use crate::resp::OwnedRequest;

@@ -15,7 +15,7 @@ pub type Name = SmallVec<[u8; 16]>;
 
 const SHARD_CAPACITY: usize = 128;
 
-static HASHER: LazyLock<foldhash::quality::RandomState> = LazyLock::new(Default::default);
+static HASHER: LazyLock<super::hash::Hasher> = LazyLock::new(Default::default);
 
 #[inline]
 fn hash_of(key: &[u8]) -> u32 {

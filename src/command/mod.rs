@@ -43,7 +43,7 @@ pub use stream::{configured_window, on_alarm as on_stream_alarm};
 
 /// What every family's file needs.
 mod prelude {
-    pub(super) use super::introspection::help_row;
+    pub(super) use crate::command::introspection::help_row;
     pub use crate::context::spec::Flag::*;
     pub use crate::context::spec::KeyFlag::*;
     pub use crate::context::spec::{Category, Command, Keys};

@@ -1,7 +1,9 @@
-//! Runs any commands from three clients. None may panic, and what they log must replay.
+//! Runs any commands from three clients. None may panic, and what they log must replay to
+//! the same state.
 //!
 //! Bytes choose rows of the command table and words for them, since random text rarely parses.
 
+use super::replica::Replica;
 use crate::base::host::Host;
 use crate::base::time::Moment;
 use crate::client::{ClientId, Peer};
@@ -9,7 +11,6 @@ use crate::command::table;
 use crate::config::Config;
 use crate::context::spec::Command;
 use crate::engine::{Engine, Progress};
-use crate::keyspace::Keyspace;
 use crate::resp::{Input, Reply};
 use crate::storage::StateMachine;
 
@@ -63,9 +64,10 @@ impl<'a> Choices<'a> {
 pub fn commands(bytes: &[u8]) {
     let mut moment = Moment { unix_micros: 1_700_000_000_000_000, monotonic: 0 };
     let config = Config::from_args(["--test-controls", "yes"]).expect("the flags are valid");
-    let mut copy = Keyspace::new(config.databases);
+
     let mut engine = Engine::new(config, Host::default(), moment).expect("there is no ACL file");
     engine.start_recording(0).expect("it has no keys");
+    let mut copy = Replica::of(&engine.freeze());
     let peer = Peer { is_local: true, ..Peer::default() };
     let mut clients = [(); 3].map(|()| (engine.connect(peer.clone(), moment), Input::default()));
     clients[0].1.bytes.extend(SETUP.bytes());
@@ -87,19 +89,18 @@ pub fn commands(bytes: &[u8]) {
         moment.monotonic += elapsed_ms;
         serve(&mut engine, &mut clients, &mut copy, moment);
     }
-    let mut restored = Keyspace::new(engine.config().databases);
-    let mut replay = |payload: &[u8]| restored.replay(payload).map_err(std::io::Error::other);
-    engine.freeze().rebuild(&mut replay).expect("a snapshot loads");
+    Replica::of(&engine.freeze());
 }
 
 /// Lua is left out: with no thread to stop it, a loop would never end.
-fn serve(engine: &mut Engine, clients: &mut [(ClientId, Input)], copy: &mut Keyspace, at: Moment) {
+fn serve(engine: &mut Engine, clients: &mut [(ClientId, Input)], copy: &mut Replica, at: Moment) {
     engine.tick(at);
     for (id, input) in clients {
         if engine.run(*id, input, at) == Progress::NeedsScriptThread {
             *input = Input::default();
         }
-        engine.take_record(|_, payload| copy.replay(payload).expect("a record replays"));
+        engine.take_record(|_, payload| copy.apply(payload));
+        assert!(copy.equals(engine), "the state has changed without an effect");
         engine.commit_through(engine.commit().sealed());
         engine.mark_sent(*id, engine.sendable(*id).len());
     }

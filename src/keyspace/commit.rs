@@ -89,6 +89,12 @@ impl Keyspace {
         }
     }
 
+    /// The effects of the record that the log has not yet taken.
+    #[cfg(test)]
+    pub fn open_record(&self) -> &[u8] {
+        self.journal.bytes.as_ref().map_or(&[], |bytes| &bytes[..self.commit.sealed_bytes])
+    }
+
     /// Hands over the next record, if there is one, with its sequence number.
     pub fn take_record<R>(&mut self, take: impl FnOnce(u64, &[u8]) -> R) -> Option<R> {
         let bytes = self.journal.bytes.as_mut().filter(|_| self.commit.has_record())?;

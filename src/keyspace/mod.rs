@@ -2,6 +2,7 @@
 
 mod commit;
 mod database;
+mod digest;
 mod edit;
 mod effects;
 mod frozen;

@@ -5,6 +5,7 @@ use triomphe::Arc;
 use crate::collections::cow::unshared;
 
 use crate::base::codec::{Damaged, Decoder};
+use crate::base::digest::Digest;
 use crate::base::effect::{Effect, Stored};
 use crate::base::time::UnixMs;
 use crate::config::EventClasses;
@@ -76,6 +77,10 @@ macro_rules! kinds {
 
             pub(super) fn rebuild(&self, emit: &mut dyn FnMut(&dyn Effect)) {
                 match self { $(Self::$kind(value) => Stored::rebuild(&**value, emit),)* }
+            }
+
+            pub(super) fn digest(&self) -> Digest {
+                match self { $(Self::$kind(value) => Stored::digest(&**value),)* }
             }
 
             pub(super) fn replay(&mut self, input: &mut Decoder) -> Result<(), Damaged> {

@@ -177,7 +177,7 @@ fn set_repl(call: &Call) -> Result<()> {
 fn log(call: &Call) -> Result<()> {
     const MAX_MESSAGE_BYTES: usize = 1024;
     if call.count() < 2 {
-        return Err(refusal("redis.entries() requires two arguments or more."));
+        return Err(refusal("redis.log() requires two arguments or more."));
     }
     let level =
         call.number(1).map_err(|_| refusal("First argument must be a number (log level)."))?;

@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
-
 use super::interpreter::{Dialect, Interpreter};
 use super::{Program, ScriptError, header};
 use crate::base::limits::MAX_EVAL_SCRIPTS;
+use crate::collections::hash::HashMap;
 
 /// A SHA-1 in lower-case hexadecimal.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use foldhash::HashMap;
-
 use super::interpreter::{Dialect, Interpreter};
 use super::{LibraryHeader, Program, ScriptError, register};
+use crate::collections::hash::HashMap;
 use crate::keyspace::Libraries;
 
 #[derive(Clone)]

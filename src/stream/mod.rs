@@ -6,6 +6,7 @@
 mod background;
 mod builder;
 mod change;
+mod digest;
 mod edit;
 mod entries;
 mod group;
@@ -39,6 +40,7 @@ pub use trim::retention::Retention;
 pub use trim::{References, Threshold, Trim};
 
 use crate::base::codec::{Damaged, Decoder};
+use crate::base::digest::Digest;
 use crate::base::effect::{Effect, Stored};
 use crate::base::time::UnixMs;
 use crate::collections::tree::Tree;
@@ -92,6 +94,10 @@ impl Stored for Stream {
 
     fn rebuild(&self, emit: &mut dyn FnMut(&dyn Effect)) {
         self.describe(&mut |change| emit(change));
+    }
+
+    fn digest(&self) -> Digest {
+        self.digest_all()
     }
 
     #[inline]

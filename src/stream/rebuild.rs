@@ -21,6 +21,11 @@ pub(super) fn in_lists<T>(mut items: impl Iterator<Item = T>, mut emit: impl FnM
 impl Stream {
     pub(super) fn describe(&self, emit: &mut dyn FnMut(&Change)) {
         self.entries.blocks.iter().for_each(|block| emit(&Change::Block(block)));
+        self.describe_metadata(emit);
+    }
+
+    /// Everything that follows the blocks.
+    pub(super) fn describe_metadata(&self, emit: &mut dyn FnMut(&Change)) {
         let mut edit = |change: StreamChange| emit(&Change::Edit(&change));
         edit(StreamChange::Counters(self.entries.counters));
         if self.window != Window::default() {
@@ -59,6 +64,9 @@ impl Group {
         in_lists(self.pel.iter(), |entries| {
             emit(GroupChange::Restore { turn: self.turn, entries })
         });
+        if self.pel.is_empty() && self.turn != 0 {
+            emit(GroupChange::Restore { turn: self.turn, entries: &[] });
+        }
         self.describe_policy(&mut |change| emit(GroupChange::Policy(change)));
     }
 }

@@ -1,9 +1,9 @@
 //! A map from names to values: a list in a chosen order while small, then a hash table.
 
 use either::Either;
-use foldhash::HashSet;
 
 use super::{Blob, estimate_total};
+use crate::collections::hash::HashSet;
 use crate::collections::table::Table;
 
 /// Up to `FEW` names stay in the list. A map that has outgrown it never goes back.

@@ -1,8 +1,7 @@
 //! Unions, intersections and differences of sets.
 
-use foldhash::HashSet;
-
 use crate::base::number::parse_integer;
+use crate::collections::hash::HashSet;
 use crate::command::collection::{at_least, cardinality_limit, store, take};
 use crate::command::prelude::*;
 use crate::keyspace::Keyspace;

@@ -1,9 +1,9 @@
 //! Unions, intersections and differences of sorted sets. A plain set's members each score 1.
 
 use either::Either;
-use foldhash::{HashMap, HashSet};
 
 use super::reply_members;
+use crate::collections::hash::{HashMap, HashSet};
 use crate::command::collection::{cardinality_limit, store, take};
 use crate::command::prelude::*;
 use crate::keyspace::{Keyspace, WrongType};

@@ -1,7 +1,7 @@
 //! The commands that the simulation sends.
 
 #[path = "../../../tests/support/generate/mod.rs"]
-mod generate;
+pub mod generate;
 
 pub use generate::Dice;
 

@@ -7,17 +7,20 @@
 mod commands;
 mod mutation;
 mod observe;
+mod policy_model;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::Engine;
+use crate::base::digest::Digest;
 use crate::base::host::Host;
 use crate::base::time::Moment;
 use crate::client::{ClientId, Peer};
 use crate::command::{follow_config, table};
 use crate::config::{Config, Fsync};
 use crate::context::spec::Flag;
+use crate::fuzzing::replica::Replica;
 use crate::keyspace::{Frozen, Keyspace};
 use crate::storage::memory::{Fault, MemoryDisk};
 use crate::storage::{Done, Driver, Job};
@@ -50,6 +53,15 @@ struct Server {
     jobs: Vec<Job>,
     done: Vec<Done>,
     clients: Vec<(ClientId, Option<Claim>)>,
+    /// `None` while nothing is recorded.
+    follower: Option<Follower>,
+}
+
+/// A replica that is given effects as soon as their command ends.
+struct Follower {
+    replica: Replica,
+    /// The newest record that it has seen, and how many of its bytes.
+    seen: (u64, usize),
 }
 
 /// What a reply that is still to come will tell its client.
@@ -67,8 +79,8 @@ impl World {
         Self { dice, family, disk, moment: START, history, answered: 0, promised: 0, effective }
     }
 
-    /// Gives the commands that changed something.
-    fn run(seed: u64) -> BTreeSet<&'static str> {
+    /// Returns the world after its last restart.
+    fn run(seed: u64) -> Self {
         let outcome = std::panic::catch_unwind(|| {
             let mut world = Self::new(seed);
             for _ in 0..LIVES {
@@ -77,7 +89,7 @@ impl World {
                 world.crash();
             }
             world.boot();
-            world.effective
+            world
         });
         outcome
             .unwrap_or_else(|_| panic!("to see this alone: CRASH_FIRST_SEED={seed} CRASH_SEEDS=1"))
@@ -114,7 +126,14 @@ impl World {
             ) {
                 Ok(driver) => {
                     self.check_recovered(&engine.cx.db);
-                    return Server { engine, driver, jobs: vec![], done: vec![], clients: vec![] };
+                    return Server {
+                        engine,
+                        driver,
+                        jobs: vec![],
+                        done: vec![],
+                        clients: vec![],
+                        follower: None,
+                    };
                 }
                 Err(error) => assert!(is_faulty && !error.contains("--repair"), "{error}"),
             }
@@ -132,6 +151,7 @@ impl World {
         let agreed = found.iter().zip(&expected).take_while(|(one, other)| one == other).count();
         let context = &found[..agreed];
         assert_eq!(found.get(agreed), expected.get(agreed), "at record {sequence}: {context:#?}");
+        assert_eq!(keyspace.freeze().digest(), self.history[&sequence].digest(), "at {sequence}");
         self.history.retain(|&kept, _| kept == sequence);
         (self.answered, self.promised) = (sequence, sequence);
     }
@@ -150,6 +170,7 @@ impl World {
 
     fn live(&mut self, mut server: Server) {
         for _ in 0..self.dice.number(0..=150) {
+            server.follow();
             self.step(&mut server);
             if self.disk.is_dead() {
                 return;
@@ -284,6 +305,25 @@ impl World {
 }
 
 impl Server {
+    /// Call between any two steps, since a step may take the open record.
+    fn follow(&mut self) {
+        let db = &self.engine.cx.db;
+        if !db.is_recording() {
+            return self.follower = None;
+        }
+        let (sequence, record) = (db.commit.sealed(), db.open_record());
+        let seen = (sequence, record.len());
+        let follower = self
+            .follower
+            .get_or_insert_with(|| Follower { replica: Replica::of(&db.freeze()), seen });
+        let applied = if follower.seen.0 == sequence { follower.seen.1 } else { 0 };
+        if applied < record.len() {
+            follower.replica.apply(&record[applied..]);
+            follower.seen = seen;
+        }
+        assert!(follower.replica.equals(&self.engine), "record {sequence} lacks an effect");
+    }
+
     fn turn(&mut self, moment: Moment) {
         self.driver.turn(&mut self.engine, moment.monotonic);
         self.jobs.append(&mut self.driver.jobs);
@@ -306,13 +346,16 @@ impl Server {
     }
 }
 
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap())
+}
+
 fn take_any<T>(items: &mut Vec<T>, dice: &mut Dice) -> Option<T> {
     (!items.is_empty()).then(|| items.swap_remove(dice.rng.usize(..items.len())))
 }
 
 #[test]
 fn every_crash_recovers_to_a_state_no_older_than_the_last_reply() {
-    let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
     let first = setting("CRASH_FIRST_SEED", 0);
     for seed in first..first + setting("CRASH_SEEDS", DEFAULT_SEEDS) {
         World::run(seed);
@@ -324,8 +367,28 @@ fn every_write_command_changes_something_in_the_default_seeds() {
     let writes = table::all().iter().filter(|row| row.has(Flag::Write));
     let mut idle: BTreeSet<_> = writes.map(|row| row.name).collect();
     let is_covered = (0..DEFAULT_SEEDS).any(|seed| {
-        idle = &idle - &World::run(seed);
+        idle = &idle - &World::run(seed).effective;
         idle.is_empty()
     });
     assert!(is_covered, "a generator in FAMILIES must put these to work: {idle:?}");
+}
+
+/// Prints a checksum of the files that some seeds leave, for the test below.
+#[test]
+#[ignore = "another test runs it"]
+fn print_files() {
+    let files = (0..20).flat_map(|seed| World::run(seed).disk.files());
+    let digest = files.fold(Digest::default(), |digest, (_, bytes)| digest.then(&bytes));
+    println!("files: {digest:?}");
+}
+
+#[test]
+fn a_seed_leaves_the_same_files_in_every_process() {
+    let [first, second] = [(); 2].map(|()| {
+        let mut test = std::process::Command::new(std::env::current_exe().unwrap());
+        let output = test.args(["print_files", "--ignored", "--nocapture"]).output().unwrap();
+        let output = String::from_utf8(output.stdout).unwrap();
+        output.split_once("files: ").expect("it ran").1.lines().next().unwrap().to_owned()
+    });
+    assert_eq!(first, second);
 }

@@ -12,6 +12,7 @@ use triomphe::Arc;
 use super::entry::{self, DELETED, Entry, NewFields, RawEntry};
 use super::node_size;
 use crate::base::codec::{Damaged, Decoder, Encode};
+use crate::base::digest::Digest;
 use crate::collections::cow::unshared;
 use crate::collections::tree::Keyed;
 use crate::stream::StreamId;
@@ -124,6 +125,12 @@ impl Block {
         let raws = self.raw_entries();
         let names = raws.names;
         raws.filter(RawEntry::is_live).map(move |raw| raw.entry(names))
+    }
+
+    pub fn digest(&self) -> Digest {
+        let numbers = [self.base.ms, self.base.seq, self.total.into(), self.node_size];
+        let bounds = numbers.into_iter().fold(Digest::default(), Digest::then_number);
+        bounds + self.entries().map(|entry| entry.digest()).sum()
     }
 
     pub fn size(&self) -> usize {

@@ -12,6 +12,7 @@
 //! ```
 
 use crate::base::codec::{Damaged, Decoder, Encode};
+use crate::base::digest::Digest;
 use crate::base::short;
 use crate::stream::StreamId;
 
@@ -57,6 +58,11 @@ impl<'a> Entry<'a> {
             0 => values.rest(),
             _ => values.bytes().unwrap_or_default(),
         })
+    }
+
+    #[inline]
+    pub(super) fn digest(&self) -> Digest {
+        Digest(self.id.ms).then_number(self.id.seq).then(self.names).then(self.values)
     }
 
     /// The value of the first field with this name.

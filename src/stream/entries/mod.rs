@@ -11,6 +11,7 @@ use super::entries::block::{Block, RawEntries};
 use super::entries::entry::{Entry, NewFields};
 use super::{BlockLimits, StreamId};
 use crate::base::codec::{Damaged, Decoder};
+use crate::base::digest::Digest;
 use crate::collections::tree::{Iter, Tree};
 
 /// A new block starts as large as the last one became, up to this.
@@ -152,6 +153,11 @@ impl Entries {
             count += u64::from(block.live);
         }
         count
+    }
+
+    /// Covers the live entries, and where blocks begin and close, since `~` trimming goes by that.
+    pub(super) fn digest(&self) -> Digest {
+        self.blocks.iter().map(Block::digest).sum()
     }
 
     pub(super) fn memory_usage(&self) -> usize {

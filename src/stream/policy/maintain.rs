@@ -96,12 +96,16 @@ impl GroupEditor<'_, '_> {
     #[inline]
     pub(super) fn schedule(&mut self) {
         let Some(policy_state) = &self.group.policy_state else { return };
-        let timers = &mut self.background.get_or_insert_default().timers;
         let is_finished = policy_state.from_command.is_none()
             && policy_state.from_config.is_none()
             && policy_state.held.is_empty()
             && policy_state.orphans.is_empty()
             && !self.group.has_failed_entries();
+        // The mark is stored, so it must not vanish with the state that holds it.
+        if is_finished && policy_state.carried_through != StreamId::MIN {
+            self.commit_policy_change(PolicyChange::ReleaseAll);
+        }
+        let timers = &mut self.background.get_or_insert_default().timers;
         if is_finished {
             timers.cancel(self.group);
             timers.wake_readers = true;

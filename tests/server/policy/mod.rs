@@ -14,11 +14,18 @@ use std::ops::{Deref, DerefMut};
 
 use tempfile::TempDir;
 
-use crate::support::{Client, Process, Reply, wait_until};
+use crate::support::generate::Dice;
+use crate::support::{Client, Process, Reply, setting, wait_until};
 
 const START: u64 = 1_000_000;
 /// A server starts on the real clock, so only at a later time can it pick up where it stopped.
 const FUTURE: u64 = 4_000_000_000_000;
+
+type DataFolder = TempDir;
+
+fn new_folder() -> DataFolder {
+    tempfile::tempdir().unwrap()
+}
 
 /// A server and one client. The helpers work on the group `g` of the stream `s`, whose entries have
 /// the IDs 1-0, 2-0 and so on, and go by those numbers.

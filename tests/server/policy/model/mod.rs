@@ -4,14 +4,14 @@
 //! A read may give only what the oracle has available, which keeps each value's order and every due
 //! time, and it may stop short only if nothing else is. After each step the pending entries, the
 //! stream, the dead letters and the statistics must be the oracle's, so no entry goes unaccounted.
+//!
+//! It runs twice: on a real server, and from `src/engine/simulation/policy_model.rs`.
 
 mod oracle;
 
 use oracle::{Id, Job, Oracle, Policy, Retention, State};
 
-use super::*;
-use crate::support::generate::Dice;
-use crate::support::setting;
+use super::{DataFolder, Dice, FUTURE, Queue, Reply, new_folder, setting};
 
 const STEPS: usize = 400;
 const FLAGS: &[&str] = &["--stream-node-max-entries", "5"];
@@ -63,7 +63,7 @@ fn spell_policy(policy: Policy) -> String {
 }
 
 impl Run {
-    fn start(seed: u64, dir: &TempDir) -> Self {
+    fn start(seed: u64, dir: &DataFolder) -> Self {
         let mut dice = Dice::new(seed);
         let (retention, limits) = dice.pick(&[
             (Retention::Everything, ""),
@@ -258,7 +258,9 @@ impl Run {
             let count = if job.state == State::Fatal { i64::MAX as u64 } else { job.deliveries };
             format!("{} {} {count}", spell(id), job.owner())
         });
-        assert_eq!(q.pending(), pending.collect::<Vec<_>>());
+        let describe = |row: &Reply| format!("{} {} {}", row[0].text(), row[1].text(), row[3]);
+        let found: Vec<_> = q.call("XPENDING s g - + 1000").items().iter().map(describe).collect();
+        assert_eq!(found, pending.collect::<Vec<_>>());
         assert_eq!(ids_of(&q.call("XRANGE s - +")), oracle.ids(|job| job.exists));
         let original = |letter: &Reply| parse_id(letter[1].field("xrill-id"));
         let mut dead: Vec<_> = q.call("XRANGE d - +").items().iter().map(original).collect();
@@ -272,7 +274,7 @@ impl Run {
         );
     }
 
-    fn kill(mut self, dir: &TempDir) -> Self {
+    fn kill(mut self, dir: &DataFolder) -> Self {
         if self.dice.chance(50) {
             self.q.snapshot();
         }
@@ -301,7 +303,7 @@ impl Run {
 fn every_entry_is_finished_in_order_and_never_early() {
     let first_seed = setting("SEED", 0);
     for seed in first_seed..first_seed + setting("SEEDS", 5) {
-        let dir = tempfile::tempdir().unwrap();
+        let dir = new_folder();
         let mut run = Run::start(seed, &dir);
         for _ in 0..STEPS {
             if run.dice.chance(1) {

@@ -1,0 +1,22 @@
+//! The digest of everything that is stored.
+
+use super::Frozen;
+use crate::base::digest::Digest;
+
+impl Frozen {
+    /// Equal for states that hold the same data. It leaves out what is not stored: the order of hash
+    /// tables, derived indexes, alarms, idle times, the configuration's rules and empty databases.
+    #[cfg_attr(not(any(test, fuzzing)), allow(dead_code))]
+    pub fn digest(&self) -> Digest {
+        let libraries = self.libraries.iter();
+        let mut sum: Digest =
+            libraries.map(|(name, source)| Digest::default().then(name).then(source)).sum();
+        for (database, keys) in self.databases.iter().enumerate() {
+            for (key, slot) in keys.iter() {
+                let value = slot.value.digest().then_number(slot.value.kind() as u64);
+                sum += value.then_number(database as u64).then(key).then_number(slot.expires_at);
+            }
+        }
+        sum
+    }
+}
