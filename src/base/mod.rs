@@ -9,7 +9,6 @@ pub mod glob;
 pub mod host;
 pub mod limits;
 pub mod number;
-pub mod short;
 pub mod time;
 pub mod version;
 pub mod words;

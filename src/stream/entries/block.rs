@@ -23,7 +23,7 @@ pub(in crate::stream) struct Block {
     pub base: StreamId,
     /// The ID of the last entry, live or not.
     pub last: StreamId,
-    /// The ID that the entry at the head is spelt after.
+    /// The ID that the entry at the head is encoded relative to.
     before_head: StreamId,
     head: usize,
     bytes: Arc<Vec<u8>>,
@@ -34,7 +34,7 @@ pub(in crate::stream) struct Block {
     pub payload: u64,
     /// See `node_size`.
     pub node_size: u64,
-    /// How many entries the log had taken in before this block's.
+    /// How many entries the stream had been given before this block's.
     pub ordinal: u64,
 }
 
@@ -141,7 +141,7 @@ impl Block {
         self.bytes.capacity() + 32
     }
 
-    /// Gives the entry's size in a node, and its bytes here.
+    /// Returns the entry's size in a node, and its bytes here.
     #[inline]
     pub fn push(&mut self, id: StreamId, fields: NewFields, payload: u64) -> (u64, &[u8]) {
         let (start, ids, mut scratch, mut values) = (self.bytes.len(), (self.last, id), [0; _], 0);
@@ -167,7 +167,7 @@ impl Block {
         values.sum::<u64>() + node_size::frame(self.base, id, fields, own_names)
     }
 
-    /// Redoes [`Self::push`] from what it gave, for an ID above `floor`. Gives the payload.
+    /// Redoes [`Self::push`] from what it gave, for an ID above `floor`. Returns the payload.
     #[inline]
     pub fn push_encoded(
         &mut self,
@@ -198,7 +198,7 @@ impl Block {
         self.node_size = self.node_size.saturating_add(node_size);
     }
 
-    /// Gives back the room that no entry will now use.
+    /// Returns back the room that no entry will now use.
     pub fn close(&mut self) {
         if let Some(bytes) = Arc::get_mut(&mut self.bytes) {
             bytes.shrink_to_fit();

@@ -13,7 +13,6 @@
 
 use crate::base::codec::{Damaged, Decoder, Encode};
 use crate::base::digest::Digest;
-use crate::base::short;
 use crate::stream::StreamId;
 
 pub(in crate::stream) const DELETED: u8 = 1;
@@ -172,9 +171,7 @@ pub(in crate::stream) fn encode_names(fields: NewFields, out: &mut Vec<u8>) {
 pub(in crate::stream) fn has_names(fields: NewFields, names: &[u8]) -> bool {
     let mut names = Decoder::new(names);
     names.uint() == Ok(fields.len() as u64 / 2)
-        && fields
-            .chunks_exact(2)
-            .all(|pair| names.bytes().is_ok_and(|name| short::is_same(name, pair[0])))
+        && fields.chunks_exact(2).all(|pair| names.bytes().is_ok_and(|name| name == pair[0]))
 }
 
 #[inline]
@@ -234,14 +231,14 @@ pub(in crate::stream) fn encode_small<'a>(
         return None;
     }
     for &[name, value] in fields.as_chunks().0 {
-        if !short::is_same(names.bytes().ok()?, name) {
+        if names.bytes().ok()? != name {
             return None;
         }
         if !names.is_empty() {
             *scratch.get_mut(at)? = value.len() as u8;
             at += 1;
         }
-        short::copy(scratch.get_mut(at..at + value.len())?, value);
+        scratch.get_mut(at..at + value.len())?.copy_from_slice(value);
         at += value.len();
         each_value(value);
     }
