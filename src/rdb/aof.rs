@@ -41,7 +41,7 @@ pub struct Replayed {
 
 pub fn replay(
     file: &mut dyn BufRead,
-    dispatch: &mut dyn CommandRunner,
+    runner: &mut dyn CommandRunner,
     options: &LoadOptions,
 ) -> Result<Replayed, FileError> {
     let mut done = Replayed::default();
@@ -49,10 +49,10 @@ pub fn replay(
         file.fill_buf().map_err(|error| FileError { offset: 0, error: Error::Io(error) })?;
     if matches!(start, [b'R' | b'V', ..]) {
         let options = LoadOptions { keep_expired: true, ..*options };
-        done.preamble = load(file, dispatch.keyspace(), &options)?;
+        done.preamble = load(file, runner.keyspace(), &options)?;
     }
     let offset = done.preamble.bytes;
-    let mut replayer = Replayer { dispatch, options, offset, transaction: None, done };
+    let mut replayer = Replayer { runner, options, offset, transaction: None, done };
     match replayer.read_commands(file) {
         Ok(()) => Ok(replayer.done),
         Err(error) => Err(FileError { offset: replayer.offset, error }),
@@ -60,9 +60,9 @@ pub fn replay(
 }
 
 struct Replayer<'a> {
-    dispatch: &'a mut dyn CommandRunner,
+    runner: &'a mut dyn CommandRunner,
     options: &'a LoadOptions,
-    /// Of the command in hand.
+    /// The file offset of the current command.
     offset: u64,
     /// The offset of an open `MULTI`, and the commands since.
     transaction: Option<(u64, Vec<OwnedRequest>)>,
@@ -73,7 +73,7 @@ impl Replayer<'_> {
     fn read_commands(&mut self, file: &mut dyn Read) -> Result<(), Error> {
         let mut input = Input::default();
         while file.take(READ_BYTES).read_to_end(&mut input.bytes).map_err(Error::Io)? > 0 {
-            while let Some(length) = self.take_next(&mut input)? {
+            while let Some(length) = self.replay_next(&mut input)? {
                 input.start += length;
                 self.offset += length as u64;
             }
@@ -84,8 +84,8 @@ impl Replayer<'_> {
         Ok(())
     }
 
-    /// Gives the length of the command or annotation, if a whole one is there.
-    fn take_next(&mut self, input: &mut Input) -> Result<Option<usize>, Error> {
+    /// Returns the length of the command or annotation, if a whole one is there.
+    fn replay_next(&mut self, input: &mut Input) -> Result<Option<usize>, Error> {
         let (bytes, mut argv) = (&input.bytes[input.start..], Argv::new());
         match bytes.first() {
             None => Ok(None),
@@ -95,14 +95,14 @@ impl Replayer<'_> {
             },
             Some(b'*') => match input.parser.parse(bytes, LIMITS, &mut argv) {
                 Ok(Parsed::Incomplete) => Ok(None),
-                Ok(Parsed::Framed { length }) => self.take_command(&argv).map(|()| Some(length)),
+                Ok(Parsed::Framed { length }) => self.replay_command(&argv).map(|()| Some(length)),
                 _ => Err(NOT_A_COMMAND.into()),
             },
             Some(_) => Err(NOT_A_COMMAND.into()),
         }
     }
 
-    fn take_command(&mut self, argv: &[&[u8]]) -> Result<(), Error> {
+    fn replay_command(&mut self, argv: &[&[u8]]) -> Result<(), Error> {
         let name = argv.first().ok_or(NOT_A_COMMAND)?;
         let unpaired = Damaged("MULTI and EXEC do not pair up");
         if name.eq_ignore_ascii_case(b"multi") {
@@ -122,7 +122,7 @@ impl Replayer<'_> {
     }
 
     fn run(&mut self, argv: &[&[u8]]) -> Result<(), Error> {
-        let Err(refusal) = self.dispatch.replay(argv) else {
+        let Err(refusal) = self.runner.replay(argv) else {
             self.done.commands += 1;
             return Ok(());
         };

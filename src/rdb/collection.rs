@@ -5,9 +5,9 @@ use std::io;
 
 use super::format::tag;
 use super::listpack::Listpack;
-use super::packed::{Intset, Packed};
-use super::sink::Sink;
-use super::source::Source;
+use super::packed::{Intset, PackedList};
+use super::reader::RdbReader;
+use super::writer::RdbWriter;
 use super::ziplist::Ziplist;
 use super::{Error, ensure};
 use crate::base::codec::Damaged;
@@ -15,7 +15,7 @@ use crate::base::limits::LATEST_FIELD_EXPIRY;
 use crate::base::time::UnixMs;
 use crate::types::{Hash, List, Set, SortedSet, Text};
 
-const TWICE: &str = "a member appears twice";
+const DUPLICATE_MEMBER: &str = "a member appears twice";
 const BAD_SCORE: Damaged = Damaged("a score is not a number");
 const BAD_EXPIRY: Damaged = Damaged("a field's expiry is out of range");
 
@@ -23,15 +23,15 @@ const BAD_EXPIRY: Damaged = Damaged("a field's expiry is out of range");
 const PLAIN_NODE: u64 = 1;
 const PACKED_NODE: u64 = 2;
 
-/// Reads a string that holds a packed list. `take` gets the first element of each member, and reads
+/// Reads a string that holds a packed list. `on_member` gets the first element of each member, and reads
 /// any others itself.
 fn read_packed(
-    source: &mut Source,
+    reader: &mut RdbReader,
     encoding: u8,
-    mut take: impl FnMut(&[u8], &mut dyn Packed) -> Result<(), Damaged>,
+    mut on_member: impl FnMut(&[u8], &mut dyn PackedList) -> Result<(), Damaged>,
 ) -> Result<(), Error> {
-    let bytes = source.string()?;
-    let pack: &mut dyn Packed = match encoding {
+    let bytes = reader.string()?;
+    let pack: &mut dyn PackedList = match encoding {
         tag::SET_INTSET => &mut Intset::new(&bytes)?,
         tag::LIST_ZIPLIST | tag::LIST_OF_ZIPLISTS | tag::SORTED_SET_ZIPLIST | tag::HASH_ZIPLIST => {
             &mut Ziplist::new(&bytes)?
@@ -39,35 +39,35 @@ fn read_packed(
         _ => &mut Listpack::new(&bytes)?,
     };
     while let Some(first) = pack.next_text()? {
-        take(&first, pack)?;
+        on_member(&first, pack)?;
     }
     Ok(())
 }
 
-pub fn read_text(source: &mut Source) -> Result<Text, Error> {
-    Ok(Text::from(&source.string()?[..]))
+pub fn read_text(reader: &mut RdbReader) -> Result<Text, Error> {
+    Ok(Text::from(&reader.string()?[..]))
 }
 
-pub fn write_text(sink: &mut Sink, text: &Text) -> io::Result<()> {
+pub fn write_text(writer: &mut RdbWriter, text: &Text) -> io::Result<()> {
     if let Some(short) = text.as_short() {
-        return sink.string(short);
+        return writer.string(short);
     }
-    sink.count(text.len())?;
-    text.pieces().try_for_each(|piece| sink.raw(piece))
+    writer.count(text.len())?;
+    text.pieces().try_for_each(|piece| writer.raw(piece))
 }
 
-pub fn read_list(source: &mut Source, encoding: u8) -> Result<List, Error> {
+pub fn read_list(reader: &mut RdbReader, encoding: u8) -> Result<List, Error> {
     let mut list = List::default();
-    let nodes = if encoding == tag::LIST_ZIPLIST { 1 } else { source.length()? };
+    let nodes = if encoding == tag::LIST_ZIPLIST { 1 } else { reader.length()? };
     for _ in 0..nodes {
         let kind = match encoding {
             tag::LIST => PLAIN_NODE,
-            tag::LIST_OF_LISTPACKS => source.length()?,
+            tag::LIST_OF_LISTPACKS => reader.length()?,
             _ => PACKED_NODE,
         };
         match kind {
-            PLAIN_NODE => list.push_back(&source.string()?),
-            PACKED_NODE => read_packed(source, encoding, |item, _| {
+            PLAIN_NODE => list.push_back(&reader.string()?),
+            PACKED_NODE => read_packed(reader, encoding, |item, _| {
                 list.push_back(item);
                 Ok(())
             })?,
@@ -77,40 +77,40 @@ pub fn read_list(source: &mut Source, encoding: u8) -> Result<List, Error> {
     Ok(list)
 }
 
-pub fn write_list(sink: &mut Sink, list: &List) -> io::Result<()> {
-    sink.count(list.len())?;
-    list.iter().try_for_each(|item| sink.string(item))
+pub fn write_list(writer: &mut RdbWriter, list: &List) -> io::Result<()> {
+    writer.count(list.len())?;
+    list.iter().try_for_each(|item| writer.string(item))
 }
 
-pub fn read_set(source: &mut Source, encoding: u8) -> Result<Set, Error> {
+pub fn read_set(reader: &mut RdbReader, encoding: u8) -> Result<Set, Error> {
     let mut set = Set::default();
     if encoding == tag::SET {
-        for _ in 0..source.length()? {
-            ensure(set.insert(&source.string()?), TWICE)?;
+        for _ in 0..reader.length()? {
+            ensure(set.insert(&reader.string()?), DUPLICATE_MEMBER)?;
         }
     } else {
-        read_packed(source, encoding, |member, _| ensure(set.insert(member), TWICE))?;
+        read_packed(reader, encoding, |member, _| ensure(set.insert(member), DUPLICATE_MEMBER))?;
     }
     Ok(set)
 }
 
-pub fn write_set(sink: &mut Sink, set: &Set) -> io::Result<()> {
-    sink.count(set.len())?;
-    set.iter().try_for_each(|member| sink.string(member))
+pub fn write_set(writer: &mut RdbWriter, set: &Set) -> io::Result<()> {
+    writer.count(set.len())?;
+    set.iter().try_for_each(|member| writer.string(member))
 }
 
-pub fn read_sorted_set(source: &mut Source, encoding: u8) -> Result<SortedSet, Error> {
+pub fn read_sorted_set(reader: &mut RdbReader, encoding: u8) -> Result<SortedSet, Error> {
     let mut set = SortedSet::default();
     let mut add = |member: &[u8], score: Option<f64>| {
         let score = score.filter(|score| !score.is_nan()).ok_or(BAD_SCORE)?;
-        ensure(set.insert(member, score), TWICE)
+        ensure(set.insert(member, score), DUPLICATE_MEMBER)
     };
     if encoding == tag::SORTED_SET {
-        for _ in 0..source.length()? {
-            add(&source.string()?, Some(f64::from_le_bytes(source.array()?)))?;
+        for _ in 0..reader.length()? {
+            add(&reader.string()?, Some(f64::from_le_bytes(reader.array()?)))?;
         }
     } else {
-        read_packed(source, encoding, |member, pack| {
+        read_packed(reader, encoding, |member, pack| {
             add(member, str::from_utf8(&pack.text()?).ok().and_then(|text| text.parse().ok()))
         })?;
     }
@@ -118,11 +118,11 @@ pub fn read_sorted_set(source: &mut Source, encoding: u8) -> Result<SortedSet, E
 }
 
 /// Highest first, which is the order that Redis's skip list takes fastest.
-pub fn write_sorted_set(sink: &mut Sink, set: &SortedSet) -> io::Result<()> {
-    sink.count(set.len())?;
+pub fn write_sorted_set(writer: &mut RdbWriter, set: &SortedSet) -> io::Result<()> {
+    writer.count(set.len())?;
     set.iter().rev().try_for_each(|(member, score)| {
-        sink.string(member)?;
-        sink.raw(&score.to_le_bytes())
+        writer.string(member)?;
+        writer.raw(&score.to_le_bytes())
     })
 }
 
@@ -131,35 +131,35 @@ pub fn write_sorted_set(sink: &mut Sink, set: &SortedSet) -> io::Result<()> {
 /// 24  earliest time, count, each: 0 or (time - earliest + 1), field, value
 /// 25  earliest time, listpack of field, value, time or 0
 /// ```
-pub fn read_hash(source: &mut Source, encoding: u8) -> Result<Hash, Error> {
+pub fn read_hash(reader: &mut RdbReader, encoding: u8) -> Result<Hash, Error> {
     let mut hash = Hash::default();
     let mut add = |name: &[u8], value: &[u8], expires_at: Option<UnixMs>| {
         // Valkey allows later times.
         let expires_at = expires_at.map(|time| time.min(LATEST_FIELD_EXPIRY));
-        ensure(hash.insert(name, value, expires_at), TWICE)
+        ensure(hash.insert(name, value, expires_at), DUPLICATE_MEMBER)
     };
     match encoding {
         tag::HASH | tag::VALKEY_HASH => {
-            for _ in 0..source.length()? {
-                let (name, value) = (source.string()?, source.string()?);
-                add(&name, &value, if encoding == tag::HASH { None } else { source.time()? })?;
+            for _ in 0..reader.length()? {
+                let (name, value) = (reader.string()?, reader.string()?);
+                add(&name, &value, if encoding == tag::HASH { None } else { reader.time()? })?;
             }
         }
         tag::HASH_WITH_EXPIRY => {
-            let earliest = source.time()?.ok_or(BAD_EXPIRY)?;
-            for _ in 0..source.length()? {
-                let delay = source.length()?.checked_sub(1);
+            let earliest = reader.time()?.ok_or(BAD_EXPIRY)?;
+            for _ in 0..reader.length()? {
+                let delay = reader.length()?.checked_sub(1);
                 let expires_at = delay.map(|delay| earliest.saturating_add(delay));
-                add(&source.string()?, &source.string()?, expires_at)?;
+                add(&reader.string()?, &reader.string()?, expires_at)?;
             }
         }
         tag::HASH_LISTPACK_WITH_EXPIRY => {
-            let _earliest = source.time()?;
-            read_packed(source, encoding, |name, pack| {
+            let _earliest = reader.time()?;
+            read_packed(reader, encoding, |name, pack| {
                 add(name, &pack.text()?, Some(pack.unsigned()?).filter(|&time| time != 0))
             })?;
         }
-        _ => read_packed(source, encoding, |name, pack| add(name, &pack.text()?, None))?,
+        _ => read_packed(reader, encoding, |name, pack| add(name, &pack.text()?, None))?,
     }
     Ok(hash)
 }
@@ -168,18 +168,18 @@ pub fn tag_of_hash(hash: &Hash) -> u8 {
     hash.first_expiry().map_or(tag::HASH, |_| tag::HASH_WITH_EXPIRY)
 }
 
-pub fn write_hash(sink: &mut Sink, hash: &Hash) -> io::Result<()> {
+pub fn write_hash(writer: &mut RdbWriter, hash: &Hash) -> io::Result<()> {
     let earliest = hash.first_expiry();
     if earliest.is_some() {
-        sink.time(earliest)?;
+        writer.time(earliest)?;
     }
-    sink.count(hash.len())?;
+    writer.count(hash.len())?;
     for (name, value, expires_at) in hash.iter() {
         if let Some(earliest) = earliest {
-            sink.length(expires_at.map_or(0, |time| time - earliest + 1))?;
+            writer.length(expires_at.map_or(0, |time| time - earliest + 1))?;
         }
-        sink.string(name)?;
-        sink.string(value)?;
+        writer.string(name)?;
+        writer.string(value)?;
     }
     Ok(())
 }

@@ -17,33 +17,33 @@ pub fn is_readable(version: u16) -> bool {
 
 pub const CHECKSUM: CrcAlgorithm = CrcAlgorithm::Crc64Redis;
 
-/// Gathers small pieces, because the digest is fast only on large ones.
+/// A CRC-64 that buffers small updates, because the digest is fast only on large ones.
 pub struct Checksum {
     digest: Digest,
-    gathered: Vec<u8>,
+    buffer: Vec<u8>,
 }
 
 impl Checksum {
-    const PIECE_BYTES: usize = 16 * 1024;
+    const BUFFER_BYTES: usize = 16 * 1024;
 
     pub fn new() -> Self {
-        Self { digest: Digest::new(CHECKSUM), gathered: Vec::new() }
+        Self { digest: Digest::new(CHECKSUM), buffer: Vec::new() }
     }
 
     #[inline]
     pub fn update(&mut self, bytes: &[u8]) {
-        if self.gathered.len() + bytes.len() < Self::PIECE_BYTES {
-            self.gathered.extend_from_slice(bytes);
+        if self.buffer.len() + bytes.len() < Self::BUFFER_BYTES {
+            self.buffer.extend_from_slice(bytes);
         } else {
-            self.digest.update(&self.gathered);
+            self.digest.update(&self.buffer);
             self.digest.update(bytes);
-            self.gathered.clear();
+            self.buffer.clear();
         }
     }
 
     pub fn value(&mut self) -> u64 {
-        self.digest.update(&self.gathered);
-        self.gathered.clear();
+        self.digest.update(&self.buffer);
+        self.buffer.clear();
         self.digest.finalize()
     }
 }
@@ -76,14 +76,14 @@ pub mod tag {
     pub const ARRAY: u8 = 28;
 }
 
-/// The bytes that stand in a tag's place for what is not a value.
+/// The bytes that take a tag's place before anything that is not a key.
 pub mod opcode {
     pub const SLOT_SIZES: u8 = 244;
     pub const LIBRARY: u8 = 245;
     pub const MODULE_DATA: u8 = 247;
     pub const IDLE_TIME: u8 = 248;
     pub const FREQUENCY: u8 = 249;
-    pub const PROPERTY: u8 = 250;
+    pub const AUX_FIELD: u8 = 250;
     pub const DATABASE_SIZES: u8 = 251;
     pub const EXPIRY_MS: u8 = 252;
     pub const EXPIRY_SECONDS: u8 = 253;

@@ -9,14 +9,15 @@ use crate::stream::Window;
 const DATABASES: usize = 16;
 const NO_CHECKSUM: [u8; 8] = [0; 8];
 
-/// Reads `bytes` as an RDB up to its end mark, a payload's body, an append-only file and a manifest,
-/// with no checksum in the way. Whatever is accepted must make an RDB and a snapshot that load.
+/// Reads `bytes` as an RDB file, a `DUMP` payload, an append-only file and a manifest, with
+/// checksums turned off. Whatever is accepted must survive a round trip through an RDB and a
+/// snapshot.
 pub fn read_untrusted(bytes: &[u8]) {
     let options = LoadOptions { skip_unsupported: true, ..LoadOptions::default() };
     let file = [bytes, &[opcode::END], &NO_CHECKSUM].concat();
     let mut keyspace = Keyspace::new(DATABASES);
     if load(&mut &file[..], &mut keyspace, &options).is_ok() {
-        check_sound(&keyspace);
+        assert_round_trips(&keyspace);
     }
     for version in [NEWEST_VERSION, VALKEY_VERSION] {
         let payload = [bytes, &version.to_le_bytes(), &NO_CHECKSUM].concat();
@@ -24,14 +25,14 @@ pub fn read_untrusted(bytes: &[u8]) {
         if let Ok(value) = restore(&payload, Window::default(), 1 << 24) {
             let mut keyspace = Keyspace::new(DATABASES);
             keyspace.put(b"key", value, Expiry::Never);
-            check_sound(&keyspace);
+            assert_round_trips(&keyspace);
         }
     }
-    aof::replay(&mut { bytes }, &mut Unheeding(Keyspace::new(DATABASES)), &options).ok();
+    aof::replay(&mut { bytes }, &mut IgnoringRunner(Keyspace::new(DATABASES)), &options).ok();
     manifest::files_to_replay(&String::from_utf8_lossy(bytes)).ok();
 }
 
-fn check_sound(keyspace: &Keyspace) {
+fn assert_round_trips(keyspace: &Keyspace) {
     let (frozen, mut file) = (keyspace.freeze(), Vec::new());
     write_file(&frozen, 0, &mut file).expect("memory is writable");
     load(&mut &file[..], &mut Keyspace::new(DATABASES), &LoadOptions::default())
@@ -41,9 +42,9 @@ fn check_sound(keyspace: &Keyspace) {
     frozen.rebuild(&mut replay).expect("a snapshot of what has loaded loads");
 }
 
-struct Unheeding(Keyspace);
+struct IgnoringRunner(Keyspace);
 
-impl CommandRunner for Unheeding {
+impl CommandRunner for IgnoringRunner {
     fn keyspace(&mut self) -> &mut Keyspace {
         &mut self.0
     }

@@ -7,37 +7,37 @@
 //!   10LLLLLL | 1110LLLL LLLLLLLL | 0xf0 u32, and that many bytes
 //! ```
 
-use super::packed::{Body, END, Element, MALFORMED, Packed, UNCOUNTED};
+use super::packed::{END, Element, MALFORMED, PackedBody, PackedList, UNKNOWN_COUNT};
 use crate::base::codec::Damaged;
 use crate::base::number::parse_integer;
 
 const HEADER_BYTES: usize = 6;
 
-/// Redis 7 puts a zero byte before these sizes, and Redis 8.8 and Valkey 9.1 do not. Neither side
-/// reads the other's form.
-const DISPUTED_SIZES: [usize; 3] = [(1 << 14) - 1, (1 << 21) - 1, (1 << 28) - 1];
-/// The bytes before a string of 4,096 or more.
-const LONG_HEAD_BYTES: usize = 5;
+/// Redis 7 pads the backlen of elements of these sizes with a zero byte, and Redis 8.8 and Valkey
+/// 9.1 do not. Neither side reads the other's form.
+const AMBIGUOUS_SIZES: [usize; 3] = [(1 << 14) - 1, (1 << 21) - 1, (1 << 28) - 1];
+/// The header size of a string of 4,096 bytes or more.
+const LONG_HEADER_BYTES: usize = 5;
 
-/// The bytes in which an element's size follows it, seven bits to each.
-fn trailer_width(size: usize) -> usize {
+/// The width of the backlen, which repeats an element's size after it, seven bits to a byte.
+fn backlen_width(size: usize) -> usize {
     size.ilog2() as usize / 7 + 1
 }
 
 /// Whether Redis 7 would misread a list that [`ListpackWriter`] has put `text` in.
-pub fn is_disputed(text: &[u8]) -> bool {
-    DISPUTED_SIZES.contains(&(LONG_HEAD_BYTES + text.len()))
+pub fn has_ambiguous_size(text: &[u8]) -> bool {
+    AMBIGUOUS_SIZES.contains(&(LONG_HEADER_BYTES + text.len()))
 }
 
-pub struct Listpack<'a>(Body<'a>);
+pub struct Listpack<'a>(PackedBody<'a>);
 
 impl<'a> Listpack<'a> {
     pub fn new(whole: &'a [u8]) -> Result<Self, Damaged> {
-        Body::new(whole, HEADER_BYTES).map(Self)
+        PackedBody::new(whole, HEADER_BYTES).map(Self)
     }
 }
 
-impl<'a> Packed<'a> for Listpack<'a> {
+impl<'a> PackedList<'a> for Listpack<'a> {
     fn next(&mut self) -> Result<Option<Element<'a>>, Damaged> {
         let body = &mut self.0;
         if !body.advance()? {
@@ -65,10 +65,10 @@ impl<'a> Packed<'a> for Listpack<'a> {
             _ => return Err(MALFORMED),
         };
         let size = before - body.rest.len();
-        let is_padded = DISPUTED_SIZES.contains(&size) && body.rest.first() == Some(&0);
-        let trailer = body.bytes(trailer_width(size) + usize::from(is_padded))?;
-        let stated = trailer.iter().fold(0, |high, byte| high << 7 | u64::from(byte & 0x7f));
-        if stated == size as u64 { Ok(Some(element)) } else { Err(MALFORMED) }
+        let is_padded = AMBIGUOUS_SIZES.contains(&size) && body.rest.first() == Some(&0);
+        let backlen = body.bytes(backlen_width(size) + usize::from(is_padded))?;
+        let declared = backlen.iter().fold(0, |high, byte| high << 7 | u64::from(byte & 0x7f));
+        if declared == size as u64 { Ok(Some(element)) } else { Err(MALFORMED) }
     }
 }
 
@@ -79,7 +79,7 @@ pub struct ListpackWriter {
 }
 
 impl ListpackWriter {
-    /// Starts a list, in the buffer of the last.
+    /// Starts a new listpack, reusing the buffer.
     pub fn start(&mut self) {
         self.bytes.clear();
         self.bytes.resize(HEADER_BYTES, 0);
@@ -110,14 +110,14 @@ impl ListpackWriter {
         }
     }
 
-    fn push(&mut self, head: &[u8], data: &[u8]) {
-        self.bytes.extend_from_slice(head);
+    fn push(&mut self, header: &[u8], data: &[u8]) {
+        self.bytes.extend_from_slice(header);
         self.bytes.extend_from_slice(data);
-        let size = head.len() + data.len();
-        let last = trailer_width(size) - 1;
+        let size = header.len() + data.len();
+        let last = backlen_width(size) - 1;
         self.bytes.push((size >> (7 * last)) as u8);
-        self.bytes.extend((0..last).rev().map(|place| (size >> (7 * place)) as u8 | 0x80));
-        self.count = self.count.checked_add(1).unwrap_or(UNCOUNTED);
+        self.bytes.extend((0..last).rev().map(|position| (size >> (7 * position)) as u8 | 0x80));
+        self.count = self.count.checked_add(1).unwrap_or(UNKNOWN_COUNT);
     }
 
     pub fn finish(&mut self) -> &[u8] {
@@ -151,11 +151,11 @@ mod tests {
     }
 
     #[test]
-    fn a_disputed_size_is_read_in_either_form() {
+    fn an_ambiguous_size_is_read_in_either_form() {
         let text = [b'x'; 16_378];
-        assert!(is_disputed(&text) && !is_disputed(&text[1..]));
-        for trailer in [&b"\x7f\xff"[..], b"\x00\xff\xff"] {
-            let rest = [&b"\x01\x00\xf0\xfa\x3f\x00\x00"[..], &text, trailer, &[END]].concat();
+        assert!(has_ambiguous_size(&text) && !has_ambiguous_size(&text[1..]));
+        for backlen in [&b"\x7f\xff"[..], b"\x00\xff\xff"] {
+            let rest = [&b"\x01\x00\xf0\xfa\x3f\x00\x00"[..], &text, backlen, &[END]].concat();
             let whole = [&(4 + rest.len() as u32).to_le_bytes(), &rest[..]].concat();
             let mut pack = Listpack::new(&whole).unwrap();
             assert!(pack.next() == Ok(Some(Element::Bytes(&text))));

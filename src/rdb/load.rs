@@ -3,8 +3,8 @@
 use std::io::Read;
 
 use super::format::{self, opcode};
-use super::source::Source;
-use super::value::{self, Found};
+use super::reader::RdbReader;
+use super::value::{self, ReadValue};
 use super::{Error, FileError, SKIP_HINT, ensure, foreign, quoted};
 use crate::base::codec::Damaged;
 use crate::base::number::parse_digits;
@@ -21,7 +21,7 @@ pub struct LoadOptions {
     pub skip_unsupported: bool,
     /// Commands follow the file, and may yet extend a key's life.
     pub keep_expired: bool,
-    /// For streams that have none.
+    /// The idempotence window for streams saved without one.
     pub window: Window,
 }
 
@@ -39,41 +39,41 @@ pub fn load(
     keyspace: &mut Keyspace,
     options: &LoadOptions,
 ) -> Result<Loaded, FileError> {
-    let source = Source::new(input, u64::MAX);
-    let mut loader = Loader { source, keyspace, options, loaded: Loaded::default() };
+    let reader = RdbReader::new(input, u64::MAX);
+    let mut loader = RdbLoader { reader, keyspace, options, loaded: Loaded::default() };
     let outcome = loader.read_file();
     loader.keyspace.select(0);
-    let offset = loader.source.offset;
+    let offset = loader.reader.offset;
     outcome.map_err(|error| FileError { offset, error })?;
     Ok(Loaded { bytes: offset, ..loader.loaded })
 }
 
-struct Loader<'a> {
-    source: Source<'a>,
+struct RdbLoader<'a> {
+    reader: RdbReader<'a>,
     keyspace: &'a mut Keyspace,
     options: &'a LoadOptions,
     loaded: Loaded,
 }
 
-impl Loader<'_> {
+impl RdbLoader<'_> {
     fn read_file(&mut self) -> Result<(), Error> {
         let version = self.read_version()?;
         let mut expiry = None;
         loop {
-            let source = &mut self.source;
-            match source.byte()? {
+            let reader = &mut self.reader;
+            match reader.byte()? {
                 opcode::END => break,
-                opcode::EXPIRY_MS => expiry = Some(source.time()?.unwrap_or(0)),
+                opcode::EXPIRY_MS => expiry = Some(reader.time()?.unwrap_or(0)),
                 opcode::EXPIRY_SECONDS => {
-                    expiry = Some(u64::from(u32::from_le_bytes(source.array()?)) * 1000);
+                    expiry = Some(u64::from(u32::from_le_bytes(reader.array()?)) * 1000);
                 }
-                opcode::FREQUENCY => drop(source.byte()?),
-                opcode::IDLE_TIME => drop(source.length()?),
-                opcode::DATABASE_SIZES => drop((source.length()?, source.length()?)),
-                opcode::SLOT_SIZES => drop((source.length()?, source.length()?, source.length()?)),
-                opcode::PROPERTY => drop((source.string()?, source.string()?)),
+                opcode::FREQUENCY => drop(reader.byte()?),
+                opcode::IDLE_TIME => drop(reader.length()?),
+                opcode::DATABASE_SIZES => drop((reader.length()?, reader.length()?)),
+                opcode::SLOT_SIZES => drop((reader.length()?, reader.length()?, reader.length()?)),
+                opcode::AUX_FIELD => drop((reader.string()?, reader.string()?)),
                 opcode::MODULE_DATA => {
-                    let name = foreign::skip_module_data(source)?;
+                    let name = foreign::skip_module_data(reader)?;
                     tracing::warn!(
                         "Left out the data that the module type {name} keeps beside keys"
                     );
@@ -84,16 +84,16 @@ impl Loader<'_> {
             }
         }
         if version >= CHECKSUM_VERSION {
-            let actual = self.source.checksum.value();
-            let stated = u64::from_le_bytes(self.source.array()?);
+            let actual = self.reader.checksum.value();
+            let declared = u64::from_le_bytes(self.reader.array()?);
             // `rdbchecksum no` writes zero.
-            ensure(stated == actual || stated == 0, "the checksum is wrong")?;
+            ensure(declared == actual || declared == 0, "the checksum is wrong")?;
         }
         Ok(())
     }
 
     fn read_version(&mut self) -> Result<u16, Error> {
-        let header: [u8; 9] = self.source.array()?;
+        let header: [u8; 9] = self.reader.array()?;
         let digits = header.strip_prefix(b"REDIS").or_else(|| header.strip_prefix(b"VALKEY"));
         let version = digits.and_then(parse_digits).ok_or(Damaged("it is not an RDB file"))?;
         match u16::try_from(version) {
@@ -105,7 +105,7 @@ impl Loader<'_> {
     }
 
     fn select_database(&mut self) -> Result<(), Error> {
-        let index = self.source.length()?;
+        let index = self.reader.length()?;
         if index >= self.keyspace.databases().len() as u64 {
             return Err(Error::Refused(format!("it uses database {index}: raise 'databases'")));
         }
@@ -114,7 +114,7 @@ impl Loader<'_> {
     }
 
     fn read_library(&mut self) -> Result<(), Error> {
-        let code = self.source.string()?;
+        let code = self.reader.string()?;
         let LibraryHeader { name, .. } = LibraryHeader::parse(&code).map_err(|error| {
             Error::Refused(format!("a function library is refused with {}", quoted(&error.line)))
         })?;
@@ -129,8 +129,8 @@ impl Loader<'_> {
         version: u16,
         expiry: Option<UnixMs>,
     ) -> Result<(), Error> {
-        let key = self.source.string()?;
-        let found = value::read(&mut self.source, encoding, version, self.options.window);
+        let key = self.reader.string()?;
+        let found = value::read(&mut self.reader, encoding, version, self.options.window);
         let found = found.map_err(|error| match error {
             Error::Damaged(fault) => Error::InKey(self.describe(&key), fault),
             other => other,
@@ -140,10 +140,10 @@ impl Loader<'_> {
             return Ok(());
         }
         match found {
-            Found::Unsupported(what) => self.leave_out(&key, &what)?,
+            ReadValue::Unsupported(what) => self.skip_unsupported(&key, &what)?,
             // Old servers could save an emptied collection, which Redis drops too.
-            Found::Value(value) if value.is_vacant() => {}
-            Found::Value(value) => {
+            ReadValue::Value(value) if value.is_vacant() => {}
+            ReadValue::Value(value) => {
                 ensure(!self.keyspace.contains(&key), "a key appears twice")?;
                 self.keyspace.put(&key, value, expiry.map_or(Expiry::Never, Expiry::At));
                 self.loaded.keys += 1;
@@ -156,7 +156,7 @@ impl Loader<'_> {
         format!("key {} of database {}", quoted(key), self.keyspace.selected())
     }
 
-    fn leave_out(&mut self, key: &[u8], what: &str) -> Result<(), Error> {
+    fn skip_unsupported(&mut self, key: &[u8], what: &str) -> Result<(), Error> {
         let key = self.describe(key);
         if !self.options.skip_unsupported {
             return Err(Error::Refused(format!("{key} is {what}, which xrill lacks; {SKIP_HINT}")));

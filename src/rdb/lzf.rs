@@ -9,33 +9,33 @@
 use super::ensure;
 use crate::base::codec::Damaged;
 
-const FAULT: &str = "a compressed string is malformed";
+const MALFORMED: &str = "a compressed string is malformed";
 
-pub fn expand(mut packed: &[u8], full_length: u64) -> Result<Vec<u8>, Damaged> {
-    let mut full = Vec::new();
-    while let Some(&control) = packed.split_off_first() {
+pub fn expand(mut compressed: &[u8], full_length: u64) -> Result<Vec<u8>, Damaged> {
+    let mut output = Vec::new();
+    while let Some(&control) = compressed.split_off_first() {
         let (length, low_bits) = (usize::from(control >> 5), usize::from(control & 0x1f));
         if length == 0 {
-            full.extend_from_slice(packed.split_off(..=low_bits).ok_or(Damaged(FAULT))?);
+            output.extend_from_slice(compressed.split_off(..=low_bits).ok_or(Damaged(MALFORMED))?);
         } else {
-            let mut next = || packed.split_off_first().map(|&byte| usize::from(byte));
+            let mut next = || compressed.split_off_first().map(|&byte| usize::from(byte));
             let extra = if length == 7 { next() } else { Some(0) };
-            let (extra, distance) = extra.zip(next()).ok_or(Damaged(FAULT))?;
-            repeat(&mut full, (low_bits << 8 | distance) + 1, length + extra + 2)?;
+            let (extra, distance) = extra.zip(next()).ok_or(Damaged(MALFORMED))?;
+            copy_match(&mut output, (low_bits << 8 | distance) + 1, length + extra + 2)?;
         }
-        ensure(full.len() as u64 <= full_length, FAULT)?;
+        ensure(output.len() as u64 <= full_length, MALFORMED)?;
     }
-    ensure(full.len() as u64 == full_length, FAULT)?;
-    Ok(full)
+    ensure(output.len() as u64 == full_length, MALFORMED)?;
+    Ok(output)
 }
 
-/// The run may reach into the bytes that it adds.
-fn repeat(full: &mut Vec<u8>, distance: usize, length: usize) -> Result<(), Damaged> {
-    let start = full.len().checked_sub(distance).ok_or(Damaged(FAULT))?;
-    let end = full.len() + length;
-    while full.len() < end {
-        let piece = (end - full.len()).min(full.len() - start);
-        full.extend_from_within(start..start + piece);
+/// Copies a back-reference, which may overlap the bytes that it adds.
+fn copy_match(output: &mut Vec<u8>, distance: usize, length: usize) -> Result<(), Damaged> {
+    let start = output.len().checked_sub(distance).ok_or(Damaged(MALFORMED))?;
+    let end = output.len() + length;
+    while output.len() < end {
+        let piece = (end - output.len()).min(output.len() - start);
+        output.extend_from_within(start..start + piece);
     }
     Ok(())
 }

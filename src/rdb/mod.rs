@@ -1,4 +1,4 @@
-//! Redis's formats: RDB files, `DUMP` payloads and append-only files. It opens no file itself.
+//! Redis's formats: RDB files, `DUMP` payloads and append-only files. The caller opens the files.
 
 pub mod aof;
 mod collection;
@@ -14,12 +14,12 @@ pub mod manifest;
 mod omissions;
 mod packed;
 mod payload;
-mod sink;
-mod source;
+mod reader;
 mod stream;
 #[cfg(test)]
 mod tests;
 mod value;
+mod writer;
 mod ziplist;
 
 pub use file::write_file;
@@ -58,8 +58,8 @@ pub struct FileError {
 
 const SKIP_HINT: &str = "set import-skip-unsupported to yes to leave it out";
 
-fn ensure(holds: bool, fault: &'static str) -> Result<(), Damaged> {
-    if holds { Ok(()) } else { Err(Damaged(fault)) }
+fn ensure(condition: bool, message: &'static str) -> Result<(), Damaged> {
+    if condition { Ok(()) } else { Err(Damaged(message)) }
 }
 
 /// A key or command name as a message quotes it.

@@ -1,13 +1,13 @@
-//! What xrill's streams have that Redis's format has no place for.
+//! Lists the stream state that an RDB cannot hold, for a warning.
 
 use std::fmt;
 
 use super::quoted;
 use crate::keyspace::{Frozen, Value};
 
-const MOST_NAMED: usize = 10;
+const MAX_NAMED: usize = 10;
 
-/// Rules are not among them: those stay in the configuration file.
+/// Rules from the configuration file are not counted, since they stay in that file.
 #[derive(Default)]
 pub struct Omissions {
     settings: usize,
@@ -21,30 +21,30 @@ impl Omissions {
         for (database, keys) in frozen.databases.iter().enumerate() {
             keys.iter().for_each(|(key, slot)| omissions.add(database, key, &slot.value));
         }
-        omissions.if_any()
+        omissions.non_empty()
     }
 
     pub fn of_key(database: usize, key: &[u8], value: &Value) -> Option<Self> {
         let mut omissions = Self::default();
         omissions.add(database, key, value);
-        omissions.if_any()
+        omissions.non_empty()
     }
 
-    fn if_any(self) -> Option<Self> {
+    fn non_empty(self) -> Option<Self> {
         (self.settings + self.held_entries > 0).then_some(self)
     }
 
     fn add(&mut self, database: usize, key: &[u8], value: &Value) {
         let Value::Stream(stream) = value else { return };
-        let place = || format!("{} in database {database}", quoted(key));
+        let location = || format!("{} in database {database}", quoted(key));
         if stream.retention_from_command().is_some() {
-            self.add_setting(|| format!("the retention of {}", place()));
+            self.add_setting(|| format!("the retention of {}", location()));
         }
         for group in stream.groups() {
             self.held_entries += group.held_count();
             if group.policy_from_command().is_some() {
                 self.add_setting(|| {
-                    format!("the policy of {} on {}", quoted(group.name()), place())
+                    format!("the policy of {} on {}", quoted(group.name()), location())
                 });
             }
         }
@@ -52,13 +52,13 @@ impl Omissions {
 
     fn add_setting(&mut self, name: impl FnOnce() -> String) {
         self.settings += 1;
-        if self.named.len() < MOST_NAMED {
+        if self.named.len() < MAX_NAMED {
             self.named.push(name());
         }
     }
 }
 
-/// What follows the name of the file or command in a warning.
+/// The text that follows the name of the file or command in a warning.
 impl fmt::Display for Omissions {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let mut parts = Vec::new();

@@ -11,7 +11,7 @@ use crate::base::number::parse_integer;
 pub const MALFORMED: Damaged = Damaged("a packed list is malformed");
 pub const END: u8 = 0xff;
 /// In a header, this count means that there are too many elements to say.
-pub const UNCOUNTED: u16 = u16::MAX;
+pub const UNKNOWN_COUNT: u16 = u16::MAX;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Element<'a> {
@@ -19,13 +19,13 @@ pub enum Element<'a> {
     Integer(i64),
 }
 
-/// An element as a client sees it.
-pub enum Spelling<'a> {
+/// An element as a string: an integer is formatted in decimal.
+pub enum ElementText<'a> {
     Bytes(&'a [u8]),
     Digits(SmallVec<[u8; 24]>),
 }
 
-impl Deref for Spelling<'_> {
+impl Deref for ElementText<'_> {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
@@ -37,19 +37,19 @@ impl Deref for Spelling<'_> {
 }
 
 /// A cursor over the elements of a packed list.
-pub trait Packed<'a> {
+pub trait PackedList<'a> {
     fn next(&mut self) -> Result<Option<Element<'a>>, Damaged>;
 
-    fn next_text(&mut self) -> Result<Option<Spelling<'a>>, Damaged> {
+    fn next_text(&mut self) -> Result<Option<ElementText<'a>>, Damaged> {
         Ok(self.next()?.map(|element| match element {
-            Element::Bytes(bytes) => Spelling::Bytes(bytes),
+            Element::Bytes(bytes) => ElementText::Bytes(bytes),
             Element::Integer(value) => {
-                Spelling::Digits(itoa::Buffer::new().format(value).as_bytes().into())
+                ElementText::Digits(itoa::Buffer::new().format(value).as_bytes().into())
             }
         }))
     }
 
-    fn text(&mut self) -> Result<Spelling<'a>, Damaged> {
+    fn text(&mut self) -> Result<ElementText<'a>, Damaged> {
         self.next_text()?.ok_or(MALFORMED)
     }
 
@@ -66,13 +66,13 @@ pub trait Packed<'a> {
 }
 
 /// The elements of a listpack or ziplist, between the header and the end mark.
-pub struct Body<'a> {
+pub struct PackedBody<'a> {
     pub rest: &'a [u8],
-    /// How many more elements the header promises.
-    promised: Option<u16>,
+    /// How many elements are left, according to the header.
+    remaining: Option<u16>,
 }
 
-impl<'a> Body<'a> {
+impl<'a> PackedBody<'a> {
     /// Either header starts with the size of the whole and ends with the count.
     pub fn new(whole: &'a [u8], header_length: usize) -> Result<Self, Damaged> {
         let (header, rest) = whole.split_at_checked(header_length).ok_or(MALFORMED)?;
@@ -80,15 +80,15 @@ impl<'a> Body<'a> {
         let count = u16::from_le_bytes(*header.last_chunk().ok_or(MALFORMED)?);
         ensure(size as usize == whole.len(), MALFORMED.0)?;
         let rest = rest.strip_suffix(&[END]).ok_or(MALFORMED)?;
-        Ok(Self { rest, promised: (count != UNCOUNTED).then_some(count) })
+        Ok(Self { rest, remaining: (count != UNKNOWN_COUNT).then_some(count) })
     }
 
-    /// Whether an element follows. It is counted against the header.
+    /// Returns whether another element follows, and checks that against the header's count.
     pub fn advance(&mut self) -> Result<bool, Damaged> {
         let follows = !self.rest.is_empty();
-        if let Some(promised) = &mut self.promised {
-            ensure(follows == (*promised > 0), MALFORMED.0)?;
-            *promised = promised.saturating_sub(1);
+        if let Some(remaining) = &mut self.remaining {
+            ensure(follows == (*remaining > 0), MALFORMED.0)?;
+            *remaining = remaining.saturating_sub(1);
         }
         Ok(follows)
     }
@@ -114,7 +114,7 @@ impl<'a> Body<'a> {
     }
 }
 
-/// One to eight little-endian bytes.
+/// Sign-extends one to eight little-endian bytes.
 fn signed(bytes: &[u8]) -> Element<'static> {
     let mut wide = [0; 8];
     wide[8 - bytes.len()..].copy_from_slice(bytes);
@@ -126,7 +126,7 @@ pub struct Intset<'a>(std::slice::ChunksExact<'a, u8>);
 
 impl<'a> Intset<'a> {
     pub fn new(whole: &'a [u8]) -> Result<Self, Damaged> {
-        let mut body = Body { rest: whole, promised: None };
+        let mut body = PackedBody { rest: whole, remaining: None };
         let (width, count) = (u32::from_le_bytes(body.array()?), u32::from_le_bytes(body.array()?));
         let fits = u64::from(width) * u64::from(count) == body.rest.len() as u64;
         ensure(fits && matches!(width, 2 | 4 | 8), "a set of integers is malformed")?;
@@ -134,7 +134,7 @@ impl<'a> Intset<'a> {
     }
 }
 
-impl<'a> Packed<'a> for Intset<'a> {
+impl<'a> PackedList<'a> for Intset<'a> {
     fn next(&mut self) -> Result<Option<Element<'a>>, Damaged> {
         Ok(self.0.next().map(signed))
     }

@@ -8,7 +8,7 @@ use proptest::test_runner::RngSeed;
 
 use super::format::{NEWEST_VERSION, PORTABLE_VERSION, tag};
 use super::listpack::ListpackWriter;
-use super::sink::Sink;
+use super::writer::RdbWriter;
 use super::*;
 use crate::keyspace::{Keyspace, Value};
 use crate::stream::Window;
@@ -22,7 +22,7 @@ const FILES: &[&[u8]] = &[
     include_bytes!("../../tests/fixtures/redis/unsupported/dump.rdb"),
 ];
 
-const LOG_FILES: &[&[u8]] = &[
+const AOF_FILES: &[&[u8]] = &[
     include_bytes!("../../tests/fixtures/redis/redis-6.2/appendonly.aof"),
     include_bytes!("../../tests/fixtures/redis/redis-8.8/appendonlydir/appendonly.aof.manifest"),
 ];
@@ -79,8 +79,8 @@ proptest! {
     }
 
     #[test]
-    fn a_changed_log_or_manifest_causes_no_panic(changes in changes()) {
-        for file in LOG_FILES {
+    fn a_changed_aof_or_manifest_causes_no_panic(changes in changes()) {
+        for file in AOF_FILES {
             read_untrusted(&mutated(file, &changes));
         }
     }
@@ -133,13 +133,13 @@ fn stream_with_shared_name(name_length: usize, entries: i64) -> Result<Value, Er
     [0, 0, 1, 0, 1, 7, 7, 6].into_iter().for_each(|number| pack.integer(number));
     (1..=entries).flat_map(|seq| [2, 1, seq, 7, 4]).for_each(|number| pack.integer(number));
     let mut payload = Vec::new();
-    let mut sink = Sink::new(&mut payload);
-    sink.raw(&[tag::STREAM, 1]).unwrap();
-    sink.string(&[0; 16]).and_then(|()| sink.string(pack.finish())).unwrap();
+    let mut writer = RdbWriter::new(&mut payload);
+    writer.raw(&[tag::STREAM, 1]).unwrap();
+    writer.string(&[0; 16]).and_then(|()| writer.string(pack.finish())).unwrap();
     for number in [entries + 1, 1, entries, 0] {
-        sink.length(number as u64).unwrap();
+        writer.length(number as u64).unwrap();
     }
-    sink.raw(&PORTABLE_VERSION.to_le_bytes()).and_then(|()| sink.finish()).unwrap();
+    writer.raw(&PORTABLE_VERSION.to_le_bytes()).and_then(|()| writer.finish()).unwrap();
     restore(&payload, Window::default(), 0)
 }
 
@@ -164,11 +164,11 @@ fn stream_of_ones(head: &[i64]) -> Result<Value, Error> {
     let runs = b"\xe0\xff\x01".repeat(RUNS);
     let packed = [&[start.len() as u8 - 1], &start[..], &runs, b"\x00\xff"].concat();
     let mut payload = Vec::new();
-    let mut sink = Sink::new(&mut payload);
-    sink.raw(&[tag::STREAM, 1]).and_then(|()| sink.string(&[0; 16])).unwrap();
-    sink.byte(format::prefix::COMPRESSED).and_then(|()| sink.count(packed.len())).unwrap();
-    sink.count(size).and_then(|()| sink.raw(&packed)).unwrap();
-    sink.raw(&PORTABLE_VERSION.to_le_bytes()).and_then(|()| sink.finish()).unwrap();
+    let mut writer = RdbWriter::new(&mut payload);
+    writer.raw(&[tag::STREAM, 1]).and_then(|()| writer.string(&[0; 16])).unwrap();
+    writer.byte(format::prefix::COMPRESSED).and_then(|()| writer.count(packed.len())).unwrap();
+    writer.count(size).and_then(|()| writer.raw(&packed)).unwrap();
+    writer.raw(&PORTABLE_VERSION.to_le_bytes()).and_then(|()| writer.finish()).unwrap();
     restore(&payload, Window::default(), u64::MAX)
 }
 

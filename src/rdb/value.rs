@@ -1,62 +1,62 @@
-//! Sends each value to the reader or writer of its type.
+//! Dispatches each value to the reader or writer for its type.
 
 use std::io;
 
 use super::format::{FIELD_EXPIRY_VERSION, NEWEST_VERSION, PORTABLE_VERSION, VALKEY_VERSION, tag};
-use super::sink::Sink;
-use super::source::Source;
+use super::reader::RdbReader;
+use super::writer::RdbWriter;
 use super::{Error, collection, foreign, stream};
 use crate::base::codec::Damaged;
 use crate::keyspace::Value;
 use crate::stream::Window;
 
-pub enum Found {
+pub enum ReadValue {
     Value(Value),
-    /// What it is, in words. The source has moved past it.
+    /// A description of a value that xrill cannot hold. The reader has skipped it.
     Unsupported(String),
 }
 
 pub fn read(
-    source: &mut Source,
+    reader: &mut RdbReader,
     encoding: u8,
     version: u16,
     window: Window,
-) -> Result<Found, Error> {
+) -> Result<ReadValue, Error> {
     let is_known = match version {
         VALKEY_VERSION => encoding <= tag::VALKEY_HASH,
         _ => encoding != tag::VALKEY_HASH,
     };
     let unknown = Damaged("a value has an unknown type");
-    Ok(Found::Value(match encoding {
+    Ok(ReadValue::Value(match encoding {
         _ if !is_known => return Err(unknown.into()),
-        tag::STRING => collection::read_text(source)?.into(),
+        tag::STRING => collection::read_text(reader)?.into(),
         tag::LIST | tag::LIST_ZIPLIST | tag::LIST_OF_ZIPLISTS | tag::LIST_OF_LISTPACKS => {
-            collection::read_list(source, encoding)?.into()
+            collection::read_list(reader, encoding)?.into()
         }
         tag::SET | tag::SET_INTSET | tag::SET_LISTPACK => {
-            collection::read_set(source, encoding)?.into()
+            collection::read_set(reader, encoding)?.into()
         }
         tag::SORTED_SET | tag::SORTED_SET_ZIPLIST | tag::SORTED_SET_LISTPACK => {
-            collection::read_sorted_set(source, encoding)?.into()
+            collection::read_sorted_set(reader, encoding)?.into()
         }
         tag::HASH
         | tag::HASH_ZIPLIST
         | tag::HASH_LISTPACK
         | tag::VALKEY_HASH
         | tag::HASH_WITH_EXPIRY
-        | tag::HASH_LISTPACK_WITH_EXPIRY => collection::read_hash(source, encoding)?.into(),
+        | tag::HASH_LISTPACK_WITH_EXPIRY => collection::read_hash(reader, encoding)?.into(),
         tag::STREAM
         | tag::STREAM_WITH_COUNTERS
         | tag::STREAM_WITH_ACTIVE_TIMES
         | tag::STREAM_WITH_IDEMPOTENCE
-        | tag::STREAM_WITH_OWNERLESS => stream::read(source, encoding, window)?.into(),
+        | tag::STREAM_WITH_OWNERLESS => stream::read(reader, encoding, window)?.into(),
         tag::ARRAY => {
-            foreign::skip_array(source)?;
-            return Ok(Found::Unsupported("an array".into()));
+            foreign::skip_array(reader)?;
+            return Ok(ReadValue::Unsupported("an array".into()));
         }
         tag::MODULE => {
-            let name = foreign::skip_module_data(source)?;
-            return Ok(Found::Unsupported(format!("a value of the module type {name}")));
+            let name = foreign::skip_module_data(reader)?;
+            return Ok(ReadValue::Unsupported(format!("a value of the module type {name}")));
         }
         _ => return Err(unknown.into()),
     }))
@@ -73,7 +73,7 @@ pub fn tag_of(value: &Value) -> u8 {
     }
 }
 
-/// The version to declare for an encoding that [`tag_of`] gave.
+/// The version to declare for an encoding that [`tag_of`] returned.
 pub fn version_for(encoding: u8) -> u16 {
     match encoding {
         tag::STREAM_WITH_OWNERLESS => NEWEST_VERSION,
@@ -82,13 +82,13 @@ pub fn version_for(encoding: u8) -> u16 {
     }
 }
 
-pub fn write(sink: &mut Sink, encoding: u8, value: &Value) -> io::Result<()> {
+pub fn write(writer: &mut RdbWriter, encoding: u8, value: &Value) -> io::Result<()> {
     match value {
-        Value::Stream(stream) => stream::write(sink, encoding, stream),
-        Value::Text(text) => collection::write_text(sink, text),
-        Value::Hash(hash) => collection::write_hash(sink, hash),
-        Value::List(list) => collection::write_list(sink, list),
-        Value::Set(set) => collection::write_set(sink, set),
-        Value::SortedSet(set) => collection::write_sorted_set(sink, set),
+        Value::Stream(stream) => stream::write(writer, encoding, stream),
+        Value::Text(text) => collection::write_text(writer, text),
+        Value::Hash(hash) => collection::write_hash(writer, hash),
+        Value::List(list) => collection::write_list(writer, list),
+        Value::Set(set) => collection::write_set(writer, set),
+        Value::SortedSet(set) => collection::write_sorted_set(writer, set),
     }
 }

@@ -8,21 +8,21 @@
 //! ```
 
 use super::ensure;
-use super::packed::{Body, Element, MALFORMED, Packed};
+use super::packed::{Element, MALFORMED, PackedBody, PackedList};
 use crate::base::codec::Damaged;
 
 pub struct Ziplist<'a> {
-    body: Body<'a>,
+    body: PackedBody<'a>,
     previous_size: usize,
 }
 
 impl<'a> Ziplist<'a> {
     pub fn new(whole: &'a [u8]) -> Result<Self, Damaged> {
-        Ok(Self { body: Body::new(whole, 10)?, previous_size: 0 })
+        Ok(Self { body: PackedBody::new(whole, 10)?, previous_size: 0 })
     }
 }
 
-impl<'a> Packed<'a> for Ziplist<'a> {
+impl<'a> PackedList<'a> for Ziplist<'a> {
     fn next(&mut self) -> Result<Option<Element<'a>>, Damaged> {
         let body = &mut self.body;
         if !body.advance()? {

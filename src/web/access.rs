@@ -1,4 +1,4 @@
-//! Who is asking, from where, and what they may see.
+//! Authentication and authorization of HTTP requests.
 
 use std::net::IpAddr;
 
@@ -10,7 +10,7 @@ use axum::middleware::Next;
 use axum::response::Response;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 
-use super::{App, Ends, Refusal};
+use super::{Addresses, App, HttpError};
 use crate::client::Peer;
 use crate::client::acl::UserId;
 use crate::engine::Engine;
@@ -23,9 +23,9 @@ pub struct Credentials {
     pub password: Vec<u8>,
 }
 
-/// Something to see, which takes the right to run the command that would show it.
+/// A kind of data on the dashboard. Seeing it takes the right to run the command that shows it.
 #[derive(Debug, Clone, Copy)]
-pub enum Sight {
+pub enum Permission {
     Stream,
     Entries,
     Groups,
@@ -35,9 +35,9 @@ pub enum Sight {
     Retention,
 }
 
-impl Sight {
-    /// The command's words before its key, and after it.
-    fn words(self) -> (&'static [&'static str], &'static [&'static [u8]]) {
+impl Permission {
+    /// The command's arguments before its key, and after it.
+    fn command_words(self) -> (&'static [&'static str], &'static [&'static [u8]]) {
         match self {
             Self::Stream => (&["XLEN"], &[]),
             Self::Entries => (&["XRANGE"], &[b"-", b"+"]),
@@ -50,17 +50,17 @@ impl Sight {
     }
 
     pub fn command(self) -> String {
-        self.words().0.join(" ")
+        self.command_words().0.join(" ")
     }
 }
 
-/// The user whose request this is.
+/// The ACL user who made the request.
 #[derive(Debug, Clone, Copy)]
 pub struct Viewer(UserId);
 
 impl Viewer {
-    pub fn may_see(self, engine: &Engine, sight: Sight, key: &[u8]) -> bool {
-        let (before, after) = sight.words();
+    pub fn may_see(self, engine: &Engine, permission: Permission, key: &[u8]) -> bool {
+        let (before, after) = permission.command_words();
         let mut argv: Argv = before.iter().map(|word| word.as_bytes()).collect();
         argv.push(key);
         argv.extend_from_slice(after);
@@ -68,7 +68,7 @@ impl Viewer {
     }
 
     /// A user without `SELECT` is confined to database 0.
-    pub fn may_enter(self, engine: &Engine, database: usize) -> bool {
+    pub fn may_select(self, engine: &Engine, database: usize) -> bool {
         database == 0 || self.may_run(engine, &[b"SELECT", b"1"])
     }
 
@@ -85,7 +85,7 @@ impl Viewer {
     }
 }
 
-impl Ends {
+impl Addresses {
     fn is_local(self) -> bool {
         self.remote.ip().to_canonical().is_loopback()
     }
@@ -101,20 +101,21 @@ impl Ends {
     }
 }
 
-/// Admits a request, and holds its response until all that it shows is committed.
+/// Authenticates a request, and holds back its response until all that it shows is committed.
 pub async fn guard(
     State(app): State<App>,
-    Extension(ends): Extension<Ends>,
+    Extension(addresses): Extension<Addresses>,
     mut request: Request,
     next: Next,
-) -> Result<Response, Refusal> {
+) -> Result<Response, HttpError> {
     let headers = request.headers();
     if !request.method().is_safe() && !is_same_origin(headers) {
-        return Err(Refusal::forbidden("An action must come from this dashboard's own origin."));
+        return Err(HttpError::forbidden("An action must come from this dashboard's own origin."));
     }
     let credentials = credentials(headers)?;
-    let (host, offered) = (host(headers), credentials.clone());
-    let viewer = app.executor.run(move |engine| admit(engine, ends, host, offered)).await??;
+    let (host, supplied) = (host(headers), credentials.clone());
+    let viewer =
+        app.executor.run(move |engine| authenticate(engine, addresses, host, supplied)).await??;
     request.extensions_mut().insert(viewer);
     request.extensions_mut().insert(credentials);
     let response = next.run(request).await;
@@ -122,38 +123,38 @@ pub async fn guard(
     Ok(response)
 }
 
-fn admit(
+fn authenticate(
     engine: &mut Engine,
-    ends: Ends,
+    addresses: Addresses,
     host: Option<Authority>,
     credentials: Option<Credentials>,
-) -> Result<Viewer, Refusal> {
+) -> Result<Viewer, HttpError> {
     let is_open = engine.default_user_is_open();
-    if is_open && engine.config().protected_mode && !ends.is_local() {
-        return Err(Refusal::forbidden(
+    if is_open && engine.config().protected_mode && !addresses.is_local() {
+        return Err(HttpError::forbidden(
             "xrill is in protected mode: with no password set, it answers this machine only. \
              Set requirepass, or protected-mode no if the network is trusted.",
         ));
     }
     if is_open && !host.is_some_and(|host| is_trusted(host.host(), &engine.config().http_hosts)) {
-        return Err(Refusal::forbidden(
+        return Err(HttpError::forbidden(
             "With no password set, Host must be localhost, an IP address or a name in http-hosts.",
         ));
     }
     let Some(Credentials { name, password }) = credentials else {
         return is_open.then(UserId::default).map(Viewer).ok_or_else(unauthorized);
     };
-    let client_info = format!("addr={} laddr={} cmd=http", ends.remote, ends.local);
+    let client_info = format!("addr={} laddr={} cmd=http", addresses.remote, addresses.local);
     engine.log_in(&name, &password, client_info).map(Viewer).ok_or_else(unauthorized)
 }
 
-fn unauthorized() -> Refusal {
-    Refusal::new(StatusCode::UNAUTHORIZED, "Give the name and password of an xrill user.")
+fn unauthorized() -> HttpError {
+    HttpError::new(StatusCode::UNAUTHORIZED, "Give the name and password of an xrill user.")
 }
 
-fn credentials(headers: &HeaderMap) -> Result<Option<Credentials>, Refusal> {
-    let offered = headers.get(header::AUTHORIZATION);
-    offered
+fn credentials(headers: &HeaderMap) -> Result<Option<Credentials>, HttpError> {
+    let supplied = headers.get(header::AUTHORIZATION);
+    supplied
         .map(|value| value.to_str().ok().and_then(parse_basic).ok_or_else(unauthorized))
         .transpose()
 }
@@ -177,7 +178,8 @@ fn without_port(name: &str) -> &str {
     name.split_once(':').map_or(name, |(host, _)| host)
 }
 
-/// Another site can point its own name at this machine, and would then count as the same origin.
+/// Guards against DNS rebinding: another site can point its own name at this machine, and would
+/// then count as the same origin.
 fn is_trusted(host: &str, configured: &[String]) -> bool {
     let is = |name: &str| host.eq_ignore_ascii_case(name);
     let is_address = host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
@@ -205,23 +207,24 @@ mod tests {
     fn status_from(remote: &str, options: &[&str], password: Option<&str>) -> StatusCode {
         let config = Config::from_args(options).unwrap();
         let mut engine = Engine::new(config, Host::default(), Moment::default()).unwrap();
-        let ends = Ends { remote: remote.parse().unwrap(), local: "192.0.2.1:80".parse().unwrap() };
+        let addresses =
+            Addresses { remote: remote.parse().unwrap(), local: "192.0.2.1:80".parse().unwrap() };
         let credentials =
             password.map(|word| Credentials { name: "default".into(), password: word.into() });
-        admit(&mut engine, ends, Some(Authority::from_static("192.0.2.1")), credentials)
-            .map_or_else(|refusal| refusal.status, |_| StatusCode::OK)
+        authenticate(&mut engine, addresses, Some(Authority::from_static("192.0.2.1")), credentials)
+            .map_or_else(|error| error.status, |_| StatusCode::OK)
     }
 
     #[test]
     fn protected_mode_turns_away_other_machines_until_there_is_a_password() {
-        let far = "192.0.2.7:5000";
-        assert_eq!(status_from(far, &[], None), StatusCode::FORBIDDEN);
-        assert_eq!(status_from(far, &[], Some("anything")), StatusCode::FORBIDDEN);
-        assert_eq!(status_from(far, &["--protected-mode", "no"], None), StatusCode::OK);
-        assert_eq!(status_from(far, &["--requirepass", "pw"], None), StatusCode::UNAUTHORIZED);
-        assert_eq!(status_from(far, &["--requirepass", "pw"], Some("pw")), StatusCode::OK);
-        for near in ["127.0.0.1:1", "[::1]:1", "[::ffff:127.0.0.1]:1"] {
-            assert_eq!(status_from(near, &[], None), StatusCode::OK, "{near}");
+        let remote = "192.0.2.7:5000";
+        assert_eq!(status_from(remote, &[], None), StatusCode::FORBIDDEN);
+        assert_eq!(status_from(remote, &[], Some("anything")), StatusCode::FORBIDDEN);
+        assert_eq!(status_from(remote, &["--protected-mode", "no"], None), StatusCode::OK);
+        assert_eq!(status_from(remote, &["--requirepass", "pw"], None), StatusCode::UNAUTHORIZED);
+        assert_eq!(status_from(remote, &["--requirepass", "pw"], Some("pw")), StatusCode::OK);
+        for local in ["127.0.0.1:1", "[::1]:1", "[::ffff:127.0.0.1]:1"] {
+            assert_eq!(status_from(local, &[], None), StatusCode::OK, "{local}");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The HTTP thread's way to the engine: short jobs, run between the connections' turns.
+//! How the HTTP thread reaches the engine: short jobs, run between the connections' turns.
 
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -9,22 +9,22 @@ use redis_protocol::resp2::types::BytesFrame;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::{mpsc, oneshot};
 
-use super::Refusal;
+use super::HttpError;
 use crate::client::Peer;
 use crate::engine::Engine;
 use crate::resp::Reply;
 use crate::server::{Shared, connection, machine};
 use crate::storage::StateMachine;
 
-/// After this much work, an executor that has clients to serve rests from HTTP for [`REST_FACTOR`]
-/// times as long, so that no number of requests takes more than a twentieth of its time.
-const WORK_BETWEEN_RESTS: Duration = Duration::from_micros(250);
-const REST_FACTOR: u32 = 19;
+/// After this much work, an executor that has clients to serve pauses HTTP jobs for
+/// [`PAUSE_FACTOR`] times as long, so that requests never take more than a twentieth of its time.
+const WORK_BETWEEN_PAUSES: Duration = Duration::from_micros(250);
+const PAUSE_FACTOR: u32 = 19;
 
-/// A job that seems slower than this was descheduled, which is no reason for a longer rest.
-const LONGEST_REST: Duration = Duration::from_millis(100);
+/// A job that seems slower than this was descheduled, which is no reason for a longer pause.
+const MAX_PAUSE: Duration = Duration::from_millis(100);
 
-/// Asking costs the executor nothing while nobody waits, which a signal from it would.
+/// Polling costs the executor nothing while no request waits, unlike a signal from it.
 const COMMIT_POLL: Duration = Duration::from_millis(2);
 
 const PIPE_BYTES: usize = 4096;
@@ -36,41 +36,41 @@ type Job = Box<dyn FnOnce(&Rc<Shared>) + Send>;
 pub struct Executor(mpsc::UnboundedSender<Job>);
 
 impl Executor {
-    /// Call it on the executor's thread.
+    /// Call on the executor's thread.
     pub fn start(shared: &Rc<Shared>) -> Self {
         let (sender, jobs) = mpsc::unbounded_channel();
         tokio::task::spawn_local(run_jobs(jobs, Rc::clone(shared)));
         Self(sender)
     }
 
-    /// Runs `slice`, whose work must be bounded, on the engine as it is now.
+    /// Runs `job`, whose work must be bounded, on the engine as it is now.
     pub async fn read<T: Send + 'static>(
         &self,
-        slice: impl FnOnce(&Engine) -> T + Send + 'static,
-    ) -> Result<T, Refusal> {
-        self.run(|engine| slice(engine)).await
+        job: impl FnOnce(&Engine) -> T + Send + 'static,
+    ) -> Result<T, HttpError> {
+        self.run(|engine| job(engine)).await
     }
 
     /// As [`Self::read`], for bookkeeping. A change to data goes through [`Self::connect`].
     pub async fn run<T: Send + 'static>(
         &self,
-        slice: impl FnOnce(&mut Engine) -> T + Send + 'static,
-    ) -> Result<T, Refusal> {
+        job: impl FnOnce(&mut Engine) -> T + Send + 'static,
+    ) -> Result<T, HttpError> {
         let (sender, result) = oneshot::channel();
         self.send(move |shared| {
             let engine = &mut *shared.engine();
             // Half of a script's changes must not be seen.
             let _ = sender.send((!engine.is_mid_script()).then(|| {
                 engine.set_moment(machine::now());
-                slice(engine)
+                job(engine)
             }));
         })?;
-        let busy = || Refusal::unavailable("The server is busy running a script.");
-        result.await.map_err(stopping)?.ok_or_else(busy)
+        let busy = || HttpError::unavailable("The server is busy running a script.");
+        result.await.map_err(shutting_down)?.ok_or_else(busy)
     }
 
     /// Returns once a crash can no longer take back anything that was read before the call.
-    pub async fn committed(&self) -> Result<(), Refusal> {
+    pub async fn committed(&self) -> Result<(), HttpError> {
         let Some(record) = self.read(|engine| engine.commit().awaited()).await? else {
             return Ok(());
         };
@@ -84,30 +84,30 @@ impl Executor {
     }
 
     /// Connects as a client, so that ACLs, the log and `MONITOR` treat it like any other.
-    pub fn connect(&self, peer: Peer) -> Result<Session, Refusal> {
-        let (near, far) = tokio::io::duplex(PIPE_BYTES);
+    pub fn connect(&self, peer: Peer) -> Result<Session, HttpError> {
+        let (client_end, server_end) = tokio::io::duplex(PIPE_BYTES);
         self.send(move |shared| {
-            tokio::task::spawn_local(connection::serve(far, peer, Rc::clone(shared)));
+            tokio::task::spawn_local(connection::serve(server_end, peer, Rc::clone(shared)));
         })?;
-        Ok(Session { pipe: near, unread: BytesMut::new() })
+        Ok(Session { pipe: client_end, unread: BytesMut::new() })
     }
 
-    fn send(&self, job: impl FnOnce(&Rc<Shared>) + Send + 'static) -> Result<(), Refusal> {
-        self.0.send(Box::new(job)).map_err(stopping)
+    fn send(&self, job: impl FnOnce(&Rc<Shared>) + Send + 'static) -> Result<(), HttpError> {
+        self.0.send(Box::new(job)).map_err(shutting_down)
     }
 }
 
-/// Ends a slice by time, since one group's exact lag can take a pass over its stream's blocks.
+/// Limits a job by time, since one group's exact lag can take a pass over its stream's blocks.
 #[derive(Clone, Copy)]
-pub struct Allowance(Instant);
+pub struct TimeBudget(Instant);
 
-impl Allowance {
+impl TimeBudget {
     pub fn start() -> Self {
         Self(Instant::now())
     }
 
     pub fn is_spent(self) -> bool {
-        self.0.elapsed() >= WORK_BETWEEN_RESTS
+        self.0.elapsed() >= WORK_BETWEEN_PAUSES
     }
 }
 
@@ -117,16 +117,17 @@ pub struct Session {
 }
 
 impl Session {
-    /// An error reply becomes a refusal.
-    pub async fn call(&mut self, words: &[&[u8]]) -> Result<BytesFrame, Refusal> {
-        let lost = |_| Refusal::unavailable("The server closed the connection before it answered.");
+    /// Runs a command. An error reply becomes an [`HttpError`].
+    pub async fn call(&mut self, argv: &[&[u8]]) -> Result<BytesFrame, HttpError> {
+        let lost =
+            |_| HttpError::unavailable("The server closed the connection before it answered.");
         let mut request = Reply::default();
-        request.bulk_array(words);
-        // If the client is turned away unheard, the reason is still there to read.
+        request.bulk_array(argv);
+        // If the server rejected the connection, its error reply is still there to read.
         let _ = self.pipe.write_all(&request.bytes).await;
         loop {
             match decode_bytes_mut(&mut self.unread).map_err(|_| lost(()))? {
-                Some((BytesFrame::Error(line), ..)) => return Err(Refusal::from_reply(&line)),
+                Some((BytesFrame::Error(line), ..)) => return Err(HttpError::from_reply(&line)),
                 Some((frame, ..)) => return Ok(frame),
                 None => {}
             }
@@ -137,8 +138,8 @@ impl Session {
     }
 }
 
-fn stopping<Cause>(_: Cause) -> Refusal {
-    Refusal::unavailable("The server is shutting down.")
+fn shutting_down<Cause>(_: Cause) -> HttpError {
+    HttpError::unavailable("The server is shutting down.")
 }
 
 async fn run_jobs(mut jobs: mpsc::UnboundedReceiver<Job>, shared: Rc<Shared>) {
@@ -149,9 +150,9 @@ async fn run_jobs(mut jobs: mpsc::UnboundedReceiver<Job>, shared: Rc<Shared>) {
         job(&shared);
         worked += started.elapsed();
         tokio::task::yield_now().await;
-        if worked >= WORK_BETWEEN_RESTS {
+        if worked >= WORK_BETWEEN_PAUSES {
             if client_reads() != reads_before {
-                tokio::time::sleep(LONGEST_REST.min(worked * REST_FACTOR)).await;
+                tokio::time::sleep(MAX_PAUSE.min(worked * PAUSE_FACTOR)).await;
             }
             (worked, reads_before) = (Duration::ZERO, client_reads());
         }

@@ -1,7 +1,7 @@
 //! The last minutes of streams and groups, for rates and charts.
 //!
-//! A round costs the same however many there are: it reads those that it follows, and looks
-//! through a few more keys for others. Whatever a page shows is followed from then on.
+//! A round's cost does not grow with the keyspace: it samples the tracked streams and groups, and
+//! scans a few more keys for others. Whatever a page shows is tracked from then on.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -9,20 +9,21 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
-use super::executor::Allowance;
-use super::walk::{Found, StreamName, Visitor, Walk};
-use super::{Executor, Refusal};
+use super::executor::TimeBudget;
+use super::walk::{StreamName, StreamRef, Visitor, Walk};
+use super::{Executor, HttpError};
 use crate::base::limits::MAX_HTTP_FOLLOWED;
 use crate::base::time::MonotonicMs;
 use crate::engine::Engine;
 use crate::server::machine;
 use crate::stream::Group;
 
-pub const KEPT_MS: u64 = 5 * 60 * 1000;
+pub const HISTORY_MS: u64 = 5 * 60 * 1000;
 const ROUND: Duration = Duration::from_secs(2);
 const RATE_WINDOW_MS: u64 = 10_000;
 const SEARCH_SLICES_PER_ROUND: usize = 8;
 
+/// A stream, or one of its groups.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Subject {
     pub stream: StreamName,
@@ -30,7 +31,7 @@ pub struct Subject {
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Reading {
+pub struct Sample {
     /// The entries ever added to the stream.
     pub added: u64,
     /// For a stream, its length. For a group, its lag.
@@ -38,30 +39,30 @@ pub struct Reading {
     pub pending: u64,
 }
 
-/// Entries a second.
+/// Entries per second.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Rates {
     pub arriving: f64,
-    /// From a stream, by trimming or deletion. From a group, by being finished with.
+    /// For a stream, entries trimmed or deleted. For a group, entries finished.
     pub leaving: f64,
 }
 
-/// Readings, oldest first. A run of equal ones keeps only its two ends.
+/// Samples, oldest first. A run of equal ones keeps only its two ends.
 #[derive(Debug, Clone, Default)]
-pub struct Series(pub VecDeque<(MonotonicMs, Reading)>);
+pub struct Series(pub VecDeque<(MonotonicMs, Sample)>);
 
 impl Series {
-    pub fn push(&mut self, at: MonotonicMs, reading: Reading) {
+    pub fn push(&mut self, at: MonotonicMs, sample: Sample) {
         let points = &mut self.0;
-        if points.back().is_some_and(|(_, last)| last.added > reading.added) {
-            // It is another stream under the same name.
+        if points.back().is_some_and(|(_, last)| last.added > sample.added) {
+            // The stream was deleted and created again.
             points.clear();
         }
-        if points.iter().rev().take(2).filter(|(_, old)| *old == reading).count() == 2 {
+        if points.iter().rev().take(2).filter(|(_, old)| *old == sample).count() == 2 {
             points.pop_back();
         }
-        points.push_back((at, reading));
-        while points.get(1).is_some_and(|(then, _)| then + KEPT_MS <= at) {
+        points.push_back((at, sample));
+        while points.get(1).is_some_and(|(then, _)| then + HISTORY_MS <= at) {
             points.pop_front();
         }
     }
@@ -70,31 +71,31 @@ impl Series {
         let (&(end, last), &oldest) = (self.0.back()?, self.0.front()?);
         let from = end.saturating_sub(RATE_WINDOW_MS);
         let (start, first) = self.0.iter().rfind(|(at, _)| *at <= from).map_or(oldest, |at| *at);
-        // A reading long before the window starts a run of equal ones.
+        // A sample long before the window starts a run of equal ones.
         let start = start.max(from.saturating_sub(ROUND.as_millis() as u64));
         let seconds = (end > start).then(|| (end - start) as f64 / 1000.0)?;
-        let backlog = |reading: Reading| (reading.waiting + reading.pending) as f64;
+        let backlog = |sample: Sample| (sample.waiting + sample.pending) as f64;
         let added = (last.added - first.added) as f64;
         let left = (added + backlog(first) - backlog(last)).max(0.0);
         Some(Rates { arriving: added / seconds, leaving: left / seconds })
     }
 }
 
-/// In the order of their last viewing, the never viewed first.
-type Followed = IndexMap<Arc<Subject>, Series>;
+/// Least recently viewed first, after those never viewed.
+type Tracked = IndexMap<Arc<Subject>, Series>;
 
 #[derive(Clone, Default)]
-pub struct History(Arc<Mutex<Followed>>);
+pub struct History(Arc<Mutex<Tracked>>);
 
 impl History {
-    /// What is known of `subject`. It is followed from now on, if need be in another's place.
-    pub fn view(&self, subject: Subject) -> Series {
-        let mut followed = self.lock();
-        let series = followed.shift_remove(&subject).unwrap_or_default();
-        if followed.len() >= MAX_HTTP_FOLLOWED {
-            followed.shift_remove_index(0);
+    /// Returns the samples of `subject` and tracks it from now on, evicting another if need be.
+    pub fn track(&self, subject: Subject) -> Series {
+        let mut tracked = self.lock();
+        let series = tracked.shift_remove(&subject).unwrap_or_default();
+        if tracked.len() >= MAX_HTTP_FOLLOWED {
+            tracked.shift_remove_index(0);
         }
-        followed.insert(Arc::new(subject), series.clone());
+        tracked.insert(Arc::new(subject), series.clone());
         series
     }
 
@@ -103,24 +104,24 @@ impl History {
         loop {
             // A round that a long script interrupts is dropped.
             walk = self.search(&executor, walk).await.unwrap_or_default();
-            let _ = self.read_followed(&executor).await;
+            let _ = self.sample_tracked(&executor).await;
             tokio::time::sleep(ROUND).await;
         }
     }
 
-    async fn search(&self, executor: &Executor, mut walk: Walk) -> Result<Walk, Refusal> {
+    async fn search(&self, executor: &Executor, mut walk: Walk) -> Result<Walk, HttpError> {
         for _ in 0..SEARCH_SLICES_PER_ROUND {
             if self.lock().len() >= MAX_HTTP_FOLLOWED {
                 break;
             }
-            let mut seen = Sightings::default();
+            let mut seen = SubjectCollector::default();
             let has_more;
             let slice = move |engine: &Engine| (walk.step(engine, &mut seen), walk, seen);
             (has_more, walk, seen) = executor.read(slice).await?;
-            let mut followed = self.lock();
+            let mut tracked = self.lock();
             for subject in seen.0 {
-                if followed.len() < MAX_HTTP_FOLLOWED && !followed.contains_key(&subject) {
-                    followed.shift_insert(0, Arc::new(subject), Series::default());
+                if tracked.len() < MAX_HTTP_FOLLOWED && !tracked.contains_key(&subject) {
+                    tracked.shift_insert(0, Arc::new(subject), Series::default());
                 }
             }
             if !has_more {
@@ -130,67 +131,67 @@ impl History {
         Ok(walk)
     }
 
-    async fn read_followed(&self, executor: &Executor) -> Result<(), Refusal> {
+    async fn sample_tracked(&self, executor: &Executor) -> Result<(), HttpError> {
         let mut unread: Vec<_> = self.lock().keys().cloned().collect();
         while !unread.is_empty() {
-            let readings;
-            let slice = move |engine: &Engine| (read_some(engine, &mut unread), unread);
-            (readings, unread) = executor.read(slice).await?;
-            let (mut followed, now) = (self.lock(), machine::now().monotonic);
-            for (subject, reading) in readings {
-                match (followed.get_mut(&subject), reading) {
-                    (Some(series), Some(reading)) => series.push(now, reading),
-                    _ => drop(followed.shift_remove(&subject)),
+            let samples;
+            let slice = move |engine: &Engine| (sample_some(engine, &mut unread), unread);
+            (samples, unread) = executor.read(slice).await?;
+            let (mut tracked, now) = (self.lock(), machine::now().monotonic);
+            for (subject, sample) in samples {
+                match (tracked.get_mut(&subject), sample) {
+                    (Some(series), Some(sample)) => series.push(now, sample),
+                    _ => drop(tracked.shift_remove(&subject)),
                 }
             }
         }
         Ok(())
     }
 
-    fn lock(&self) -> MutexGuard<'_, Followed> {
+    fn lock(&self) -> MutexGuard<'_, Tracked> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-fn read_some(
+fn sample_some(
     engine: &Engine,
     unread: &mut Vec<Arc<Subject>>,
-) -> Vec<(Arc<Subject>, Option<Reading>)> {
-    let (allowance, mut readings) = (Allowance::start(), Vec::new());
+) -> Vec<(Arc<Subject>, Option<Sample>)> {
+    let (budget, mut samples) = (TimeBudget::start(), Vec::new());
     while let Some(subject) = unread.pop() {
-        let reading = read(engine, &subject);
-        readings.push((subject, reading));
-        if allowance.is_spent() {
+        let sample = sample_one(engine, &subject);
+        samples.push((subject, sample));
+        if budget.is_spent() {
             break;
         }
     }
-    readings
+    samples
 }
 
-fn read(engine: &Engine, subject: &Subject) -> Option<Reading> {
-    let found = subject.stream.find(engine)?;
-    let log = found.stream.entries();
+fn sample_one(engine: &Engine, subject: &Subject) -> Option<Sample> {
+    let stream_ref = subject.stream.find(engine)?;
+    let entries = stream_ref.stream.entries();
     let (waiting, pending) = match &subject.group {
-        None => (log.len(), 0),
+        None => (entries.len(), 0),
         Some(name) => {
-            let stats = found.stats(found.stream.group(name)?);
+            let stats = stream_ref.stats(stream_ref.stream.group(name)?);
             (stats.lag, stats.pending)
         }
     };
-    Some(Reading { added: log.counters().entries_added, waiting, pending })
+    Some(Sample { added: entries.counters().entries_added, waiting, pending })
 }
 
 #[derive(Default)]
-struct Sightings(Vec<Subject>);
+struct SubjectCollector(Vec<Subject>);
 
-impl Visitor for Sightings {
-    fn stream(&mut self, found: Found) -> bool {
-        self.0.push(Subject { stream: found.name(), group: None });
+impl Visitor for SubjectCollector {
+    fn stream(&mut self, stream_ref: StreamRef) -> bool {
+        self.0.push(Subject { stream: stream_ref.name(), group: None });
         true
     }
 
-    fn group(&mut self, found: Found, group: &Group) {
-        self.0.push(Subject { stream: found.name(), group: Some(group.name().to_vec()) });
+    fn group(&mut self, stream_ref: StreamRef, group: &Group) {
+        self.0.push(Subject { stream: stream_ref.name(), group: Some(group.name().to_vec()) });
     }
 }
 
@@ -198,11 +199,11 @@ impl Visitor for Sightings {
 mod tests {
     use super::*;
 
-    fn series(rounds: u64, reading: impl Fn(u64) -> (u64, u64)) -> Series {
+    fn series(rounds: u64, sample: impl Fn(u64) -> (u64, u64)) -> Series {
         let mut series = Series::default();
         for round in 0..rounds {
-            let (added, waiting) = reading(round);
-            series.push(round * 2000, Reading { added, waiting, pending: 0 });
+            let (added, waiting) = sample(round);
+            series.push(round * 2000, Sample { added, waiting, pending: 0 });
         }
         series
     }
@@ -235,10 +236,10 @@ mod tests {
             |database| Subject { stream: StreamName { database, key: vec![] }, group: None };
         let history = History::default();
         for database in (0..MAX_HTTP_FOLLOWED).chain([0, MAX_HTTP_FOLLOWED]) {
-            history.view(subject(database));
+            history.track(subject(database));
         }
-        let followed = history.lock();
-        assert_eq!(followed.len(), MAX_HTTP_FOLLOWED);
-        assert!(followed.contains_key(&subject(0)) && !followed.contains_key(&subject(1)));
+        let tracked = history.lock();
+        assert_eq!(tracked.len(), MAX_HTTP_FOLLOWED);
+        assert!(tracked.contains_key(&subject(0)) && !tracked.contains_key(&subject(1)));
     }
 }

@@ -4,11 +4,11 @@
 //! all sorting, formatting and socket work here.
 
 mod access;
+mod error;
 mod executor;
 mod history;
 mod metrics;
 mod pages;
-mod refusal;
 mod text;
 mod walk;
 
@@ -33,9 +33,9 @@ use tokio::time::timeout;
 use crate::base::limits::{MAX_HTTP_BODY_BYTES, MAX_HTTP_CONNECTIONS};
 use crate::server::{ServerError, Shared, listen};
 use crate::storage::StateMachine;
+use error::HttpError;
 use executor::Executor;
 use history::History;
-use refusal::Refusal;
 
 const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
@@ -48,9 +48,9 @@ struct App {
     history: History,
 }
 
-/// The two ends of a request's connection.
+/// The addresses of a request's connection.
 #[derive(Debug, Clone, Copy)]
-struct Ends {
+struct Addresses {
     remote: SocketAddr,
     local: SocketAddr,
 }
@@ -67,7 +67,7 @@ impl Drop for HttpThread {
     }
 }
 
-/// With no listeners, it starts nothing.
+/// Starts the HTTP thread, unless there are no listeners.
 pub fn start(
     listeners: Vec<std::net::TcpListener>,
     shared: &Rc<Shared>,
@@ -104,10 +104,10 @@ fn launch(
     app: App,
 ) -> std::io::Result<tokio::runtime::Runtime> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let _inside = runtime.enter();
-    let (routes, places) = (routes(app.clone()), Arc::new(Semaphore::new(MAX_HTTP_CONNECTIONS)));
+    let _guard = runtime.enter();
+    let (routes, permits) = (routes(app.clone()), Arc::new(Semaphore::new(MAX_HTTP_CONNECTIONS)));
     for listener in listeners {
-        runtime.spawn(accept(TcpListener::from_std(listener)?, routes.clone(), places.clone()));
+        runtime.spawn(accept(TcpListener::from_std(listener)?, routes.clone(), permits.clone()));
     }
     runtime.spawn(app.history.record(app.executor));
     Ok(runtime)
@@ -119,25 +119,25 @@ fn routes(app: App) -> Router {
         .layer(middleware::from_fn_with_state(app.clone(), access::guard))
         .route("/healthz", get(health))
         .layer(DefaultBodyLimit::max(MAX_HTTP_BODY_BYTES))
-        .layer(middleware::map_response(add_safety_headers))
+        .layer(middleware::map_response(add_security_headers))
         .with_state(app)
 }
 
 /// Unlike `axum::serve`, this bounds the number and the life of connections, so that idle ones
 /// cannot take the descriptors that clients and the log need.
-async fn accept(listener: TcpListener, routes: Router, places: Arc<Semaphore>) {
-    while let Ok(place) = places.clone().acquire_owned().await {
+async fn accept(listener: TcpListener, routes: Router, permits: Arc<Semaphore>) {
+    while let Ok(permit) = permits.clone().acquire_owned().await {
         let (socket, remote) = listen::accepted(|| listener.accept()).await;
         let Ok(local) = socket.local_addr() else { continue };
-        let routes = routes.clone().layer(Extension(Ends { remote, local }));
+        let routes = routes.clone().layer(Extension(Addresses { remote, local }));
         tokio::spawn(async move {
-            answer(socket, routes).await;
-            drop(place);
+            serve_connection(socket, routes).await;
+            drop(permit);
         });
     }
 }
 
-async fn answer(socket: TcpStream, routes: Router) {
+async fn serve_connection(socket: TcpStream, routes: Router) {
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(HEADER_TIMEOUT)
@@ -149,18 +149,18 @@ async fn answer(socket: TcpStream, routes: Router) {
     }
 }
 
-/// It is open to all, so it names no cause that could hold a path.
-async fn health(State(app): State<App>) -> Result<&'static str, Refusal> {
+/// Needs no authentication, so it gives no details, which could include a path.
+async fn health(State(app): State<App>) -> Result<&'static str, HttpError> {
     let is_writable = app.executor.read(|engine| engine.commit().failure.is_none());
     match timeout(HEALTH_TIMEOUT, is_writable).await {
         Ok(Ok(true)) => Ok("ok\n"),
-        Ok(Ok(false)) => Err(Refusal::unavailable("The log cannot be written.")),
-        Ok(Err(refusal)) => Err(refusal),
-        Err(_) => Err(Refusal::unavailable("The executor does not answer.")),
+        Ok(Ok(false)) => Err(HttpError::unavailable("The log cannot be written.")),
+        Ok(Err(error)) => Err(error),
+        Err(_) => Err(HttpError::unavailable("The executor does not answer.")),
     }
 }
 
-async fn add_safety_headers(mut response: Response) -> Response {
+async fn add_security_headers(mut response: Response) -> Response {
     const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
         img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; \
         frame-ancestors 'none'";

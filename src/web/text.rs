@@ -1,4 +1,4 @@
-//! Any bytes as text: `\xNN` stands for a byte that would be unseen or is not UTF-8.
+//! Any bytes as text: `\xNN` stands for a byte that would be invisible or is not UTF-8.
 //!
 //! No two names get the same text, so it also names a stream in a link, a form or a label. A
 //! backslash stays as it is, unless it would read as the start of an escape.
@@ -8,17 +8,17 @@ use std::fmt::Write as _;
 use serde::{Deserialize, Deserializer};
 
 /// For pages and links.
-pub fn shown(bytes: &[u8]) -> String {
-    escape(bytes, is_unseen)
+pub fn display(bytes: &[u8]) -> String {
+    escape(bytes, is_invisible)
 }
 
 /// For a metric's label. The exposition format has its own escape for a line feed.
 pub fn label(bytes: &[u8]) -> String {
-    escape(bytes, |character| character != '\n' && is_unseen(character))
+    escape(bytes, |character| character != '\n' && is_invisible(character))
 }
 
-/// The inverse of [`shown`] and [`label`].
-pub fn original(text: &str) -> Vec<u8> {
+/// The inverse of [`display`] and [`label`].
+pub fn unescape(text: &str) -> Vec<u8> {
     let (mut rest, mut bytes) = (text.as_bytes(), Vec::new());
     while let Some(&first) = rest.first() {
         let (byte, length) = escaped_byte(rest).map_or((first, 1), |byte| (byte, 4));
@@ -30,16 +30,16 @@ pub fn original(text: &str) -> Vec<u8> {
 
 /// A name in a query or a form.
 #[derive(Debug, Clone, Default)]
-pub struct Bytes(pub Vec<u8>);
+pub struct NameParam(pub Vec<u8>);
 
-impl<'de> Deserialize<'de> for Bytes {
+impl<'de> Deserialize<'de> for NameParam {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer).map(|text| Self(original(&text)))
+        String::deserialize(deserializer).map(|text| Self(unescape(&text)))
     }
 }
 
-/// Controls, and the marks that hide or turn the text around them.
-fn is_unseen(character: char) -> bool {
+/// Control characters, and zero-width and bidirectional marks.
+fn is_invisible(character: char) -> bool {
     character.is_control()
         || matches!(character, '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{feff}')
         || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
@@ -80,10 +80,10 @@ mod tests {
 
     #[test]
     fn only_what_cannot_be_read_is_escaped() {
-        assert_eq!(shown("grüße C:\\dir <b>".as_bytes()), "grüße C:\\dir <b>");
-        assert_eq!(shown(b"\x00\xff\n"), r"\x00\xff\x0a");
-        assert_eq!(shown(br"\xff"), r"\x5cxff");
-        assert_eq!(shown("a\u{202e}b".as_bytes()), r"a\xe2\x80\xaeb");
+        assert_eq!(display("grüße C:\\dir <b>".as_bytes()), "grüße C:\\dir <b>");
+        assert_eq!(display(b"\x00\xff\n"), r"\x00\xff\x0a");
+        assert_eq!(display(br"\xff"), r"\x5cxff");
+        assert_eq!(display("a\u{202e}b".as_bytes()), r"a\xe2\x80\xaeb");
         assert_eq!(label(b"a\n\r"), "a\n\\x0d");
     }
 
@@ -94,8 +94,8 @@ mod tests {
         fn every_name_comes_back(
             bytes in prop::collection::vec(prop::sample::select(AWKWARD), 0..12)
         ) {
-            prop_assert_eq!(&original(&shown(&bytes)), &bytes);
-            prop_assert_eq!(&original(&label(&bytes)), &bytes);
+            prop_assert_eq!(&unescape(&display(&bytes)), &bytes);
+            prop_assert_eq!(&unescape(&label(&bytes)), &bytes);
         }
     }
 }

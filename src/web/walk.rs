@@ -1,8 +1,8 @@
 //! Visits every stream and group, a bounded slice at a time.
 
-use super::access::{Sight, Viewer};
-use super::executor::Allowance;
-use super::{Executor, Refusal};
+use super::access::{Permission, Viewer};
+use super::executor::TimeBudget;
+use super::{Executor, HttpError};
 use crate::base::limits::{HTTP_SLICE_KEYS, MAX_HTTP_NAME_BYTES};
 use crate::engine::Engine;
 use crate::keyspace::{Slot, Typed};
@@ -15,23 +15,23 @@ pub struct StreamName {
 }
 
 impl StreamName {
-    /// It counts as no use of the key.
-    pub fn find<'a>(&'a self, engine: &'a Engine) -> Option<Found<'a>> {
+    /// Does not count as an access to the key.
+    pub fn find<'a>(&'a self, engine: &'a Engine) -> Option<StreamRef<'a>> {
         let slot = engine.keyspace().databases().get(self.database)?.keys().get(&self.key)?;
-        Found::in_slot(engine, self.database, &self.key, slot)
+        StreamRef::in_slot(engine, self.database, &self.key, slot)
     }
 }
 
 /// A stream in the engine.
 #[derive(Clone, Copy)]
-pub struct Found<'a> {
+pub struct StreamRef<'a> {
     pub engine: &'a Engine,
     pub database: usize,
     pub key: &'a [u8],
     pub stream: &'a Stream,
 }
 
-impl<'a> Found<'a> {
+impl<'a> StreamRef<'a> {
     fn in_slot(engine: &'a Engine, database: usize, key: &'a [u8], slot: &'a Slot) -> Option<Self> {
         let stream = Stream::of(&slot.value).filter(|_| engine.keyspace().is_live(slot))?;
         Some(Self { engine, database, key, stream })
@@ -46,21 +46,21 @@ impl<'a> Found<'a> {
     }
 }
 
-/// Its methods run on the executor's thread, and must be quick.
+/// The methods run on the executor's thread, and must be quick.
 pub trait Visitor: Send + 'static {
-    /// Gives whether to visit the stream's groups.
-    fn stream(&mut self, found: Found) -> bool;
+    /// Returns whether to visit the stream's groups.
+    fn stream(&mut self, stream_ref: StreamRef) -> bool;
 
-    fn group(&mut self, _found: Found, _group: &Group) {}
+    fn group(&mut self, _found: StreamRef, _group: &Group) {}
 
-    /// A stream or group was passed over for the length of its name.
+    /// A stream or group was skipped because its name is too long.
     fn overlong(&mut self) {}
 }
 
-/// How far a walk has come. What exists throughout a walk is visited exactly once.
+/// A cursor over all streams and groups. What exists throughout a walk is visited exactly once.
 #[derive(Default)]
 pub struct Walk {
-    /// With none, everything is visited.
+    /// With no viewer, everything is visited.
     viewer: Option<Viewer>,
     database: usize,
     cursor: u64,
@@ -69,22 +69,22 @@ pub struct Walk {
 }
 
 impl Walk {
-    /// Takes one slice, and gives whether there is more.
+    /// Takes one slice, and returns whether there is more.
     pub fn step(&mut self, engine: &Engine, visitor: &mut impl Visitor) -> bool {
-        let allowance = Allowance::start();
+        let budget = TimeBudget::start();
         if self.unfinished.is_empty() {
             self.visit_keys(engine, visitor);
         }
-        self.visit_groups(engine, visitor, allowance);
+        self.visit_groups(engine, visitor, budget);
         !self.unfinished.is_empty() || self.database < engine.keyspace().databases().len()
     }
 
     fn visit_keys(&mut self, engine: &Engine, visitor: &mut impl Visitor) {
         let Some(database) = engine.keyspace().databases().get(self.database) else { return };
-        self.cursor = if self.viewer.is_none_or(|viewer| viewer.may_enter(engine, self.database)) {
+        self.cursor = if self.viewer.is_none_or(|viewer| viewer.may_select(engine, self.database)) {
             database.keys().scan(self.cursor, HTTP_SLICE_KEYS, |key, slot| {
-                if let Some(found) = Found::in_slot(engine, self.database, key, slot) {
-                    self.visit_stream(found, visitor);
+                if let Some(stream_ref) = StreamRef::in_slot(engine, self.database, key, slot) {
+                    self.visit_stream(stream_ref, visitor);
                 }
             })
         } else {
@@ -96,30 +96,32 @@ impl Walk {
         }
     }
 
-    fn visit_stream(&mut self, found: Found, visitor: &mut impl Visitor) {
-        if found.key.len() > MAX_HTTP_NAME_BYTES {
+    fn visit_stream(&mut self, stream_ref: StreamRef, visitor: &mut impl Visitor) {
+        if stream_ref.key.len() > MAX_HTTP_NAME_BYTES {
             return visitor.overlong();
         }
         let viewer = self.viewer;
-        let may_see =
-            |sight| viewer.is_none_or(|viewer| viewer.may_see(found.engine, sight, found.key));
-        let wants_groups = may_see(Sight::Stream) && visitor.stream(found);
-        if wants_groups && found.stream.group_count() > 0 && may_see(Sight::Groups) {
-            self.unfinished.push((found.name(), None));
+        let may_see = |permission| {
+            viewer
+                .is_none_or(|viewer| viewer.may_see(stream_ref.engine, permission, stream_ref.key))
+        };
+        let wants_groups = may_see(Permission::Stream) && visitor.stream(stream_ref);
+        if wants_groups && stream_ref.stream.group_count() > 0 && may_see(Permission::Groups) {
+            self.unfinished.push((stream_ref.name(), None));
         }
     }
 
-    fn visit_groups(&mut self, engine: &Engine, visitor: &mut impl Visitor, allowance: Allowance) {
+    fn visit_groups(&mut self, engine: &Engine, visitor: &mut impl Visitor, budget: TimeBudget) {
         while let Some((name, after)) = self.unfinished.last_mut() {
-            if let Some(found) = name.find(engine) {
+            if let Some(stream_ref) = name.find(engine) {
                 let last = after.take();
-                for group in found.stream.groups_after(last.as_deref()) {
+                for group in stream_ref.stream.groups_after(last.as_deref()) {
                     if group.name().len() > MAX_HTTP_NAME_BYTES {
                         visitor.overlong();
                     } else {
-                        visitor.group(found, group);
+                        visitor.group(stream_ref, group);
                     }
-                    if allowance.is_spent() {
+                    if budget.is_spent() {
                         *after = Some(group.name().to_vec());
                         return;
                     }
@@ -130,12 +132,12 @@ impl Walk {
     }
 }
 
-/// Shows `visitor` all that `viewer` may see, and gives it back.
-pub async fn everything<V: Visitor>(
+/// Visits all that `viewer` may see, and returns the visitor.
+pub async fn visit_all<V: Visitor>(
     executor: &Executor,
     viewer: Viewer,
     mut visitor: V,
-) -> Result<V, Refusal> {
+) -> Result<V, HttpError> {
     let (mut walk, mut has_more) = (Walk { viewer: Some(viewer), ..Walk::default() }, true);
     while has_more {
         let slice = move |engine: &Engine| (walk.step(engine, &mut visitor), walk, visitor);

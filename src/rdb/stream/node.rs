@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use crate::base::codec::Damaged;
 use crate::rdb::ensure;
 use crate::rdb::listpack::{Listpack, ListpackWriter};
-use crate::rdb::packed::{Packed, Spelling};
+use crate::rdb::packed::{ElementText, PackedList};
 use crate::stream::{Entry, StreamBuilder, StreamId};
 
 const DELETED: i64 = 1;
@@ -20,13 +20,13 @@ const SHARES_NAMES: i64 = 2;
 
 const MALFORMED: &str = "a stream's node is malformed";
 
-/// Shared names that are longer than this must be shared in xrill's block too.
+/// Shared field names longer than this must be shared in xrill's block too, not copied.
 const COPIED_NAME_BYTES: usize = 256;
 /// The most that a node's shared names may come to over all its entries, as a multiple of its size.
 const MAX_NAME_EXPANSION: u64 = 1024;
 /// An entry may have this many fields, and one more for each byte that its node takes as stored.
 /// Reading a field costs about 100 bytes, and LZF packs 44 of them into one.
-const FREE_FIELDS: u64 = 1 << 20;
+const BASE_MAX_FIELDS: u64 = 1 << 20;
 const TOO_MANY_FIELDS: &str = "a stream's entry has too many fields for its compressed size";
 
 /// `stored_bytes` is the node's size before any compression was undone.
@@ -36,10 +36,10 @@ pub fn read(
     stored_bytes: u64,
     builder: &mut StreamBuilder,
 ) -> Result<(), Damaged> {
-    let most_fields = FREE_FIELDS + stored_bytes;
+    let max_fields = BASE_MAX_FIELDS + stored_bytes;
     let mut pack = Listpack::new(bytes)?;
     let (live, deleted, name_count) = (pack.unsigned()?, pack.unsigned()?, pack.unsigned()?);
-    ensure(name_count <= most_fields, TOO_MANY_FIELDS)?;
+    ensure(name_count <= max_fields, TOO_MANY_FIELDS)?;
     let names = (0..name_count).map(|_| pack.text()).collect::<Result<Vec<_>, _>>()?;
     ensure(pack.integer()? == 0, MALFORMED)?;
     let name_bytes: usize = names.iter().map(|name| name.len()).sum();
@@ -50,7 +50,7 @@ pub fn read(
 
     let (mut added, mut has_shared, mut texts) = (0, false, Vec::new());
     for _ in 0..live + deleted {
-        let (flags, id) = read_entry(&mut pack, base, name_count, most_fields, &mut texts)?;
+        let (flags, id) = read_entry(&mut pack, base, name_count, max_fields, &mut texts)?;
         if flags & DELETED != 0 {
             continue;
         }
@@ -61,7 +61,8 @@ pub fn read(
         } else {
             texts.iter().map(|text| &**text).collect()
         };
-        // A block shares the names of its first entry, which a deletion may have made others.
+        // A block shares the field names of its first entry. After a deletion, those may differ
+        // from the node's shared names.
         let opens_block = added == 0 || (shares && !has_shared && name_bytes > COPIED_NAME_BYTES);
         builder.entry(id, &fields, opens_block)?;
         added += 1;
@@ -70,25 +71,25 @@ pub fn read(
     ensure(added == live && pack.next()?.is_none(), MALFORMED)
 }
 
-/// Gives the entry's flags and ID, and leaves its values, with any names of its own, in `texts`.
+/// Returns the entry's flags and ID, and leaves its values, with any names of its own, in `texts`.
 fn read_entry<'a>(
     pack: &mut Listpack<'a>,
     base: StreamId,
     name_count: u64,
-    most_fields: u64,
-    texts: &mut Vec<Spelling<'a>>,
+    max_fields: u64,
+    texts: &mut Vec<ElementText<'a>>,
 ) -> Result<(i64, StreamId), Damaged> {
     let flags = pack.integer()?;
     let ms = base.ms.wrapping_add_signed(pack.integer()?);
     let seq = base.seq.wrapping_add_signed(pack.integer()?);
-    let (heading, count) =
+    let (header_elements, count) =
         if flags & SHARES_NAMES != 0 { (3, name_count) } else { (4, 2 * pack.unsigned()?) };
-    ensure(count / 2 <= most_fields, TOO_MANY_FIELDS)?;
+    ensure(count / 2 <= max_fields, TOO_MANY_FIELDS)?;
     texts.clear();
     for _ in 0..count {
         texts.push(pack.text()?);
     }
-    ensure(pack.unsigned()? == heading + count, MALFORMED)?;
+    ensure(pack.unsigned()? == header_elements + count, MALFORMED)?;
     Ok((flags, StreamId::new(ms, seq)))
 }
 

@@ -14,7 +14,7 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 
 use super::access::Viewer;
-use super::{App, Refusal, walk};
+use super::{App, HttpError, walk};
 use crate::storage::StateMachine;
 use server::ServerMetrics;
 use streams::StreamMetrics;
@@ -24,7 +24,7 @@ const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset
 pub async fn scrape(
     State(app): State<App>,
     Extension(viewer): Extension<Viewer>,
-) -> Result<impl IntoResponse, Refusal> {
+) -> Result<impl IntoResponse, HttpError> {
     let (server, limit) = app
         .executor
         .read(move |engine| {
@@ -34,7 +34,7 @@ pub async fn scrape(
             )
         })
         .await?;
-    let streams = walk::everything(&app.executor, viewer, StreamMetrics::new(limit)).await?;
+    let streams = walk::visit_all(&app.executor, viewer, StreamMetrics::new(limit)).await?;
 
     let mut registry = Registry::default();
     if let Some(server) = server {
@@ -43,7 +43,7 @@ pub async fn scrape(
     registry.register_collector(Box::new(streams));
     let mut body = String::new();
     prometheus_client::encoding::text::encode(&mut body, &registry).map_err(|_| {
-        Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, "The metrics could not be encoded.")
+        HttpError::new(StatusCode::INTERNAL_SERVER_ERROR, "The metrics could not be encoded.")
     })?;
     Ok(([(header::CONTENT_TYPE, CONTENT_TYPE)], body))
 }
@@ -74,7 +74,7 @@ impl<Row> Metric<Row> {
         Self { kind: MetricType::Counter, ..Self::gauge(name, help, read) }
     }
 
-    const fn read_in(self, unit: Unit) -> Self {
+    const fn with_unit(self, unit: Unit) -> Self {
         Self { unit, ..self }
     }
 

@@ -15,10 +15,10 @@ use crate::engine::Engine;
 use crate::storage::StateMachine;
 
 #[rustfmt::skip]
-const OF_SERVER: &[Metric<Engine>] = &[
+const SERVER_METRICS: &[Metric<Engine>] = &[
     Metric::<Engine>::gauge("xrill_uptime_seconds", "Time since the server started.",
         |engine| engine.server_status().uptime_ms)
-        .read_in(Unit::Milliseconds),
+        .with_unit(Unit::Milliseconds),
     Metric::gauge("xrill_connected_clients", "Open client connections.",
         |engine| engine.server_status().clients as u64),
     Metric::gauge("xrill_max_clients", "The maxclients option.",
@@ -49,7 +49,7 @@ const OF_SERVER: &[Metric<Engine>] = &[
 ];
 
 #[rustfmt::skip]
-const OF_COMMAND: &[Metric<CommandStats>] = &[
+const COMMAND_METRICS: &[Metric<CommandStats>] = &[
     Metric::counter("xrill_commands", "Commands run.", |stats| stats.calls),
     Metric::counter("xrill_commands_failed", "Commands that ran and gave an error.",
         |stats| stats.failed),
@@ -57,12 +57,12 @@ const OF_COMMAND: &[Metric<CommandStats>] = &[
         |stats| stats.rejected),
     Metric::<CommandStats>::counter("xrill_commands_duration_seconds",
         "Time spent running commands.", |stats| stats.nanoseconds)
-        .read_in(Unit::Nanoseconds),
+        .with_unit(Unit::Nanoseconds),
 ];
 
 #[derive(Debug)]
 pub struct ServerMetrics {
-    /// One for each of [`OF_SERVER`].
+    /// One for each of [`SERVER_METRICS`].
     values: Vec<u64>,
     commands: Vec<CommandStats>,
     fsync_seconds: Histogram,
@@ -71,7 +71,7 @@ pub struct ServerMetrics {
 impl ServerMetrics {
     pub fn of(engine: &Engine) -> Self {
         Self {
-            values: OF_SERVER.iter().map(|metric| (metric.read)(engine)).collect(),
+            values: SERVER_METRICS.iter().map(|metric| (metric.read)(engine)).collect(),
             commands: engine.server_status().stats.commands.clone(),
             fsync_seconds: engine.status().fsync_seconds.clone(),
         }
@@ -83,7 +83,7 @@ impl Collector for ServerMetrics {
         encoder
             .encode_descriptor("xrill_build", "The server's version.", None, MetricType::Info)?
             .encode_info(&[("version", XRILL_VERSION)])?;
-        for (metric, &value) in OF_SERVER.iter().zip(&self.values) {
+        for (metric, &value) in SERVER_METRICS.iter().zip(&self.values) {
             metric.encode_one(&mut encoder, value)?;
         }
         let (name, help) = ("xrill_fsync_duration_seconds", "Time that each sync of the log took.");
@@ -96,6 +96,6 @@ impl Collector for ServerMetrics {
         let commands = table::all().iter().zip(&self.commands);
         let used = commands.filter(|(_, stats)| **stats != CommandStats::default());
         let rows = used.map(|(command, stats)| ([("command", command.name)], stats));
-        OF_COMMAND.iter().try_for_each(|metric| metric.encode_each(&mut encoder, rows.clone()))
+        COMMAND_METRICS.iter().try_for_each(|metric| metric.encode_each(&mut encoder, rows.clone()))
     }
 }

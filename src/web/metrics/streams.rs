@@ -8,10 +8,10 @@ use prometheus_client::encoding::DescriptorEncoder;
 use super::{Metric, Unit};
 use crate::stream::{Group, GroupStats};
 use crate::web::text;
-use crate::web::walk::{Found, StreamName, Visitor};
+use crate::web::walk::{StreamName, StreamRef, Visitor};
 
 #[rustfmt::skip]
-const OF_STREAM: &[Metric<StreamRow>] = &[
+const STREAM_METRICS: &[Metric<StreamRow>] = &[
     Metric::gauge("xrill_stream_length", "Entries in the stream.", |row| row.length),
     Metric::gauge("xrill_stream_bytes", "Bytes of the fields and values of its entries.",
         |row| row.bytes),
@@ -19,7 +19,7 @@ const OF_STREAM: &[Metric<StreamRow>] = &[
 ];
 
 #[rustfmt::skip]
-const OF_GROUP: &[Metric<GroupRow>] = &[
+const GROUP_METRICS: &[Metric<GroupRow>] = &[
     Metric::gauge("xrill_group_lag", "Entries not yet handed out, held ones included.",
         |row| row.stats.lag),
     Metric::gauge("xrill_group_pending", "Entries handed out and not yet acknowledged.",
@@ -28,11 +28,11 @@ const OF_GROUP: &[Metric<GroupRow>] = &[
         |row| row.stats.held),
     Metric::<GroupRow>::gauge("xrill_group_oldest_pending_age_seconds",
         "The age, by its ID, of the oldest pending entry.", |row| row.stats.oldest_pending_ms)
-        .read_in(Unit::Milliseconds),
+        .with_unit(Unit::Milliseconds),
     Metric::<GroupRow>::gauge("xrill_group_oldest_unread_age_seconds",
         "The age, by its ID, of the oldest entry not yet handed out.",
         |row| row.stats.oldest_unread_ms)
-        .read_in(Unit::Milliseconds),
+        .with_unit(Unit::Milliseconds),
     Metric::gauge("xrill_group_consumers", "Consumers in the group.", |row| row.consumers),
     Metric::counter("xrill_group_redeliveries", "Entries handed out again.",
         |row| row.stats.redelivered),
@@ -41,7 +41,7 @@ const OF_GROUP: &[Metric<GroupRow>] = &[
 ];
 
 #[rustfmt::skip]
-const OF_SCRAPE: &[Metric<StreamMetrics>] = &[
+const SCRAPE_METRICS: &[Metric<StreamMetrics>] = &[
     Metric::gauge("xrill_streams", "Streams, exported or not.", |all| all.streams_seen as u64),
     Metric::gauge("xrill_groups", "Consumer groups, exported or not.",
         |all| all.groups_seen as u64),
@@ -70,8 +70,8 @@ struct GroupRow {
     consumers: u64,
 }
 
-/// Under the cap groups go first, since they show what is stuck. The walk's order is that of the
-/// keys' hashes, so the same ones are kept from scrape to scrape.
+/// When the cap applies, groups take priority, since they show what is stuck. Keys are visited in
+/// hash order, so the same ones are kept from scrape to scrape.
 #[derive(Debug, Default)]
 pub struct StreamMetrics {
     limit: usize,
@@ -88,37 +88,37 @@ impl StreamMetrics {
     }
 
     fn room_for_streams(&self) -> usize {
-        (self.limit - self.groups.len() * OF_GROUP.len()) / OF_STREAM.len()
+        (self.limit - self.groups.len() * GROUP_METRICS.len()) / STREAM_METRICS.len()
     }
 
     fn dropped(&self) -> usize {
-        (self.streams_seen - self.streams.len()) * OF_STREAM.len()
-            + (self.groups_seen - self.groups.len()) * OF_GROUP.len()
+        (self.streams_seen - self.streams.len()) * STREAM_METRICS.len()
+            + (self.groups_seen - self.groups.len()) * GROUP_METRICS.len()
     }
 }
 
 impl Visitor for StreamMetrics {
-    fn stream(&mut self, found: Found) -> bool {
+    fn stream(&mut self, stream_ref: StreamRef) -> bool {
         self.streams_seen += 1;
         if self.streams.len() < self.room_for_streams() {
-            let log = found.stream.entries();
+            let entries = stream_ref.stream.entries();
             self.streams.push(StreamRow {
-                name: found.name(),
-                length: log.len(),
-                bytes: log.payload_bytes(),
-                added: log.counters().entries_added,
+                name: stream_ref.name(),
+                length: entries.len(),
+                bytes: entries.payload_bytes(),
+                added: entries.counters().entries_added,
             });
         }
         true
     }
 
-    fn group(&mut self, found: Found, group: &Group) {
+    fn group(&mut self, stream_ref: StreamRef, group: &Group) {
         self.groups_seen += 1;
-        if self.groups.len() < self.limit / OF_GROUP.len() {
+        if self.groups.len() < self.limit / GROUP_METRICS.len() {
             self.groups.push(GroupRow {
-                stream: found.name(),
+                stream: stream_ref.name(),
                 name: group.name().to_vec(),
-                stats: found.stats(group),
+                stats: stream_ref.stats(group),
                 consumers: group.consumers().len() as u64,
             });
             self.streams.truncate(self.room_for_streams());
@@ -132,17 +132,17 @@ impl Visitor for StreamMetrics {
 
 impl Collector for StreamMetrics {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        for metric in OF_SCRAPE {
+        for metric in SCRAPE_METRICS {
             metric.encode_one(&mut encoder, (metric.read)(self))?;
         }
         let labels: Vec<_> = self.streams.iter().map(|row| labels_of(&row.name, None)).collect();
-        for metric in OF_STREAM {
+        for metric in STREAM_METRICS {
             metric
                 .encode_each(&mut encoder, labels.iter().map(Vec::as_slice).zip(&self.streams))?;
         }
         let labels: Vec<_> =
             self.groups.iter().map(|row| labels_of(&row.stream, Some(&row.name))).collect();
-        for metric in OF_GROUP {
+        for metric in GROUP_METRICS {
             metric.encode_each(&mut encoder, labels.iter().map(Vec::as_slice).zip(&self.groups))?;
         }
         Ok(())

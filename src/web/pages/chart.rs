@@ -6,7 +6,7 @@ use maud::{Markup, html};
 
 use super::format;
 use crate::base::time::MonotonicMs;
-use crate::web::history::{KEPT_MS, Reading, Series};
+use crate::web::history::{HISTORY_MS, Sample, Series};
 
 const WIDTH: f64 = 520.0;
 const HEIGHT: f64 = 150.0;
@@ -16,12 +16,13 @@ const TOP: f64 = 10.0;
 const BOTTOM: f64 = HEIGHT - 24.0;
 const MINUTE_MS: u64 = 60_000;
 
-/// Each has a scale of its own, since lag is often a thousand times the other.
+/// Draws two charts, each with its own scale, since lag is often a thousand times the pending
+/// count.
 pub fn render(series: &Series, now: MonotonicMs) -> Markup {
     html! {
         div.charts {
-            (plot("Lag", "lag", series, now, |reading| reading.waiting))
-            (plot("Pending", "pending", series, now, |reading| reading.pending))
+            (plot("Lag", "lag", series, now, |sample| sample.waiting))
+            (plot("Pending", "pending", series, now, |sample| sample.pending))
         }
     }
 }
@@ -31,19 +32,19 @@ fn plot(
     class: &str,
     series: &Series,
     now: MonotonicMs,
-    read: fn(&Reading) -> u64,
+    read: fn(&Sample) -> u64,
 ) -> Markup {
-    let peak = series.0.iter().map(|(_, reading)| read(reading)).max().unwrap_or(0);
+    let peak = series.0.iter().map(|(_, sample)| read(sample)).max().unwrap_or(0);
     // The margin keeps a steady line off the top of the frame.
     let ceiling = ceiling(peak.saturating_add(1));
-    let x = |ago: u64| RIGHT - (RIGHT - LEFT) * ago.min(KEPT_MS) as f64 / KEPT_MS as f64;
+    let x = |ago: u64| RIGHT - (RIGHT - LEFT) * ago.min(HISTORY_MS) as f64 / HISTORY_MS as f64;
     let y = |value: u64| BOTTOM - (BOTTOM - TOP) * value as f64 / ceiling as f64;
     let mut line = String::new();
-    for (at, reading) in &series.0 {
-        let _ = write!(line, "{:.1},{:.1} ", x(now.saturating_sub(*at)), y(read(reading)));
+    for (at, sample) in &series.0 {
+        let _ = write!(line, "{:.1},{:.1} ", x(now.saturating_sub(*at)), y(read(sample)));
     }
     let start = series.0.front().map_or(RIGHT, |(at, _)| x(now.saturating_sub(*at)));
-    let latest = series.0.back().map_or(0, |(_, reading)| read(reading));
+    let latest = series.0.back().map_or(0, |(_, sample)| read(sample));
     html! {
         figure.card.(class) {
             figcaption { h2 { (title) } span.faint { "peak " (format::count(peak)) } }
@@ -55,14 +56,14 @@ fn plot(
                         (abbreviated(value))
                     }
                 }
-                @for minutes in 0..=KEPT_MS / MINUTE_MS {
+                @for minutes in 0..=HISTORY_MS / MINUTE_MS {
                     text x=(x(minutes * MINUTE_MS)) y=(HEIGHT - 6.0) text-anchor="middle" {
                         @if minutes == 0 { "now" } @else { "−" (minutes) "m" }
                     }
                 }
                 polygon.area points={ (line) (RIGHT) "," (BOTTOM) " " (start) "," (BOTTOM) } {}
                 polyline.line points=(line) {}
-                circle.latest engine=(RIGHT) cy=(y(latest)) r="3" {}
+                circle.latest cx=(RIGHT) cy=(y(latest)) r="3" {}
             }
         }
     }
@@ -83,6 +84,12 @@ fn abbreviated(round: u64) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_latest_sample_is_marked_at_the_right_edge() {
+        let chart = render(&Series::default(), 0).into_string();
+        assert!(chart.contains(&format!(r#"<circle class="latest" cx="{RIGHT}" cy="{BOTTOM}""#)));
+    }
 
     #[test]
     fn the_scale_is_round_and_holds_the_peak() {

@@ -4,26 +4,28 @@ use std::time::SystemTime;
 
 use maud::{Markup, html};
 
-use super::format::{self, Clipped};
+use super::format::{self, Truncated};
 use crate::base::time::UnixMs;
 use crate::stream::{Entry, StreamId};
-use crate::web::Refusal;
+use crate::web::HttpError;
 
 const SHOWN_FIELDS: usize = 24;
 
 pub struct EntryCopy {
     pub id: StreamId,
-    fields: Vec<(Clipped, Clipped)>,
+    fields: Vec<(Truncated, Truncated)>,
     more_fields: usize,
 }
 
 impl EntryCopy {
-    /// Of its first `count` fields.
+    /// Copies the entry's first `count` fields.
     pub fn of(entry: Entry, count: usize) -> Self {
         let shown = entry.fields().take(count.min(SHOWN_FIELDS));
         Self {
             id: entry.id,
-            fields: shown.map(|(name, value)| (Clipped::of(name), Clipped::of(value))).collect(),
+            fields: shown
+                .map(|(name, value)| (Truncated::of(name), Truncated::of(value)))
+                .collect(),
             more_fields: count.saturating_sub(SHOWN_FIELDS),
         }
     }
@@ -42,7 +44,7 @@ impl EntryCopy {
 }
 
 /// One end of a range: an ID, a time in UTC, or a span before `now`. `seq` completes a time.
-pub fn parse_bound(text: &str, now: UnixMs, seq: u64) -> Result<Option<StreamId>, Refusal> {
+pub fn parse_bound(text: &str, now: UnixMs, seq: u64) -> Result<Option<StreamId>, HttpError> {
     let text = text.trim();
     if text.is_empty() {
         return Ok(None);
@@ -60,7 +62,7 @@ pub fn parse_bound(text: &str, now: UnixMs, seq: u64) -> Result<Option<StreamId>
     let bound = StreamId::parse_bound(text.as_bytes(), seq)
         .or_else(|| at().or_else(ago).map(|ms| StreamId::new(ms, seq)));
     bound.map(Some).ok_or_else(|| {
-        Refusal::bad_request(format!(
+        HttpError::bad_request(format!(
             "“{text}” is not a time in UTC (2026-01-31 14:30), a span before now (15m) or an ID."
         ))
     })

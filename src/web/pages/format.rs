@@ -8,25 +8,25 @@ use crate::base::time::UnixMs;
 use crate::web::text;
 
 /// What is shown of a field, a value or a consumer's name.
-const CLIPPED_BYTES: usize = 512;
+const MAX_SHOWN_BYTES: usize = 512;
 
-/// From 1973 to 9999. An ID outside these years is a counter, and tells no time.
+/// From 1973 to 9999. An ID outside these years is a counter, not a timestamp.
 const PLAUSIBLE_TIMES: std::ops::Range<UnixMs> = 100_000_000_000..253_402_300_800_000;
 
 /// The start of some bytes, of which there may be too many to copy.
 #[derive(Debug, Clone)]
-pub struct Clipped {
+pub struct Truncated {
     start: Vec<u8>,
     length: usize,
 }
 
-impl Clipped {
+impl Truncated {
     pub fn of(bytes: &[u8]) -> Self {
-        Self { start: bytes[..bytes.len().min(CLIPPED_BYTES)].to_vec(), length: bytes.len() }
+        Self { start: bytes[..bytes.len().min(MAX_SHOWN_BYTES)].to_vec(), length: bytes.len() }
     }
 }
 
-impl Render for Clipped {
+impl Render for Truncated {
     fn render(&self) -> Markup {
         html! {
             (name(&self.start))
@@ -37,11 +37,11 @@ impl Render for Clipped {
 
 pub fn name(bytes: &[u8]) -> Markup {
     html! {
-        @if bytes.is_empty() { span.faint { "(empty)" } } @else { bdi { (text::shown(bytes)) } }
+        @if bytes.is_empty() { span.faint { "(empty)" } } @else { bdi { (text::display(bytes)) } }
     }
 }
 
-pub fn nothing() -> Markup {
+pub fn placeholder() -> Markup {
     html! { span.faint { "–" } }
 }
 
@@ -55,14 +55,14 @@ pub fn counted(number: u64, one: &str, many: &str) -> String {
     format!("{} {}", count(number), if number == 1 { one } else { many })
 }
 
-/// Zeros recede, so that the other figures in a table stand out.
+/// Zeros are faint, so that the other figures in a table stand out.
 pub fn figure(number: u64) -> Markup {
     html! { @if number == 0 { span.faint { "0" } } @else { (count(number)) } }
 }
 
 pub fn rate(per_second: Option<f64>) -> Markup {
     match per_second {
-        None => nothing(),
+        None => placeholder(),
         Some(rate) if rate > 0.0 && rate < 9.95 => html! { (format!("{rate:.1}")) },
         Some(rate) => figure(rate.round() as u64),
     }
@@ -78,7 +78,7 @@ pub fn size(bytes: u64) -> String {
     }
 }
 
-/// Its two largest units.
+/// Formats a duration in its two largest units.
 pub fn duration(milliseconds: u64) -> String {
     let whole = if milliseconds < 1000 { milliseconds } else { milliseconds / 1000 * 1000 };
     exact_duration(whole).split(' ').take(2).collect::<Vec<_>>().join(" ")
@@ -90,27 +90,27 @@ pub fn exact_duration(milliseconds: u64) -> String {
 }
 
 pub fn duration_if_any(milliseconds: Option<u64>) -> Markup {
-    milliseconds.map_or_else(nothing, |milliseconds| html! { (duration(milliseconds)) })
+    milliseconds.map_or_else(placeholder, |milliseconds| html! { (duration(milliseconds)) })
 }
 
-/// The age of an entry whose ID tells a time.
+/// The age of an entry whose ID is a timestamp.
 pub fn age(now: UnixMs, id_ms: u64) -> Markup {
     if PLAUSIBLE_TIMES.contains(&id_ms) {
         html! { (duration(now.saturating_sub(id_ms))) }
     } else {
-        nothing()
+        placeholder()
     }
 }
 
 /// The age of the oldest of `count` entries.
 pub fn oldest(now: UnixMs, count: u64, age_ms: u64) -> Markup {
-    if count == 0 { nothing() } else { age(now, now.saturating_sub(age_ms)) }
+    if count == 0 { placeholder() } else { age(now, now.saturating_sub(age_ms)) }
 }
 
-/// In UTC.
+/// Formats a time in UTC.
 pub fn time(at: UnixMs) -> Markup {
     if !PLAUSIBLE_TIMES.contains(&at) {
-        return nothing();
+        return placeholder();
     }
     let text = humantime::format_rfc3339_millis(SystemTime::UNIX_EPOCH + Duration::from_millis(at));
     let text = text.to_string();
@@ -130,6 +130,6 @@ mod tests {
         assert_eq!([86_400_000, 2 * 86_400_000 + 1].map(exact_duration), ["1d", "2d 1ms"]);
         assert!(duration(u64::MAX).contains("years"));
         assert!(time(PLAUSIBLE_TIMES.end - 1).0.contains("9999-12-31T23:59:59.999Z"));
-        assert_eq!(time(u64::MAX).0, nothing().0);
+        assert_eq!(time(u64::MAX).0, placeholder().0);
     }
 }

@@ -5,7 +5,7 @@ use axum::extract::{Query, State};
 use maud::{Markup, html};
 use serde::Deserialize;
 
-use super::format::{self, Clipped};
+use super::format::{self, Truncated};
 use super::layout::{self, Page, Tab, tile};
 use super::link::Link;
 use super::{PAGE_ROWS, chart, check_length, open, settings};
@@ -14,28 +14,28 @@ use crate::base::time::UnixMs;
 use crate::engine::Engine;
 use crate::server::machine;
 use crate::stream::{Group, GroupStats, MAX_DELIVERY_COUNT, StreamId};
-use crate::web::access::{Sight, Viewer};
-use crate::web::history::{Rates, Reading, Subject};
-use crate::web::text::Bytes;
-use crate::web::walk::{Found, StreamName};
-use crate::web::{App, Refusal, text};
+use crate::web::access::{Permission, Viewer};
+use crate::web::history::{Rates, Sample, Subject};
+use crate::web::text::NameParam;
+use crate::web::walk::{StreamName, StreamRef};
+use crate::web::{App, HttpError, text};
 
 const PENDING_ROWS: usize = 20;
 
-/// A consumer with entries that is unseen for this long is marked, and so is an entry this idle.
+/// A consumer with pending entries is highlighted once it is idle this long, and so is an entry.
 const SILENT_AFTER_MS: u64 = 60_000;
 
 #[derive(Clone, Deserialize)]
-pub struct Asked {
+pub struct GroupParams {
     #[serde(default)]
     db: usize,
-    key: Bytes,
-    group: Bytes,
-    consumers_after: Option<Bytes>,
+    key: NameParam,
+    group: NameParam,
+    consumers_after: Option<NameParam>,
 }
 
 /// A part that the viewer may not see is absent.
-struct View {
+struct GroupView {
     now: UnixMs,
     stats: GroupStats,
     added: u64,
@@ -54,7 +54,7 @@ struct ConsumerRow {
 
 struct PendingRow {
     id: StreamId,
-    owner: Option<Clipped>,
+    owner: Option<Truncated>,
     idle_ms: Option<u64>,
     deliveries: u64,
 }
@@ -62,23 +62,23 @@ struct PendingRow {
 pub async fn page(
     State(app): State<App>,
     Extension(viewer): Extension<Viewer>,
-    Query(asked): Query<Asked>,
+    Query(params): Query<GroupParams>,
 ) -> Page {
-    check_length(&asked.group.0)?;
+    check_length(&params.group.0)?;
     let (stream, name) =
-        (StreamName { database: asked.db, key: asked.key.0.clone() }, &asked.group.0);
-    let (sought, question) = (stream.clone(), asked.clone());
+        (StreamName { database: params.db, key: params.key.0.clone() }, &params.group.0);
+    let (job_stream, job_params) = (stream.clone(), params.clone());
     let slice = move |engine: &Engine| {
-        View::of(open(engine, viewer, Sight::Groups, &sought)?, viewer, &question)
+        GroupView::of(open(engine, viewer, Permission::Groups, &job_stream)?, viewer, &job_params)
     };
     let view = app.executor.read(slice).await??;
 
     let mut series =
-        app.history.view(Subject { stream: stream.clone(), group: Some(name.clone()) });
+        app.history.track(Subject { stream: stream.clone(), group: Some(name.clone()) });
     let (rates, now) = (series.rates(), machine::now().monotonic);
     series.push(
         now,
-        Reading { added: view.added, waiting: view.stats.lag, pending: view.stats.pending },
+        Sample { added: view.added, waiting: view.stats.lag, pending: view.stats.pending },
     );
     let content = html! {
         p.crumbs { a href="./" { "Streams" } " / " (layout::stream_link("stream", &stream)) " /" }
@@ -90,7 +90,7 @@ pub async fn page(
         div.pair {
             section.card #consumers data-live {
                 header { (layout::counted_heading("Consumers", view.consumer_count)) }
-                (view.render_consumers(Link::group(&stream, name), &asked))
+                (view.render_consumers(Link::group(&stream, name), &params))
             }
             section.card #pending data-live {
                 header { h2 { "Oldest pending entries" } }
@@ -98,24 +98,27 @@ pub async fn page(
             }
         }
     };
-    Ok(layout::frame(&text::shown(name), Tab::Streams, content))
+    Ok(layout::frame(&text::display(name), Tab::Streams, content))
 }
 
-impl View {
-    fn of(found: Found, viewer: Viewer, asked: &Asked) -> Result<Self, Refusal> {
-        let missing = Refusal::not_found("The stream has no group of this name.");
-        let (group, now) =
-            (found.stream.group(&asked.group.0).ok_or(missing)?, found.engine.keyspace().now());
-        let may_see = |sight| viewer.may_see(found.engine, sight, found.key);
+impl GroupView {
+    fn of(stream_ref: StreamRef, viewer: Viewer, params: &GroupParams) -> Result<Self, HttpError> {
+        let missing = HttpError::not_found("The stream has no group of this name.");
+        let (group, now) = (
+            stream_ref.stream.group(&params.group.0).ok_or(missing)?,
+            stream_ref.engine.keyspace().now(),
+        );
+        let may_see = |permission| viewer.may_see(stream_ref.engine, permission, stream_ref.key);
         Ok(Self {
             now,
-            stats: found.stats(group),
-            added: found.stream.entries().counters().entries_added,
+            stats: stream_ref.stats(group),
+            added: stream_ref.stream.entries().counters().entries_added,
             consumer_count: group.consumers().len(),
-            policy: may_see(Sight::Policy)
-                .then(|| group.policy().map(|policy| settings::policy(policy, found.database))),
-            consumers: may_see(Sight::Consumers).then(|| consumers(group, asked, now)),
-            pending: may_see(Sight::Pending).then(|| pending(group, now)),
+            policy: may_see(Permission::Policy).then(|| {
+                group.policy().map(|policy| settings::policy(policy, stream_ref.database))
+            }),
+            consumers: may_see(Permission::Consumers).then(|| consumers(group, params, now)),
+            pending: may_see(Permission::Pending).then(|| pending(group, now)),
         })
     }
 
@@ -138,11 +141,11 @@ impl View {
     fn render_policy(&self, stream: &StreamName, name: &[u8]) -> Markup {
         html! {
             @match &self.policy {
-                None => p.faint { (layout::forbidden_words(Sight::Policy)) },
+                None => p.faint { (layout::forbidden_message(Permission::Policy)) },
                 Some(None) => p.faint {
                     "None: an entry stays pending until it is acknowledged or claimed. "
                     "For retries, try " code {
-                        "XRILL.POLICY SET " (text::shown(&stream.key)) " " (text::shown(name))
+                        "XRILL.POLICY SET " (text::display(&stream.key)) " " (text::display(name))
                         " ACKWAIT 30000"
                     }
                 },
@@ -151,8 +154,10 @@ impl View {
         }
     }
 
-    fn render_consumers(&self, first_page: Link, asked: &Asked) -> Markup {
-        let Some(consumers) = &self.consumers else { return layout::forbidden(Sight::Consumers) };
+    fn render_consumers(&self, first_page: Link, params: &GroupParams) -> Markup {
+        let Some(consumers) = &self.consumers else {
+            return layout::forbidden(Permission::Consumers);
+        };
         let (consumers, next) = layout::paged(consumers);
         let last = next.and(consumers.last()).map(|last| &last.name);
         html! {
@@ -164,7 +169,7 @@ impl View {
                 table {
                     (layout::columns(&["Consumer", "#Pending", "#Last seen", "#Last given work"]))
                     tbody { @for consumer in consumers { tr {
-                        td.name { (Clipped::of(&consumer.name)) }
+                        td.name { (Truncated::of(&consumer.name)) }
                         td.number { (format::figure(consumer.pending)) }
                         @let is_silent = consumer.seen_ms_ago >= SILENT_AFTER_MS;
                         td.number.warn[is_silent && consumer.pending > 0] {
@@ -175,14 +180,14 @@ impl View {
                 }
             }
             (layout::pager([
-                ("First consumers", asked.consumers_after.is_some().then(|| first_page.clone())),
+                ("First consumers", params.consumers_after.is_some().then(|| first_page.clone())),
                 ("More consumers", last.map(|last| first_page.with_name("consumers_after", last))),
             ]))
         }
     }
 
     fn render_pending(&self, stream: &StreamName) -> Markup {
-        let Some(rows) = &self.pending else { return layout::forbidden(Sight::Pending) };
+        let Some(rows) = &self.pending else { return layout::forbidden(Permission::Pending) };
         if rows.is_empty() {
             return layout::empty(
                 "Nothing is pending",
@@ -215,8 +220,8 @@ impl View {
     }
 }
 
-fn consumers(group: &Group, asked: &Asked, now: UnixMs) -> Vec<ConsumerRow> {
-    let start = asked.consumers_after.as_ref().map(|name| name.0.as_slice());
+fn consumers(group: &Group, params: &GroupParams, now: UnixMs) -> Vec<ConsumerRow> {
+    let start = params.consumers_after.as_ref().map(|name| name.0.as_slice());
     let rows =
         group.consumers().iter_after(start).take(PAGE_ROWS + 1).map(|consumer| ConsumerRow {
             name: consumer.name[..consumer.name.len().min(MAX_HTTP_NAME_BYTES)].to_vec(),
@@ -230,7 +235,7 @@ fn consumers(group: &Group, asked: &Asked, now: UnixMs) -> Vec<ConsumerRow> {
 fn pending(group: &Group, now: UnixMs) -> Vec<PendingRow> {
     let rows = group.pel().iter().take(PENDING_ROWS).map(|pending| PendingRow {
         id: pending.id,
-        owner: pending.owner.is_consumer().then(|| Clipped::of(group.owner_name(&pending))),
+        owner: pending.owner.is_consumer().then(|| Truncated::of(group.owner_name(&pending))),
         idle_ms: pending.idle(now),
         deliveries: pending.deliveries,
     });

@@ -7,9 +7,9 @@ use maud::{DOCTYPE, Markup, Render, html};
 use super::link::Link;
 use super::{PAGE_ROWS, format};
 use crate::base::version::XRILL_VERSION;
-use crate::web::access::Sight;
+use crate::web::access::Permission;
 use crate::web::walk::StreamName;
-use crate::web::{Refusal, text};
+use crate::web::{HttpError, text};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Tab {
@@ -17,20 +17,20 @@ pub enum Tab {
     DeadLetters,
 }
 
-pub type Page = Result<Html<String>, Failure>;
+pub type Page = Result<Html<String>, ErrorPage>;
 
-/// A refusal as a page.
-pub struct Failure(pub Refusal);
+/// An error, rendered as a page.
+pub struct ErrorPage(pub HttpError);
 
-impl From<Refusal> for Failure {
-    fn from(refusal: Refusal) -> Self {
-        Self(refusal)
+impl From<HttpError> for ErrorPage {
+    fn from(error: HttpError) -> Self {
+        Self(error)
     }
 }
 
-impl IntoResponse for Failure {
+impl IntoResponse for ErrorPage {
     fn into_response(self) -> Response {
-        let Refusal { status, reason } = &self.0;
+        let HttpError { status, reason } = &self.0;
         if *status == StatusCode::UNAUTHORIZED {
             return self.0.into_response();
         }
@@ -89,7 +89,7 @@ pub fn database(stream: &StreamName) -> Markup {
 pub fn hidden_stream(stream: &StreamName) -> Markup {
     html! {
         input type="hidden" name="db" value=(stream.database);
-        input type="hidden" name="key" value=(text::shown(&stream.key));
+        input type="hidden" name="key" value=(text::display(&stream.key));
     }
 }
 
@@ -101,7 +101,7 @@ pub fn tile(label: &str, value: impl Render) -> Markup {
     html! { div { dt { (label) } dd { (value) } } }
 }
 
-/// A table's head. A title that starts with `#` is over numbers.
+/// A table's header row. A title that starts with `#` marks a numeric column.
 pub fn columns(titles: &[&str]) -> Markup {
     html! {
         thead { tr {
@@ -116,12 +116,12 @@ pub fn empty(title: &str, advice: Markup) -> Markup {
     html! { div.empty { h3 { (title) } p { (advice) } } }
 }
 
-pub fn forbidden_words(sight: Sight) -> String {
-    format!("This user may not run {} on this stream.", sight.command())
+pub fn forbidden_message(permission: Permission) -> String {
+    format!("This user may not run {} on this stream.", permission.command())
 }
 
-pub fn forbidden(sight: Sight) -> Markup {
-    empty("Not shown", html! { (forbidden_words(sight)) })
+pub fn forbidden(permission: Permission) -> Markup {
+    empty("Not shown", html! { (forbidden_message(permission)) })
 }
 
 /// A page of rows, and the first row of the next.
@@ -129,13 +129,13 @@ pub fn paged<Row>(rows: &[Row]) -> (&[Row], Option<&Row>) {
     (&rows[..rows.len().min(PAGE_ROWS)], rows.get(PAGE_ROWS))
 }
 
-/// Links to other pages of a table: each has its words, and an address if there is such a page.
+/// Links to other pages of a table: each has a label, and an address if there is such a page.
 pub fn pager(links: [(&str, Option<Link>); 2]) -> Markup {
     html! {
         @if links.iter().any(|(_, link)| link.is_some()) {
             nav.pager aria-label="Pages" {
-                @for (words, link) in links {
-                    @if let Some(link) = link { a.button href=(link) { (words) } }
+                @for (label, link) in links {
+                    @if let Some(link) = link { a.button href=(link) { (label) } }
                 }
             }
         }

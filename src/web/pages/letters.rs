@@ -9,35 +9,35 @@ use redis_protocol::resp2::types::BytesFrame;
 use serde::Deserialize;
 
 use super::entries::{EntryCopy, parse_bound};
-use super::format::{self, Clipped};
-use super::layout::{self, Failure, Page, Tab};
+use super::format::{self, Truncated};
+use super::layout::{self, ErrorPage, Page, Tab};
 use super::link::Link;
-use super::listing::{Listing, Place};
+use super::listing::{Listing, PageCursor};
 use super::{PAGE_ROWS, open};
 use crate::base::limits::MAX_HTTP_NAME_BYTES;
 use crate::engine::Engine;
 use crate::stream::{Entry, StreamId};
-use crate::web::access::{Credentials, Sight, Viewer};
-use crate::web::text::Bytes;
-use crate::web::walk::{Found, StreamName, Visitor};
-use crate::web::{App, Ends, Refusal, text, walk};
+use crate::web::access::{Credentials, Permission, Viewer};
+use crate::web::text::NameParam;
+use crate::web::walk::{StreamName, StreamRef, Visitor};
+use crate::web::{Addresses, App, HttpError, text, walk};
 
-/// A letter's last fields.
+/// The fields that end every dead letter.
 const METADATA: [&str; 5] =
     ["xrill-stream", "xrill-group", "xrill-id", "xrill-consumer", "xrill-deliveries"];
 
-/// One press redrives no more, so that it pauses nobody.
+/// The most letters that one click redrives, so that it does not stall other clients.
 const REDRIVE_BATCH: u64 = 1000;
 
-/// The last fields are reached by way of all the others, so a larger entry is not looked into.
-const MOST_FIELDS_SEARCHED: usize = 4096;
+/// Reaching the last fields means decoding all the others, so a larger entry is not inspected.
+const MAX_FIELDS_SEARCHED: usize = 4096;
 
 fn metadata<'a>(entry: Entry<'a>) -> Option<[&'a [u8]; 5]> {
     let own = entry
         .fields()
         .len()
         .checked_sub(METADATA.len())
-        .filter(|&own| own <= MOST_FIELDS_SEARCHED)?;
+        .filter(|&own| own <= MAX_FIELDS_SEARCHED)?;
     let mut values = [&[][..]; 5];
     for (index, (name, value)) in entry.fields().skip(own).enumerate() {
         values[index] = (name == METADATA[index].as_bytes()).then_some(value)?;
@@ -45,21 +45,23 @@ fn metadata<'a>(entry: Entry<'a>) -> Option<[&'a [u8]; 5]> {
     Some(values)
 }
 
-/// Judged by its two ends, since the policy that wrote them may be gone.
-pub fn holds_letters(found: Found) -> bool {
-    let log = found.stream.entries();
-    log.first().and_then(metadata).or_else(|| log.last().and_then(metadata)).is_some()
+/// Checks the stream's first and last entries, since the policy that wrote them may be gone.
+pub fn holds_letters(stream_ref: StreamRef) -> bool {
+    let entries = stream_ref.stream.entries();
+    entries.first().and_then(metadata).or_else(|| entries.last().and_then(metadata)).is_some()
 }
 
-struct Search {
+struct LetterStreamSearch {
     viewer: Viewer,
     listing: Listing,
 }
 
-impl Visitor for Search {
-    fn stream(&mut self, found: Found) -> bool {
-        if holds_letters(found) && self.viewer.may_see(found.engine, Sight::Entries, found.key) {
-            self.listing.offer(found);
+impl Visitor for LetterStreamSearch {
+    fn stream(&mut self, stream_ref: StreamRef) -> bool {
+        if holds_letters(stream_ref)
+            && self.viewer.may_see(stream_ref.engine, Permission::Entries, stream_ref.key)
+        {
+            self.listing.offer(stream_ref);
         }
         false
     }
@@ -68,15 +70,15 @@ impl Visitor for Search {
 pub async fn index(
     State(app): State<App>,
     Extension(viewer): Extension<Viewer>,
-    Query(place): Query<Place>,
+    Query(cursor): Query<PageCursor>,
 ) -> Page {
-    let search = Search { viewer, listing: Listing::new(place) };
-    let listing = walk::everything(&app.executor, viewer, search).await?.listing;
+    let search = LetterStreamSearch { viewer, listing: Listing::new(cursor) };
+    let listing = walk::visit_all(&app.executor, viewer, search).await?.listing;
     let names = listing.names.clone();
     let slice = move |engine: &Engine| {
-        let rows = names.iter().filter_map(|name| name.find(engine)).map(|found| {
-            let log = found.stream.entries();
-            (found.name(), log.len(), log.first_id(), log.last_id())
+        let rows = names.iter().filter_map(|name| name.find(engine)).map(|stream_ref| {
+            let entries = stream_ref.stream.entries();
+            (stream_ref.name(), entries.len(), entries.first_id(), entries.last_id())
         });
         (engine.keyspace().now(), rows.collect::<Vec<_>>())
     };
@@ -107,10 +109,10 @@ pub async fn index(
 }
 
 #[derive(Deserialize)]
-pub struct Asked {
+pub struct LettersParams {
     #[serde(default)]
     db: usize,
-    key: Bytes,
+    key: NameParam,
     #[serde(default)]
     from: String,
     /// The outcome of the action that led here.
@@ -120,7 +122,7 @@ pub struct Asked {
 }
 
 #[derive(Default)]
-struct View {
+struct LettersView {
     length: u64,
     may_redrive: bool,
     letters: Vec<(EntryCopy, Option<Origin>)>,
@@ -130,22 +132,22 @@ struct View {
 struct Origin {
     stream: Vec<u8>,
     group: Vec<u8>,
-    id: Clipped,
-    consumer: Clipped,
-    deliveries: Clipped,
+    id: Truncated,
+    consumer: Truncated,
+    deliveries: Truncated,
 }
 
 pub async fn page(
     State(app): State<App>,
     Extension(viewer): Extension<Viewer>,
-    Query(asked): Query<Asked>,
+    Query(params): Query<LettersParams>,
 ) -> Page {
-    let name = StreamName { database: asked.db, key: asked.key.0.clone() };
-    let (sought, from) = (name.clone(), asked.from.clone());
-    let slice = move |engine: &Engine| match open(engine, viewer, Sight::Entries, &sought) {
+    let name = StreamName { database: params.db, key: params.key.0.clone() };
+    let (job_name, from) = (name.clone(), params.from.clone());
+    let slice = move |engine: &Engine| match open(engine, viewer, Permission::Entries, &job_name) {
         // A policy links here before its first letter has made the stream.
-        Err(refusal) if refusal.status == StatusCode::NOT_FOUND => Ok(View::default()),
-        found => View::of(found?, viewer, &from),
+        Err(error) if error.status == StatusCode::NOT_FOUND => Ok(LettersView::default()),
+        stream_ref => LettersView::of(stream_ref?, viewer, &from),
     };
     let view = app.executor.read(slice).await??;
     let (letters, next) = layout::paged(&view.letters);
@@ -153,8 +155,8 @@ pub async fn page(
     let content = html! {
         p.crumbs { a href="./dead-letters" { "Dead letters" } " /" }
         h1.title { (format::name(&name.key)) (layout::database(&name)) }
-        @if let Some(redriven) = asked.redriven { (render_outcome(redriven, asked.skipped)) }
-        // Not live: a row must not move from under a button.
+        @if let Some(redriven) = params.redriven { (render_outcome(redriven, params.skipped)) }
+        // Not refreshed, so that a row never moves from under a button.
         section.card #letters {
             header {
                 h2 {
@@ -173,32 +175,36 @@ pub async fn page(
             }
             (render_letters(&name, letters, view.may_redrive))
             (layout::pager([
-                ("Oldest", (!asked.from.is_empty()).then(|| first_page.clone())),
+                ("Oldest", (!params.from.is_empty()).then(|| first_page.clone())),
                 ("Newer", next.map(|(next, _)| first_page.with("from", next.id))),
             ]))
         }
     };
-    Ok(layout::frame(&text::shown(&name.key), Tab::DeadLetters, content))
+    Ok(layout::frame(&text::display(&name.key), Tab::DeadLetters, content))
 }
 
-impl View {
-    fn of(found: Found, viewer: Viewer, from: &str) -> Result<Self, Refusal> {
-        let from = parse_bound(from, found.engine.keyspace().now(), 0)?.unwrap_or(StreamId::MIN);
+impl LettersView {
+    fn of(stream_ref: StreamRef, viewer: Viewer, from: &str) -> Result<Self, HttpError> {
+        let from =
+            parse_bound(from, stream_ref.engine.keyspace().now(), 0)?.unwrap_or(StreamId::MIN);
         let bounded = |name: &[u8]| name[..name.len().min(MAX_HTTP_NAME_BYTES + 1)].to_vec();
-        let letters = found.stream.entries().forward_from(from).take(PAGE_ROWS + 1).map(|entry| {
-            let origin = metadata(entry).map(|[stream, group, id, consumer, deliveries]| Origin {
-                stream: bounded(stream),
-                group: bounded(group),
-                id: Clipped::of(id),
-                consumer: Clipped::of(consumer),
-                deliveries: Clipped::of(deliveries),
+        let letters =
+            stream_ref.stream.entries().forward_from(from).take(PAGE_ROWS + 1).map(|entry| {
+                let origin =
+                    metadata(entry).map(|[stream, group, id, consumer, deliveries]| Origin {
+                        stream: bounded(stream),
+                        group: bounded(group),
+                        id: Truncated::of(id),
+                        consumer: Truncated::of(consumer),
+                        deliveries: Truncated::of(deliveries),
+                    });
+                let own_fields =
+                    entry.fields().len() - origin.as_ref().map_or(0, |_| METADATA.len());
+                (EntryCopy::of(entry, own_fields), origin)
             });
-            let own_fields = entry.fields().len() - origin.as_ref().map_or(0, |_| METADATA.len());
-            (EntryCopy::of(entry, own_fields), origin)
-        });
         Ok(Self {
-            length: found.stream.entries().len(),
-            may_redrive: viewer.may_redrive(found.engine, found.key),
+            length: stream_ref.stream.entries().len(),
+            may_redrive: viewer.may_redrive(stream_ref.engine, stream_ref.key),
             letters: letters.collect(),
         })
     }
@@ -259,22 +265,22 @@ fn render_letters(
     }
 }
 
-/// With no ID, the oldest letters.
+/// With no ID, the oldest letters are redriven.
 #[derive(Deserialize)]
-pub struct Redrive {
+pub struct RedriveForm {
     #[serde(default)]
     db: usize,
-    key: Bytes,
+    key: NameParam,
     id: Option<String>,
 }
 
 pub async fn redrive(
     State(app): State<App>,
-    Extension(ends): Extension<Ends>,
+    Extension(addresses): Extension<Addresses>,
     Extension(credentials): Extension<Option<Credentials>>,
-    Form(Redrive { db, key: Bytes(key), id }): Form<Redrive>,
-) -> Result<Redirect, Failure> {
-    let mut session = app.executor.connect(ends.peer())?;
+    Form(RedriveForm { db, key: NameParam(key), id }): Form<RedriveForm>,
+) -> Result<Redirect, ErrorPage> {
+    let mut session = app.executor.connect(addresses.peer())?;
     if let Some(Credentials { name, password }) = &credentials {
         session.call(&[b"AUTH", name, password]).await?;
     }

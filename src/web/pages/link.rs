@@ -22,7 +22,7 @@ impl Link {
     }
 
     pub fn with_name(self, parameter: &str, name: &[u8]) -> Self {
-        self.with(parameter, text::shown(name))
+        self.with(parameter, text::display(name))
     }
 
     pub fn with(mut self, parameter: &str, value: impl ToString) -> Self {

@@ -7,21 +7,21 @@ use serde::Deserialize;
 
 use super::link::Link;
 use super::{PAGE_ROWS, layout};
-use crate::web::text::Bytes;
-use crate::web::walk::{Found, StreamName};
+use crate::web::text::NameParam;
+use crate::web::walk::{StreamName, StreamRef};
 
 /// The page after a name, or before it.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
-pub struct Place {
+pub struct PageCursor {
     db: usize,
-    after: Option<Bytes>,
-    before: Option<Bytes>,
+    after: Option<NameParam>,
+    before: Option<NameParam>,
 }
 
 #[derive(Default)]
 pub struct Listing {
-    place: Place,
+    cursor: PageCursor,
     pub names: BTreeSet<StreamName>,
     /// How many were offered, on this page or not.
     pub total: u64,
@@ -30,38 +30,38 @@ pub struct Listing {
 }
 
 impl Listing {
-    pub fn new(place: Place) -> Self {
-        Self { place, ..Self::default() }
+    pub fn new(cursor: PageCursor) -> Self {
+        Self { cursor, ..Self::default() }
     }
 
-    /// It copies a name only if that is among the page's best so far.
-    pub fn offer(&mut self, found: Found) {
+    /// Copies the stream's name only if it belongs on the page so far.
+    pub fn offer(&mut self, stream_ref: StreamRef) {
         self.total += 1;
-        let offered = (found.database, found.key);
+        let offered = (stream_ref.database, stream_ref.key);
         let compare = |name: &StreamName| offered.cmp(&(name.database, &name.key));
         let is_full = self.names.len() == PAGE_ROWS;
-        match &self.place {
-            Place { db, before: Some(key), .. } if offered >= (*db, &key.0) => {
+        match &self.cursor {
+            PageCursor { db, before: Some(key), .. } if offered >= (*db, &key.0) => {
                 self.has_later = true
             }
-            Place { db, after: Some(key), .. } if offered <= (*db, &key.0) => {
+            PageCursor { db, after: Some(key), .. } if offered <= (*db, &key.0) => {
                 self.has_earlier = true
             }
-            Place { before: Some(_), .. } if is_full => {
+            PageCursor { before: Some(_), .. } if is_full => {
                 self.has_earlier = true;
                 if self.names.first().is_some_and(|first| compare(first).is_gt()) {
                     self.names.pop_first();
-                    self.names.insert(found.name());
+                    self.names.insert(stream_ref.name());
                 }
             }
             _ if is_full => {
                 self.has_later = true;
                 if self.names.last().is_some_and(|last| compare(last).is_lt()) {
                     self.names.pop_last();
-                    self.names.insert(found.name());
+                    self.names.insert(stream_ref.name());
                 }
             }
-            _ => drop(self.names.insert(found.name())),
+            _ => drop(self.names.insert(stream_ref.name())),
         }
     }
 

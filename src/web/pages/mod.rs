@@ -16,9 +16,9 @@ use axum::Router;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::{MethodRouter, get, post};
 
-use super::access::{Sight, Viewer};
-use super::walk::{Found, StreamName};
-use super::{App, Refusal};
+use super::access::{Permission, Viewer};
+use super::walk::{StreamName, StreamRef};
+use super::{App, HttpError};
 use crate::base::limits::MAX_HTTP_NAME_BYTES;
 use crate::engine::Engine;
 
@@ -36,34 +36,37 @@ pub fn routes() -> Router<App> {
         .route("/dashboard.css", asset("text/css", include_str!("../assets/dashboard.css")))
         .route("/dashboard.js", asset("text/javascript", include_str!("../assets/dashboard.js")))
         .route("/icon.svg", asset("image/svg+xml", include_str!("../assets/icon.svg")))
-        .fallback(async || layout::Failure(Refusal::not_found("There is no page at this address.")))
+        .fallback(async || {
+            layout::ErrorPage(HttpError::not_found("There is no page at this address."))
+        })
 }
 
 fn asset(media_type: &'static str, body: &'static str) -> MethodRouter<App> {
     get(async move || ([(CONTENT_TYPE, media_type)], body))
 }
 
-/// Rights come first, so that a refusal does not tell whether the stream exists.
+/// Finds a stream. Permissions are checked first, so that the error does not reveal whether it
+/// exists.
 fn open<'a>(
     engine: &'a Engine,
     viewer: Viewer,
-    sight: Sight,
+    permission: Permission,
     name: &'a StreamName,
-) -> Result<Found<'a>, Refusal> {
+) -> Result<StreamRef<'a>, HttpError> {
     check_length(&name.key)?;
-    if !viewer.may_enter(engine, name.database) {
-        return Err(Refusal::forbidden("This user may not run SELECT."));
+    if !viewer.may_select(engine, name.database) {
+        return Err(HttpError::forbidden("This user may not run SELECT."));
     }
-    if !viewer.may_see(engine, sight, &name.key) {
-        return Err(Refusal::forbidden(layout::forbidden_words(sight)));
+    if !viewer.may_see(engine, permission, &name.key) {
+        return Err(HttpError::forbidden(layout::forbidden_message(permission)));
     }
-    name.find(engine).ok_or(Refusal::not_found("There is no stream of this name."))
+    name.find(engine).ok_or(HttpError::not_found("There is no stream of this name."))
 }
 
-fn check_length(name: &[u8]) -> Result<(), Refusal> {
+fn check_length(name: &[u8]) -> Result<(), HttpError> {
     if name.len() > MAX_HTTP_NAME_BYTES {
         let reason = format!("The dashboard shows names of up to {MAX_HTTP_NAME_BYTES} bytes.");
-        return Err(Refusal::bad_request(reason));
+        return Err(HttpError::bad_request(reason));
     }
     Ok(())
 }

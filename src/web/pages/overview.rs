@@ -6,75 +6,75 @@ use maud::{Markup, html};
 use memchr::memmem::Finder;
 use serde::Deserialize;
 
-use super::format::{self, Clipped};
+use super::format::{self, Truncated};
 use super::layout::{self, Page, Tab, tile};
 use super::link::Link;
-use super::listing::{Listing, Place};
+use super::listing::{Listing, PageCursor};
 use crate::base::limits::MAX_HTTP_NAME_BYTES;
 use crate::base::time::UnixMs;
 use crate::engine::Engine;
 use crate::storage::StateMachine;
 use crate::stream::{Group, StreamId};
-use crate::web::access::{Sight, Viewer};
+use crate::web::access::{Permission, Viewer};
 use crate::web::history::{Rates, Subject};
-use crate::web::text::Bytes;
-use crate::web::walk::{Found, StreamName, Visitor};
-use crate::web::{App, Refusal, text, walk};
+use crate::web::text::NameParam;
+use crate::web::walk::{StreamName, StreamRef, Visitor};
+use crate::web::{App, HttpError, text, walk};
 
 const OLDEST_ROWS: usize = 5;
 
-/// Work that is younger than this is on its way, not waiting.
+/// Entries younger than this do not count as waiting.
 const WAITING_AFTER_MS: u64 = 5000;
 
 #[derive(Deserialize)]
-pub struct Search {
+pub struct SearchParams {
     #[serde(default)]
-    q: Bytes,
+    q: NameParam,
 }
 
 pub async fn page(
     State(app): State<App>,
     Extension(viewer): Extension<Viewer>,
-    Query(Search { q: Bytes(sought) }): Query<Search>,
-    Query(place): Query<Place>,
+    Query(SearchParams { q: NameParam(needle) }): Query<SearchParams>,
+    Query(cursor): Query<PageCursor>,
 ) -> Page {
-    let survey = Survey {
+    let overview = Overview {
         viewer,
-        sought: Finder::new(&sought.to_ascii_lowercase()).into_owned(),
-        folded: Vec::new(),
-        listing: Listing::new(place),
+        finder: Finder::new(&needle.to_ascii_lowercase()).into_owned(),
+        lowercase: Vec::new(),
+        listing: Listing::new(cursor),
         oldest: Vec::new(),
         overlong: 0,
     };
-    let survey = walk::everything(&app.executor, viewer, survey).await?;
-    let rows = describe(&app, &survey.listing).await?;
-    let server = app.executor.read(move |engine| Server::seen_by(engine, viewer)).await?;
+    let overview = walk::visit_all(&app.executor, viewer, overview).await?;
+    let rows = describe(&app, &overview.listing).await?;
+    let server = app.executor.read(move |engine| ServerSummary::for_viewer(engine, viewer)).await?;
     let content = html! {
         div #summary data-live {
             @if let Some(server) = &server { (server.render()) }
-            @if !survey.oldest.is_empty() { (render_oldest(&survey.oldest)) }
+            @if !overview.oldest.is_empty() { (render_oldest(&overview.oldest)) }
         }
         section.card {
             header {
-                @let total = format::count(survey.listing.total);
+                @let total = format::count(overview.listing.total);
                 h1 { "Streams " span.faint #total data-live { (total) } }
                 form role="search" action="./" {
-                    input type="search" name="q" value=(text::shown(&sought))
+                    input type="search" name="q" value=(text::display(&needle))
                         placeholder="Part of a name" aria-label="Search streams";
                     button { "Search" }
                 }
             }
-            div #streams data-live { (render_streams(&survey, &rows, &sought)) }
+            div #streams data-live { (render_streams(&overview, &rows, &needle)) }
         }
     };
     Ok(layout::frame("Streams", Tab::Streams, content))
 }
 
-struct Survey {
+struct Overview {
     viewer: Viewer,
-    sought: Finder<'static>,
-    /// Room for a name in lower case.
-    folded: Vec<u8>,
+    finder: Finder<'static>,
+    /// A reusable buffer for a name in lower case.
+    lowercase: Vec<u8>,
     listing: Listing,
     oldest: Vec<Backlog>,
     overlong: u64,
@@ -94,25 +94,25 @@ struct Backlog {
 enum Holder {
     Unread,
     Nobody,
-    Consumer(Clipped),
+    Consumer(Truncated),
     Hidden,
 }
 
-impl Visitor for Survey {
-    fn stream(&mut self, found: Found) -> bool {
-        if !self.sought.needle().is_empty() {
-            self.folded.clear();
-            self.folded.extend(found.key.iter().map(u8::to_ascii_lowercase));
-            if self.sought.find(&self.folded).is_none() {
+impl Visitor for Overview {
+    fn stream(&mut self, stream_ref: StreamRef) -> bool {
+        if !self.finder.needle().is_empty() {
+            self.lowercase.clear();
+            self.lowercase.extend(stream_ref.key.iter().map(u8::to_ascii_lowercase));
+            if self.finder.find(&self.lowercase).is_none() {
                 return false;
             }
         }
-        self.listing.offer(found);
+        self.listing.offer(stream_ref);
         true
     }
 
-    fn group(&mut self, found: Found, group: &Group) {
-        let stats = found.stats(group);
+    fn group(&mut self, stream_ref: StreamRef, group: &Group) {
+        let stats = stream_ref.stats(group);
         let waited_ms = stats.oldest_pending_ms.max(stats.oldest_unread_ms);
         let rank = self.oldest.partition_point(|other| other.waited_ms >= waited_ms);
         if waited_ms < WAITING_AFTER_MS || rank == OLDEST_ROWS {
@@ -120,21 +120,23 @@ impl Visitor for Survey {
         }
         let holder = match group.pel().first() {
             None => Holder::Unread,
-            Some(_) if !self.viewer.may_see(found.engine, Sight::Pending, found.key) => {
+            Some(_)
+                if !self.viewer.may_see(stream_ref.engine, Permission::Pending, stream_ref.key) =>
+            {
                 Holder::Hidden
             }
             Some(_) if stats.oldest_pending_ms < waited_ms => Holder::Unread,
             Some(first) if first.owner.is_consumer() => {
-                Holder::Consumer(Clipped::of(group.owner_name(&first)))
+                Holder::Consumer(Truncated::of(group.owner_name(&first)))
             }
             Some(_) => Holder::Nobody,
         };
         let backlog = Backlog {
-            stream: found.name(),
+            stream: stream_ref.name(),
             group: group.name().to_vec(),
             lag: stats.lag,
             pending: stats.pending,
-            now: found.engine.keyspace().now(),
+            now: stream_ref.engine.keyspace().now(),
             waited_ms,
             holder,
         };
@@ -157,27 +159,27 @@ struct Row {
     rates: Option<Rates>,
 }
 
-async fn describe(app: &App, listing: &Listing) -> Result<Vec<Row>, Refusal> {
+async fn describe(app: &App, listing: &Listing) -> Result<Vec<Row>, HttpError> {
     let names = listing.names.clone();
-    let row = |found: Found| Row {
-        name: found.name(),
-        length: found.stream.entries().len(),
-        bytes: found.stream.entries().payload_bytes(),
-        groups: found.stream.group_count(),
-        last_id: found.stream.entries().last_id(),
-        now: found.engine.keyspace().now(),
+    let row = |stream_ref: StreamRef| Row {
+        name: stream_ref.name(),
+        length: stream_ref.stream.entries().len(),
+        bytes: stream_ref.stream.entries().payload_bytes(),
+        groups: stream_ref.stream.group_count(),
+        last_id: stream_ref.stream.entries().last_id(),
+        now: stream_ref.engine.keyspace().now(),
         rates: None,
     };
     let slice =
         move |engine: &Engine| names.iter().filter_map(|name| name.find(engine)).map(row).collect();
     let mut rows: Vec<Row> = app.executor.read(slice).await?;
     for row in &mut rows {
-        row.rates = app.history.view(Subject { stream: row.name.clone(), group: None }).rates();
+        row.rates = app.history.track(Subject { stream: row.name.clone(), group: None }).rates();
     }
     Ok(rows)
 }
 
-struct Server {
+struct ServerSummary {
     commands_per_second: u64,
     clients: usize,
     memory: usize,
@@ -187,8 +189,8 @@ struct Server {
     log_failure: Option<String>,
 }
 
-impl Server {
-    fn seen_by(engine: &Engine, viewer: Viewer) -> Option<Self> {
+impl ServerSummary {
+    fn for_viewer(engine: &Engine, viewer: Viewer) -> Option<Self> {
         let status = engine.server_status();
         viewer.may_see_server(engine).then(|| Self {
             commands_per_second: status.stats.totals.rates[0],
@@ -243,7 +245,7 @@ fn render_oldest(oldest: &[Backlog]) -> Markup {
                         Holder::Consumer(name) => (name),
                         Holder::Unread => span.faint { "not handed out yet" },
                         Holder::Nobody => span.faint { "awaiting redelivery" },
-                        Holder::Hidden => (format::nothing()),
+                        Holder::Hidden => (format::placeholder()),
                     } }
                     td.number { (format::figure(backlog.lag)) }
                     td.number { (format::figure(backlog.pending)) }
@@ -254,7 +256,7 @@ fn render_oldest(oldest: &[Backlog]) -> Markup {
     }
 }
 
-fn render_streams(survey: &Survey, rows: &[Row], sought: &[u8]) -> Markup {
+fn render_streams(overview: &Overview, rows: &[Row], needle: &[u8]) -> Markup {
     html! {
         @if !rows.is_empty() {
             table {
@@ -272,24 +274,24 @@ fn render_streams(survey: &Survey, rows: &[Row], sought: &[u8]) -> Markup {
                     td.number { (format::age(row.now, row.last_id.ms)) }
                 } } }
             }
-        } @else if survey.listing.total > 0 {
+        } @else if overview.listing.total > 0 {
             (layout::empty("No more streams", html! { "Those on this page have been deleted." }))
-        } @else if sought.is_empty() {
+        } @else if needle.is_empty() {
             (layout::empty("No streams yet", html! {
                 "Add an entry, and its stream appears here: " code { "XADD orders * item book" }
             }))
         } @else {
             (layout::empty("No stream matches", html! {
-                "No name contains “" (format::name(sought)) "”. "
+                "No name contains “" (format::name(needle)) "”. "
                 a href="./" { "Show all streams" }
             }))
         }
-        @if survey.overlong > 0 {
+        @if overview.overlong > 0 {
             p.note {
-                "Not listed: " (format::counted(survey.overlong, "name", "names"))
+                "Not listed: " (format::counted(overview.overlong, "name", "names"))
                 " of over " (MAX_HTTP_NAME_BYTES) " bytes."
             }
         }
-        (survey.listing.pager(&Link::to("").with_name("q", sought)))
+        (overview.listing.pager(&Link::to("").with_name("q", needle)))
     }
 }

@@ -2,18 +2,18 @@
 
 use maud::{Markup, html};
 
-use super::format::{self, Clipped, exact_duration};
+use super::format::{self, Truncated, exact_duration};
 use super::layout::tile;
 use super::link::Link;
 use crate::base::limits::MAX_HTTP_NAME_BYTES;
 use crate::stream::{Policy, Retention};
 use crate::web::walk::StreamName;
 
-/// It runs on the executor's thread, so it takes only the start of a long name.
+/// Runs on the executor's thread, so it copies only the start of a long name.
 pub fn policy(policy: &Policy, database: usize) -> Markup {
     html! {
         dl.options {
-            @if let Some(field) = &policy.order_by { (tile("Ordered by", Clipped::of(field))) }
+            @if let Some(field) = &policy.order_by { (tile("Ordered by", Truncated::of(field))) }
             @if let Some(wait) = policy.ack_wait { (tile("Ack wait", exact_duration(wait))) }
             @if let Some(backoff) = policy.backoff {
                 @let [first, max] = [backoff.first, backoff.max].map(exact_duration);
@@ -23,12 +23,12 @@ pub fn policy(policy: &Policy, database: usize) -> Markup {
                 @let key = letters.key.iter().take(MAX_HTTP_NAME_BYTES + 1).copied().collect();
                 @let link = Link::about("letters", &StreamName { database, key });
                 (tile("Max deliveries", format::count(letters.max_deliveries)))
-                (tile("Dead letters", html! { a href=(link) { (Clipped::of(&letters.key)) } }))
+                (tile("Dead letters", html! { a href=(link) { (Truncated::of(&letters.key)) } }))
             }
-            @if let Some(field) = &policy.not_before { (tile("Not before", Clipped::of(field))) }
-            @if let Some(most) = policy.max_pending { (tile("Max pending", format::count(most))) }
-            @if let Some(life) = policy.consumer_ttl {
-                (tile("Consumer TTL", exact_duration(life)))
+            @if let Some(field) = &policy.not_before { (tile("Not before", Truncated::of(field))) }
+            @if let Some(max) = policy.max_pending { (tile("Max pending", format::count(max))) }
+            @if let Some(ttl) = policy.consumer_ttl {
+                (tile("Consumer TTL", exact_duration(ttl)))
             }
         }
     }

@@ -13,25 +13,25 @@ use crate::base::limits::MAX_HTTP_NAME_BYTES;
 use crate::base::time::UnixMs;
 use crate::engine::Engine;
 use crate::stream::{GroupStats, Retention, StreamId};
-use crate::web::access::{Sight, Viewer};
+use crate::web::access::{Permission, Viewer};
 use crate::web::history::{Rates, Subject};
-use crate::web::text::Bytes;
-use crate::web::walk::{Found, StreamName};
-use crate::web::{App, Refusal, text};
+use crate::web::text::NameParam;
+use crate::web::walk::{StreamName, StreamRef};
+use crate::web::{App, HttpError, text};
 
 #[derive(Clone, Deserialize)]
-pub struct Asked {
+pub struct StreamParams {
     #[serde(default)]
     db: usize,
-    key: Bytes,
+    key: NameParam,
     #[serde(default)]
     from: String,
     #[serde(default)]
     to: String,
-    groups_after: Option<Bytes>,
+    groups_after: Option<NameParam>,
 }
 
-struct View {
+struct StreamView {
     now: UnixMs,
     length: u64,
     bytes: u64,
@@ -39,9 +39,10 @@ struct View {
     group_count: usize,
     retention: Option<Retention>,
     holds_letters: bool,
-    /// Each list has one more than a page if there is another, and is absent if it is forbidden.
+    /// Each list has one extra row if there is a next page, and is `None` if the viewer may not see
+    /// it.
     groups: Option<Vec<GroupRow>>,
-    entries: Option<Result<Vec<EntryCopy>, Refusal>>,
+    entries: Option<Result<Vec<EntryCopy>, HttpError>>,
 }
 
 struct GroupRow {
@@ -53,50 +54,52 @@ struct GroupRow {
 pub async fn page(
     State(app): State<App>,
     Extension(viewer): Extension<Viewer>,
-    Query(asked): Query<Asked>,
+    Query(params): Query<StreamParams>,
 ) -> Page {
-    let name = StreamName { database: asked.db, key: asked.key.0.clone() };
-    let (sought, question) = (name.clone(), asked.clone());
+    let name = StreamName { database: params.db, key: params.key.0.clone() };
+    let (job_name, job_params) = (name.clone(), params.clone());
     let slice = move |engine: &Engine| {
-        open(engine, viewer, Sight::Stream, &sought).map(|found| View::of(found, viewer, &question))
+        open(engine, viewer, Permission::Stream, &job_name)
+            .map(|stream_ref| StreamView::of(stream_ref, viewer, &job_params))
     };
     let view = app.executor.read(slice).await??;
-    let rates = app.history.view(Subject { stream: name.clone(), group: None }).rates();
+    let rates = app.history.track(Subject { stream: name.clone(), group: None }).rates();
     let content = html! {
         p.crumbs { a href="./" { "Streams" } " /" }
         h1.title { (format::name(&name.key)) (layout::database(&name)) }
         div #summary data-live { (view.render_summary(&name, rates)) }
         section.card #groups data-live {
             header { (layout::counted_heading("Groups", view.group_count)) }
-            (view.render_groups(&name, &asked))
+            (view.render_groups(&name, &params))
         }
         section.card {
-            header { h2 { "Entries " span.faint { "newest first" } } (range_form(&name, &asked)) }
-            div #entries data-live[asked.to.is_empty()] { (view.render_entries(&name, &asked)) }
+            header { h2 { "Entries " span.faint { "newest first" } } (range_form(&name, &params)) }
+            div #entries data-live[params.to.is_empty()] { (view.render_entries(&name, &params)) }
         }
     };
-    Ok(layout::frame(&text::shown(&name.key), Tab::Streams, content))
+    Ok(layout::frame(&text::display(&name.key), Tab::Streams, content))
 }
 
-impl View {
-    fn of(found: Found, viewer: Viewer, asked: &Asked) -> Self {
-        let log = found.stream.entries();
-        let may_see = |sight| viewer.may_see(found.engine, sight, found.key);
+impl StreamView {
+    fn of(stream_ref: StreamRef, viewer: Viewer, params: &StreamParams) -> Self {
+        let entries = stream_ref.stream.entries();
+        let may_see = |permission| viewer.may_see(stream_ref.engine, permission, stream_ref.key);
         Self {
-            now: found.engine.keyspace().now(),
-            length: log.len(),
-            bytes: log.payload_bytes(),
-            first_id: (!log.is_empty()).then(|| log.first_id()),
-            group_count: found.stream.group_count(),
-            retention: found.stream.retention().filter(|_| may_see(Sight::Retention)),
-            holds_letters: may_see(Sight::Entries) && letters::holds_letters(found),
-            groups: may_see(Sight::Groups).then(|| groups(found, asked)),
-            entries: may_see(Sight::Entries).then(|| entries(found, asked)),
+            now: stream_ref.engine.keyspace().now(),
+            length: entries.len(),
+            bytes: entries.payload_bytes(),
+            first_id: (!entries.is_empty()).then(|| entries.first_id()),
+            group_count: stream_ref.stream.group_count(),
+            retention: stream_ref.stream.retention().filter(|_| may_see(Permission::Retention)),
+            holds_letters: may_see(Permission::Entries) && letters::holds_letters(stream_ref),
+            groups: may_see(Permission::Groups).then(|| group_rows(stream_ref, params)),
+            entries: may_see(Permission::Entries).then(|| entry_rows(stream_ref, params)),
         }
     }
 
     fn render_summary(&self, name: &StreamName, rates: Option<Rates>) -> Markup {
-        let oldest = self.first_id.map_or_else(format::nothing, |id| format::age(self.now, id.ms));
+        let oldest =
+            self.first_id.map_or_else(format::placeholder, |id| format::age(self.now, id.ms));
         html! {
             @if self.holds_letters {
                 p.notice {
@@ -119,15 +122,15 @@ impl View {
         }
     }
 
-    fn render_groups(&self, stream: &StreamName, asked: &Asked) -> Markup {
-        let Some(groups) = &self.groups else { return layout::forbidden(Sight::Groups) };
+    fn render_groups(&self, stream: &StreamName, params: &StreamParams) -> Markup {
+        let Some(groups) = &self.groups else { return layout::forbidden(Permission::Groups) };
         let (first_page, (groups, next)) = (Link::about("stream", stream), layout::paged(groups));
         let last = next.and(groups.last()).map(|last| &last.name);
         html! {
             @if groups.is_empty() {
                 (layout::empty("No consumer groups", html! {
                     "Share the entries among workers with "
-                    code { "XGROUP CREATE " (text::shown(&stream.key)) " workers 0" }
+                    code { "XGROUP CREATE " (text::display(&stream.key)) " workers 0" }
                 }))
             } @else {
                 table {
@@ -150,22 +153,22 @@ impl View {
                 }
             }
             (layout::pager([
-                ("First groups", asked.groups_after.is_some().then(|| first_page.clone())),
+                ("First groups", params.groups_after.is_some().then(|| first_page.clone())),
                 ("More groups", last.map(|last| first_page.with_name("groups_after", last))),
             ]))
         }
     }
 
-    fn render_entries(&self, stream: &StreamName, asked: &Asked) -> Markup {
+    fn render_entries(&self, stream: &StreamName, params: &StreamParams) -> Markup {
         let (entries, next) = match &self.entries {
-            None => return layout::forbidden(Sight::Entries),
-            Some(Err(refusal)) => {
-                return layout::empty("Check the range", html! { (refusal.reason) });
+            None => return layout::forbidden(Permission::Entries),
+            Some(Err(error)) => {
+                return layout::empty("Check the range", html! { (error.reason) });
             }
             Some(Ok(entries)) => layout::paged(entries),
         };
         let tail = Link::about("stream", stream);
-        let is_range = !asked.from.is_empty() || !asked.to.is_empty();
+        let is_range = !params.from.is_empty() || !params.to.is_empty();
         html! {
             @if !entries.is_empty() {
                 table {
@@ -187,42 +190,44 @@ impl View {
             }
             (layout::pager([
                 ("Live tail", is_range.then(|| tail.clone())),
-                ("Older", next.map(|next| tail.with("from", &asked.from).with("to", next.id))),
+                ("Older", next.map(|next| tail.with("from", &params.from).with("to", next.id))),
             ]))
         }
     }
 }
 
-fn groups(found: Found, asked: &Asked) -> Vec<GroupRow> {
-    let start = asked.groups_after.as_ref().map(|name| name.0.as_slice());
-    let named =
-        found.stream.groups_after(start).filter(|group| group.name().len() <= MAX_HTTP_NAME_BYTES);
+fn group_rows(stream_ref: StreamRef, params: &StreamParams) -> Vec<GroupRow> {
+    let start = params.groups_after.as_ref().map(|name| name.0.as_slice());
+    let named = stream_ref
+        .stream
+        .groups_after(start)
+        .filter(|group| group.name().len() <= MAX_HTTP_NAME_BYTES);
     let rows = named.take(PAGE_ROWS + 1).map(|group| GroupRow {
         name: group.name().to_vec(),
         consumers: group.consumers().len(),
-        stats: found.stats(group),
+        stats: stream_ref.stats(group),
     });
     rows.collect()
 }
 
-fn entries(found: Found, asked: &Asked) -> Result<Vec<EntryCopy>, Refusal> {
-    let now = found.engine.keyspace().now();
-    let from = parse_bound(&asked.from, now, 0)?.unwrap_or(StreamId::MIN);
-    let to = parse_bound(&asked.to, now, u64::MAX)?.unwrap_or(StreamId::MAX);
-    let within = found.stream.entries().backward_from(to).take_while(|entry| entry.id >= from);
+fn entry_rows(stream_ref: StreamRef, params: &StreamParams) -> Result<Vec<EntryCopy>, HttpError> {
+    let now = stream_ref.engine.keyspace().now();
+    let from = parse_bound(&params.from, now, 0)?.unwrap_or(StreamId::MIN);
+    let to = parse_bound(&params.to, now, u64::MAX)?.unwrap_or(StreamId::MAX);
+    let within = stream_ref.stream.entries().backward_from(to).take_while(|entry| entry.id >= from);
     Ok(within.take(PAGE_ROWS + 1).map(|entry| EntryCopy::of(entry, entry.fields().len())).collect())
 }
 
-fn range_form(stream: &StreamName, asked: &Asked) -> Markup {
+fn range_form(stream: &StreamName, params: &StreamParams) -> Markup {
     const HINT: &str = "A time in UTC (2026-01-31 14:30), a span before now (15m) or an ID";
     html! {
         form action="./stream" {
             (layout::hidden_stream(stream))
             label {
                 "From "
-                input name="from" value=(asked.from) placeholder="15m, a time or ID" title=(HINT);
+                input name="from" value=(params.from) placeholder="15m, a time or ID" title=(HINT);
             }
-            label { "To " input name="to" value=(asked.to) placeholder="now" title=(HINT); }
+            label { "To " input name="to" value=(params.to) placeholder="now" title=(HINT); }
             button { "Show" }
         }
     }

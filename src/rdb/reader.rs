@@ -1,4 +1,4 @@
-//! Reads the lengths, strings and times that an RDB is spelt in.
+//! Reads the lengths, strings and times that an RDB is made of.
 //!
 //! ```text
 //! length  00xxxxxx | 01xxxxxx xxxxxxxx | 0x80 u32 | 0x81 u64      big-endian
@@ -13,29 +13,29 @@ use super::format::{Checksum, prefix};
 use super::{Error, ensure, lzf};
 use crate::base::codec::Damaged;
 
-const CUT_SHORT: &str = "the data is cut short";
+const TRUNCATED: &str = "the data is cut short";
 
-pub struct Source<'a> {
+pub struct RdbReader<'a> {
     input: &'a mut dyn Read,
     pub offset: u64,
     pub checksum: Checksum,
     /// How many more bytes compressed strings may expand to.
-    allowance: u64,
+    expansion_limit: u64,
 }
 
-impl<'a> Source<'a> {
-    pub fn new(input: &'a mut dyn Read, allowance: u64) -> Self {
-        Self { input, offset: 0, checksum: Checksum::new(), allowance }
+impl<'a> RdbReader<'a> {
+    pub fn new(input: &'a mut dyn Read, expansion_limit: u64) -> Self {
+        Self { input, offset: 0, checksum: Checksum::new(), expansion_limit }
     }
 
     #[inline]
     pub fn array<const N: usize>(&mut self) -> Result<[u8; N], Error> {
         let mut bytes = [0; N];
         self.input.read_exact(&mut bytes).map_err(|error| match error.kind() {
-            io::ErrorKind::UnexpectedEof => Damaged(CUT_SHORT).into(),
+            io::ErrorKind::UnexpectedEof => Damaged(TRUNCATED).into(),
             _ => Error::Io(error),
         })?;
-        self.count(&bytes);
+        self.advance(&bytes);
         Ok(bytes)
     }
 
@@ -78,7 +78,8 @@ impl<'a> Source<'a> {
     fn compressed(&mut self) -> Result<Vec<u8>, Error> {
         let (packed_length, full_length) = (self.length()?, self.length()?);
         let packed = self.bytes(packed_length)?;
-        self.allowance = self.allowance.checked_sub(full_length).ok_or(Error::TooLarge)?;
+        self.expansion_limit =
+            self.expansion_limit.checked_sub(full_length).ok_or(Error::TooLarge)?;
         Ok(lzf::expand(&packed, full_length)?)
     }
 
@@ -86,13 +87,13 @@ impl<'a> Source<'a> {
     fn bytes(&mut self, length: u64) -> Result<Vec<u8>, Error> {
         let mut bytes = Vec::with_capacity(length.min(8 * 1024) as usize);
         self.input.take(length).read_to_end(&mut bytes).map_err(Error::Io)?;
-        self.count(&bytes);
-        ensure(bytes.len() as u64 == length, CUT_SHORT)?;
+        self.advance(&bytes);
+        ensure(bytes.len() as u64 == length, TRUNCATED)?;
         Ok(bytes)
     }
 
     #[inline]
-    fn count(&mut self, bytes: &[u8]) {
+    fn advance(&mut self, bytes: &[u8]) {
         self.offset += bytes.len() as u64;
         self.checksum.update(bytes);
     }

@@ -1,4 +1,4 @@
-//! Why a request gets no answer, in words for the person who made it.
+//! An HTTP error: a status, and a message for the person who made the request.
 
 use std::borrow::Cow;
 
@@ -6,12 +6,12 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 
 #[derive(Debug)]
-pub struct Refusal {
+pub struct HttpError {
     pub status: StatusCode,
     pub reason: Cow<'static, str>,
 }
 
-impl Refusal {
+impl HttpError {
     pub fn new(status: StatusCode, reason: impl Into<Cow<'static, str>>) -> Self {
         Self { status, reason: reason.into() }
     }
@@ -44,7 +44,7 @@ impl Refusal {
     }
 }
 
-impl IntoResponse for Refusal {
+impl IntoResponse for HttpError {
     fn into_response(self) -> Response {
         let mut response = (self.status, format!("{}\n", self.reason)).into_response();
         if self.status == StatusCode::UNAUTHORIZED {

@@ -1,16 +1,16 @@
-//! Writes what [`super::source`] reads. Strings are not compressed.
+//! Writes what [`super::reader`] reads. Strings are not compressed.
 
 use std::io::{self, Write};
 
 use super::format::{Checksum, prefix};
 use crate::base::number::parse_integer;
 
-pub struct Sink<'a> {
+pub struct RdbWriter<'a> {
     output: &'a mut dyn Write,
     checksum: Checksum,
 }
 
-impl<'a> Sink<'a> {
+impl<'a> RdbWriter<'a> {
     pub fn new(output: &'a mut dyn Write) -> Self {
         Self { output, checksum: Checksum::new() }
     }
@@ -38,8 +38,10 @@ impl<'a> Sink<'a> {
         match length {
             0..0x40 => self.byte(length as u8),
             0x40..0x4000 => self.raw(&(length as u16 | 0x4000).to_be_bytes()),
-            0x4000..=0xffff_ffff => self.after(prefix::LENGTH_32, &(length as u32).to_be_bytes()),
-            _ => self.after(prefix::LENGTH_64, &length.to_be_bytes()),
+            0x4000..=0xffff_ffff => {
+                self.prefixed(prefix::LENGTH_32, &(length as u32).to_be_bytes())
+            }
+            _ => self.prefixed(prefix::LENGTH_64, &length.to_be_bytes()),
         }
     }
 
@@ -50,13 +52,13 @@ impl<'a> Sink<'a> {
         };
         let digits = integer.to_le_bytes();
         match integer {
-            -0x80..0x80 => self.after(prefix::INTEGER_8, &digits[..1]),
-            -0x8000..0x8000 => self.after(prefix::INTEGER_16, &digits[..2]),
-            _ => self.after(prefix::INTEGER_32, &digits),
+            -0x80..0x80 => self.prefixed(prefix::INTEGER_8, &digits[..1]),
+            -0x8000..0x8000 => self.prefixed(prefix::INTEGER_16, &digits[..2]),
+            _ => self.prefixed(prefix::INTEGER_32, &digits),
         }
     }
 
-    fn after(&mut self, prefix: u8, bytes: &[u8]) -> io::Result<()> {
+    fn prefixed(&mut self, prefix: u8, bytes: &[u8]) -> io::Result<()> {
         self.byte(prefix)?;
         self.raw(bytes)
     }
