@@ -24,7 +24,7 @@ pub struct Wait {
     pub kind: Kind,
     /// It wakes as well when a key is removed or takes another kind, to give its error.
     pub wakes_when_gone: bool,
-    /// Waiters that compete for the same things share a lane, such as their group's name. Once one
+    /// Waiters that compete for the same things share a class, such as their group's name. Once one
     /// finds nothing, those behind it are not tried. With `None`, it is always tried.
     pub class: Option<Name>,
     /// The group and the consumer that it reads for.
@@ -42,6 +42,7 @@ pub struct Blocked {
     /// `None` is a plain pause, after which the client's next request runs.
     pub wait: Option<Wait>,
     pub database: usize,
+    /// Orders waiters by arrival.
     pub ticket: u64,
     pub timeout_at: Option<MonotonicMs>,
     /// The same timeout on the test clock.
@@ -74,7 +75,7 @@ impl WaitClass {
 
 #[derive(Debug, Default)]
 struct KeyQueue {
-    /// Each lane's clients, by ticket.
+    /// Each class's clients, by ticket.
     classes: BTreeMap<WaitClass, BTreeMap<u64, ClientId>>,
     /// Each with its wait's ticket.
     members: BTreeSet<(GroupConsumer, u64)>,
@@ -90,24 +91,25 @@ pub struct Waiters {
     last_ticket: u64,
 }
 
-/// One pass over a ready key's waiters, merging its lanes by ticket.
-pub struct Round {
+/// One pass over a ready key's waiters, merging its classes by ticket.
+pub struct ReadyKey {
     pub key: DatabaseKey,
-    /// Each lane still in the round, and the lowest ticket that it has not yet offered.
+    /// Each class that is still to be tried, and the lowest ticket that it has not yet offered.
     classes: BinaryHeap<Reverse<(u64, WaitClass)>>,
 }
 
-pub struct Turn {
+/// A waiter whose request is to run again.
+pub struct Candidate {
     pub client: ClientId,
     ticket: u64,
     class: WaitClass,
 }
 
-impl Round {
-    /// Lets the turn's lane go on, unless its waiter found nothing for the others to find.
-    pub fn finish(&mut self, turn: Turn, found_nothing: bool) {
-        if !found_nothing || turn.class.name.is_none() {
-            self.classes.push(Reverse((turn.ticket + 1, turn.class)));
+impl ReadyKey {
+    /// Lets the candidate's class go on, unless its waiter found nothing for the others to find.
+    pub fn finish(&mut self, candidate: Candidate, found_nothing: bool) {
+        if !found_nothing || candidate.class.name.is_none() {
+            self.classes.push(Reverse((candidate.ticket + 1, candidate.class)));
         }
     }
 }
@@ -145,8 +147,12 @@ impl Waiters {
     }
 
     pub fn remove(&mut self, id: ClientId, blocked: &Blocked) {
-        blocked.timeout_at.map(|at| self.timeouts.remove(&(at, id)));
-        blocked.clock_deadline().map(|at| self.clock_deadlines.remove(&(at, id)));
+        if let Some(at) = blocked.timeout_at {
+            self.timeouts.remove(&(at, id));
+        }
+        if let Some(at) = blocked.clock_deadline() {
+            self.clock_deadlines.remove(&(at, id));
+        }
         let Some(wait) = &blocked.wait else { return };
         let class = WaitClass::of(wait);
         for key in &wait.keys {
@@ -154,7 +160,9 @@ impl Waiters {
             let Some(queue) = self.by_key.get_mut(&key) else { continue };
             let Some(clients) = queue.classes.get_mut(&class) else { continue };
             clients.remove(&blocked.ticket);
-            wait.member.clone().map(|member| queue.members.remove(&(member, blocked.ticket)));
+            if let Some(member) = wait.member.clone() {
+                queue.members.remove(&(member, blocked.ticket));
+            }
             if clients.is_empty() {
                 queue.classes.remove(&class);
             }
@@ -166,7 +174,9 @@ impl Waiters {
 
     /// For a waiter that has run again and found nothing.
     pub fn set_retry(&mut self, id: ClientId, blocked: &mut Blocked, retry_at: Option<UnixMs>) {
-        blocked.clock_deadline().map(|at| self.clock_deadlines.remove(&(at, id)));
+        if let Some(at) = blocked.clock_deadline() {
+            self.clock_deadlines.remove(&(at, id));
+        }
         if let Some(wait) = &mut blocked.wait {
             wait.retry_at = retry_at;
         }
@@ -193,30 +203,30 @@ impl Waiters {
         !self.ready.is_empty()
     }
 
-    pub fn next_round(&mut self) -> Option<Round> {
+    pub fn next_ready_key(&mut self) -> Option<ReadyKey> {
         loop {
             let key = self.ready.pop_front()?;
             let Some(queue) = self.by_key.get_mut(&key) else { continue };
             queue.is_ready = false;
             let classes = queue.classes.keys().map(|class| Reverse((0, class.clone()))).collect();
-            return Some(Round { key, classes });
+            return Some(ReadyKey { key, classes });
         }
     }
 
     /// The longest waiter whom the key, now holding `kind`, may serve.
-    pub fn next_turn(&self, round: &mut Round, kind: Option<Kind>) -> Option<Turn> {
-        let queue = self.by_key.get(&round.key)?;
+    pub fn next_candidate(&self, ready: &mut ReadyKey, kind: Option<Kind>) -> Option<Candidate> {
+        let queue = self.by_key.get(&ready.key)?;
         loop {
-            let Reverse((from, class)) = round.classes.pop()?;
+            let Reverse((from, class)) = ready.classes.pop()?;
             if !class.wakes_when_gone && kind.map(|kind| kind as u8) != Some(class.kind) {
                 continue;
             }
             let next = queue.classes.get(&class).and_then(|clients| clients.range(from..).next());
             let Some((&ticket, &client)) = next else { continue };
-            if round.classes.peek().is_some_and(|Reverse((other, _))| *other < ticket) {
-                round.classes.push(Reverse((ticket, class)));
+            if ready.classes.peek().is_some_and(|Reverse((other, _))| *other < ticket) {
+                ready.classes.push(Reverse((ticket, class)));
             } else {
-                return Some(Turn { client, ticket, class });
+                return Some(Candidate { client, ticket, class });
             }
         }
     }

@@ -65,7 +65,7 @@ fn freeze(cx: &mut Context, args: &mut Args) -> Outcome {
     let time =
         args.next().map(|time| number_in("unix-ms", time, 0..=LATEST_TIME_MS)).transpose()?;
     finish(args)?;
-    travel_to(cx, time.map_or(cx.clock.unix_micros(), |time| time * 1000));
+    set_clock(cx, time.map_or(cx.clock.unix_micros(), |time| time * 1000));
     cx.reply.ok();
     Ok(())
 }
@@ -74,7 +74,7 @@ fn advance(cx: &mut Context, args: &mut Args) -> Outcome {
     check_enabled(cx)?;
     let step = number_in("ms", args.bytes()?, 0..=LATEST_TIME_MS.saturating_sub(cx.db.now()))?;
     let was_frozen = cx.clock.is_frozen();
-    travel_to(cx, cx.clock.unix_micros() + step * 1000);
+    set_clock(cx, cx.clock.unix_micros() + step * 1000);
     if !was_frozen {
         cx.clock.resume();
     }
@@ -83,7 +83,7 @@ fn advance(cx: &mut Context, args: &mut Args) -> Outcome {
 }
 
 /// Leaves the clock frozen at `unix_micros`, with all that is due by then done.
-fn travel_to(cx: &mut Context, unix_micros: u64) {
+fn set_clock(cx: &mut Context, unix_micros: u64) {
     cx.clock.freeze_at(unix_micros);
     cx.db.set_now(cx.clock.unix_ms());
     (cx.dispatcher.run_due_timers)(cx);

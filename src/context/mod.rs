@@ -153,7 +153,7 @@ impl Context {
         &mut self.clients[self.caller]
     }
 
-    /// Makes `id` the caller, with its output and database, and gives the one before.
+    /// Makes `id` the caller, with its output and database, and returns the one before.
     #[inline]
     pub fn switch_to(&mut self, id: ClientId) -> ClientId {
         std::mem::swap(&mut self.reply, &mut self.clients[self.caller].output.reply);
@@ -192,7 +192,7 @@ impl Context {
         let before = self.db.selected();
         self.db.select(database);
         let result = work(self);
-        self.db.settle();
+        self.db.remove_emptied_keys();
         self.db.select(before);
         result
     }

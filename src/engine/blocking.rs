@@ -1,6 +1,25 @@
 //! Parks blocked commands, runs them again, and times them out.
+//!
+//! A handler that finds nothing calls `Context::block` with its request. The client then joins a
+//! queue for each key, and runs nothing more. When a command marks one of those keys ready, the
+//! waiters' requests run again, oldest first, once that command is over. One that finds nothing
+//! again keeps its place and its timeout.
+//!
+//! This is how an `XACK` wakes a reader that waits behind the entry's `ORDERBY` value:
+//!
+//! 1. `command/stream/ack.rs` calls `GroupEditor::acknowledge` (`stream/group/deliver.rs`).
+//! 2. `stream/policy/maintain.rs` records the effect, and tells the index.
+//! 3. `stream/policy/index.rs` offers the value's next entry, and sets `wake_readers`.
+//! 4. `stream/policy/timers.rs` moves that flag from the group to the stream.
+//! 5. `keyspace/edit.rs` finds the flag when the handler drops its `Edit`, and queues a signal
+//!    (`keyspace/signals.rs`).
+//! 6. `engine/dispatch.rs` routes the signal to `Waiters::mark_ready` (`client/blocking.rs`), ends
+//!    the command, and calls [`serve_ready`].
+//! 7. That runs the reader's `XREADGROUP` again, and marks its client as woken.
+//! 8. `server/shared.rs` wakes the connection's task, which sends the reply once its record is
+//!    committed (`engine/log.rs`).
 
-use super::dispatch::{self, answer, conclude};
+use super::dispatch::{self, finish_record, finish_reply};
 use crate::base::time::MonotonicMs;
 use crate::client::ClientId;
 use crate::client::blocking::{Blocked, Wait};
@@ -31,7 +50,7 @@ fn hold_caller(cx: &mut Context, timeout_ms: Option<u64>, wait: Option<Wait>) {
     cx.client_mut().blocked = Some(Box::new(blocked));
 }
 
-/// Ends a client's wait with an error, or else as a timeout. Gives whether it was waiting.
+/// Ends a client's wait with an error, or else as a timeout. Returns whether it was waiting.
 pub fn interrupt(cx: &mut Context, id: ClientId, error: Option<&CommandError>) -> bool {
     let Some(wait) = cx.stop_waiting(id).and_then(|blocked| blocked.wait) else { return false };
     let (previous, database) = (cx.caller(), cx.db.selected());
@@ -46,7 +65,7 @@ pub fn interrupt(cx: &mut Context, id: ClientId, error: Option<&CommandError>) -
         cx.stats.commands[command.index].failed += u64::from(error.is_some());
     }
     // This may be inside another client's transaction, whose record must not end here.
-    dispatch::hold_answer(cx, start);
+    dispatch::hold_reply(cx, start);
     cx.switch_to(previous);
     cx.db.select(database);
     true
@@ -57,19 +76,19 @@ pub fn serve_ready(cx: &mut Context) {
     if cx.busy.is_some() {
         return;
     }
-    while let Some(mut round) = cx.waiters.next_round() {
+    while let Some(mut ready) = cx.waiters.next_ready_key() {
         loop {
-            let (database, key) = &round.key;
+            let (database, key) = &ready.key;
             let slot = cx.db.databases()[*database].keys().get(key);
             let kind = slot.filter(|slot| cx.db.is_live(slot)).map(|slot| slot.value.kind());
-            let Some(turn) = cx.waiters.next_turn(&mut round, kind) else { break };
-            let found_nothing = !retry(cx, turn.client);
-            round.finish(turn, found_nothing);
+            let Some(candidate) = cx.waiters.next_candidate(&mut ready, kind) else { break };
+            let found_nothing = !retry(cx, candidate.client);
+            ready.finish(candidate, found_nothing);
         }
     }
 }
 
-/// Runs a waiter's request again, and gives whether that ended its wait.
+/// Runs a waiter's request again, and returns whether that ended its wait.
 fn retry(cx: &mut Context, id: ClientId) -> bool {
     let Some(wait) = cx.clients[id].blocked.as_mut().and_then(|blocked| blocked.wait.as_mut())
     else {
@@ -89,10 +108,10 @@ fn retry(cx: &mut Context, id: ClientId) -> bool {
         }
         _ => {
             cx.stop_waiting(id);
-            answer(cx, start);
+            finish_reply(cx, start);
         }
     }
-    conclude(cx);
+    finish_record(cx);
     cx.switch_to(previous);
     again.is_none()
 }

@@ -1,4 +1,4 @@
-//! The way of one request: find its command, check it, run or queue it, and close its record.
+//! The path of one request: find its command, check it, run or queue it, and close its record.
 
 use super::{blocking, faults, observe, timers};
 use crate::client::{Closing, ReplyMode};
@@ -18,8 +18,8 @@ pub enum Dispatched {
 /// Handles a request, of one word or more, from the caller's connection.
 #[inline]
 pub fn process(cx: &mut Context, argv: &[&[u8]], lua_may_run: bool) -> Dispatched {
-    if cx.db.is_behind() {
-        timers::catch_up(cx);
+    if cx.db.has_due_timers() {
+        timers::run_due(cx);
     }
     let start = cx.reply.bytes.len();
     match table::lookup(argv) {
@@ -44,9 +44,9 @@ pub fn process(cx: &mut Context, argv: &[&[u8]], lua_may_run: bool) -> Dispatche
     }
     match cx.wait.take() {
         Some(wait) => blocking::park(cx, wait),
-        None => answer(cx, start),
+        None => finish_reply(cx, start),
     }
-    conclude(cx);
+    finish_record(cx);
     if cx.waiters.has_ready() {
         blocking::serve_ready(cx);
     }
@@ -144,9 +144,9 @@ pub(super) fn run_or_queue(cx: &mut Context, command: &'static Command, argv: &[
 /// `EXEC` and scripts reach it through the [`Dispatcher`](crate::context::Dispatcher).
 #[inline]
 pub fn call(cx: &mut Context, command: &'static Command, argv: &[&[u8]]) {
-    listen(cx);
-    if cx.db.is_behind() {
-        timers::catch_up_keys(cx, command, argv);
+    select_signals(cx);
+    if cx.db.has_due_timers() {
+        timers::run_due_for_keys(cx, command, argv);
     }
     observe::before(cx, command, argv);
     let (start, started) = (cx.reply.bytes.len(), cx.stats.lap);
@@ -158,11 +158,11 @@ pub fn call(cx: &mut Context, command: &'static Command, argv: &[&[u8]]) {
         cx.stats.commands[command.index].failed += 1;
         cx.reply_error(&error);
     }
-    cx.db.settle();
+    cx.db.remove_emptied_keys();
     // What the command made due, such as a dead letter, joins its record. A command that is to wait
     // leaves that to the next timer, which can wake it.
-    if cx.db.is_behind() && cx.wait.is_none() && command.has(Flag::Write) {
-        timers::catch_up_keys(cx, command, argv);
+    if cx.db.has_due_timers() && cx.wait.is_none() && command.has(Flag::Write) {
+        timers::run_due_for_keys(cx, command, argv);
     }
     cx.stats.lap = (cx.host.stopwatch)();
     let nanoseconds = cx.stats.lap.saturating_sub(started);
@@ -182,7 +182,7 @@ pub(super) fn count_call(cx: &mut Context, command: &Command) {
 
 /// Tells the keyspace which signals are wanted.
 #[inline]
-pub(super) fn listen(cx: &mut Context) {
+pub(super) fn select_signals(cx: &mut Context) {
     cx.db.signals.anyone_watching = cx.watchers.keys().len() > 0;
     cx.db.signals.anyone_blocked = cx.waiters.keys().len() > 0;
     cx.db.signals.notified_classes = cx.config.notify_keyspace_events;
@@ -215,14 +215,14 @@ pub(super) fn route_signals(cx: &mut Context) {
 
 /// Ends the command's record, and makes its reply, which began at `start`, wait for it.
 #[inline]
-pub fn answer(cx: &mut Context, start: usize) {
+pub fn finish_reply(cx: &mut Context, start: usize) {
     seal(cx);
-    hold_answer(cx, start);
+    hold_reply(cx, start);
 }
 
 /// Makes a reply wait for the newest record, or drops it if the client has asked for none.
 #[inline]
-pub(super) fn hold_answer(cx: &mut Context, start: usize) {
+pub(super) fn hold_reply(cx: &mut Context, start: usize) {
     let client = cx.client_mut();
     if client.reply_mode != ReplyMode::On {
         client.reply_mode = match client.reply_mode {
@@ -252,7 +252,7 @@ fn seal(cx: &mut Context) {
 
 /// Ends the record of a command or timer, and sends the messages that it caused.
 #[inline]
-pub fn conclude(cx: &mut Context) {
+pub fn finish_record(cx: &mut Context) {
     seal(cx);
     if !cx.outbox.deliveries.is_empty() && cx.busy.is_none() {
         cx.deliver_outbox();

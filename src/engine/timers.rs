@@ -1,7 +1,7 @@
 //! Does what has fallen due: expiries, values' alarms and the ends of waits.
 
 use super::blocking;
-use super::dispatch::{conclude, listen, route_signals};
+use super::dispatch::{finish_record, route_signals, select_signals};
 use crate::base::limits::TIMERS_PER_STEP;
 use crate::base::time::MonotonicMs;
 use crate::command::{on_hash_alarm, on_stream_alarm};
@@ -11,7 +11,7 @@ use crate::keyspace::Kind;
 
 /// Takes one bounded step through all that is due.
 pub fn step(cx: &mut Context) {
-    catch_up(cx);
+    run_due(cx);
     blocking::handle_deadlines(cx);
     blocking::serve_ready(cx);
 }
@@ -22,7 +22,7 @@ pub fn next_deadline(cx: &Context) -> Option<MonotonicMs> {
 }
 
 /// Handles a bounded number of the keys that are due, between commands.
-pub(super) fn catch_up(cx: &mut Context) {
+pub(super) fn run_due(cx: &mut Context) {
     if cx.busy.is_some() {
         return;
     }
@@ -31,7 +31,7 @@ pub(super) fn catch_up(cx: &mut Context) {
             break;
         }
     }
-    conclude(cx);
+    finish_record(cx);
     blocking::serve_ready(cx);
 }
 
@@ -39,15 +39,16 @@ pub(super) fn run_all_due(cx: &mut Context) {
     while handle_first_due(cx) {}
 }
 
-/// Gives whether any key was due.
+/// Returns whether any key was due.
 fn handle_first_due(cx: &mut Context) -> bool {
-    let due = cx.db.first_due();
-    due.map(|due| cx.in_database(due.database, |cx| handle_key(cx, &due.key))).is_some()
+    let Some(due) = cx.db.first_due() else { return false };
+    cx.in_database(due.database, |cx| handle_key(cx, &due.key));
+    true
 }
 
 /// While there is a backlog, a command's own keys go first, so that it sees them up to date.
 #[cold]
-pub(super) fn catch_up_keys(cx: &mut Context, command: &Command, argv: &[&[u8]]) {
+pub(super) fn run_due_for_keys(cx: &mut Context, command: &Command, argv: &[&[u8]]) {
     if cx.busy.is_some() {
         return;
     }
@@ -56,9 +57,9 @@ pub(super) fn catch_up_keys(cx: &mut Context, command: &Command, argv: &[&[u8]])
     }
 }
 
-/// Gives whether the key's alarm rang. An alarm function may do part of its work and stay due.
+/// Returns whether the key's alarm fired. An alarm function may do part of its work and stay due.
 pub(super) fn handle_key(cx: &mut Context, key: &[u8]) -> bool {
-    listen(cx);
+    select_signals(cx);
     cx.db.expire_if_due(key);
     let due_alarm = cx.db.due_alarm(key);
     if let Some(kind) = due_alarm {
@@ -68,8 +69,8 @@ pub(super) fn handle_key(cx: &mut Context, key: &[u8]) -> bool {
             Kind::Hash => on_hash_alarm(cx, key),
             Kind::Text | Kind::List | Kind::Set | Kind::SortedSet => {}
         }
-        cx.db.settle();
-        // An alarm that changed nothing must not ring again within the millisecond.
+        cx.db.remove_emptied_keys();
+        // An alarm that changed nothing must not fire again within the millisecond.
         cx.db.rearm(key, cx.db.now() + u64::from(cx.db.changes() == changes));
     }
     route_signals(cx);

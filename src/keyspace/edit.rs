@@ -17,7 +17,7 @@ pub struct Edit<'a, T: Typed> {
     alarm: &'a mut UnixMs,
     alarms: &'a mut Schedule,
     next_due: &'a mut UnixMs,
-    vacated: &'a mut Vec<Name>,
+    emptied: &'a mut Vec<Name>,
     signals: &'a mut Signals,
 }
 
@@ -95,7 +95,7 @@ impl Keyspace {
             alarm: &mut slot.alarm,
             alarms: &mut database.alarms,
             next_due: &mut self.next_due,
-            vacated: &mut self.vacated,
+            emptied: &mut self.emptied,
             signals: &mut self.signals,
         })
     }
@@ -160,7 +160,7 @@ impl<T: Typed> Drop for Edit<'_, T> {
             self.wake();
         }
         if self.editor.is_vacant() {
-            self.vacated.push(Name::from_slice(self.at.key));
+            self.emptied.push(Name::from_slice(self.at.key));
         } else if let Some(alarm) = self.editor.next_alarm().filter(|alarm| alarm < self.alarm) {
             self.alarms.shift(self.at.key, self.alarm, alarm);
             *self.next_due = alarm.min(*self.next_due);

@@ -98,7 +98,9 @@ impl Effect for KeyspaceEffect<'_> {
             Self::Library { name, source } => {
                 out.push(if source.is_some() { LIBRARY } else { UNLOAD });
                 out.put_bytes(name);
-                source.inspect(|source| out.put_bytes(source));
+                if let Some(source) = source {
+                    out.put_bytes(source);
+                }
             }
         }
     }
@@ -121,7 +123,7 @@ impl Keyspace {
         Ok(())
     }
 
-    /// Sets the number of databases, or gives the highest one past it that holds keys.
+    /// Sets the number of databases, or returns the highest one past it that holds keys.
     pub fn fit_databases(&mut self, count: usize) -> Result<(), usize> {
         match self.databases.iter().rposition(|database| !database.keys.is_empty()) {
             Some(highest) if highest >= count => Err(highest),

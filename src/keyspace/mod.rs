@@ -66,11 +66,11 @@ pub struct Keyspace {
     rules: Arc<Rules>,
     now: UnixMs,
     expiry_suspended: bool,
-    /// Nothing expires or rings before this.
+    /// Nothing expires, and no alarm fires, before this.
     next_due: UnixMs,
     journal: Journal,
     /// Keys of the selected database that the running command may have emptied.
-    vacated: Vec<Name>,
+    emptied: Vec<Name>,
     pub commit: Commit,
     pub signals: Signals,
     pub garbage: Garbage,
@@ -88,7 +88,7 @@ impl Keyspace {
             expiry_suspended: false,
             next_due: NEVER,
             journal: Journal::default(),
-            vacated: Vec::new(),
+            emptied: Vec::new(),
             commit: Commit::default(),
             signals: Signals::default(),
             garbage: Garbage::default(),
@@ -218,7 +218,7 @@ impl Keyspace {
         self.perform(KeyspaceEffect::Expire { at, expires_at });
     }
 
-    /// Moves or copies an existing key, with its expiry, over whatever the target holds. Gives that
+    /// Moves or copies an existing key, with its expiry, over whatever the target holds. Returns that
     /// one's kind, for [`Self::announce_replacement`].
     pub fn move_or_copy(
         &mut self,
@@ -277,14 +277,14 @@ impl Keyspace {
 
     /// Removes the keys that a command has emptied. It runs after each command.
     #[inline]
-    pub fn settle(&mut self) {
-        if !self.vacated.is_empty() {
-            self.remove_vacated();
+    pub fn remove_emptied_keys(&mut self) {
+        if !self.emptied.is_empty() {
+            self.remove_each_emptied();
         }
     }
 
-    fn remove_vacated(&mut self) {
-        for key in std::mem::take(&mut self.vacated) {
+    fn remove_each_emptied(&mut self) {
+        for key in std::mem::take(&mut self.emptied) {
             if self.peek(&key).is_some_and(|slot| slot.value.is_vacant()) {
                 self.delete(&key);
                 self.changed(&key, EventClasses::GENERIC, "del");

@@ -1,4 +1,4 @@
-//! Gives each stream the configuration's rules for its name, whenever it comes to have that name.
+//! Applies the configuration's rules to a stream whenever it gets a name.
 
 use triomphe::Arc;
 

@@ -43,12 +43,12 @@ impl Keyspace {
     }
 
     #[inline]
-    pub fn is_behind(&self) -> bool {
+    pub fn has_due_timers(&self) -> bool {
         self.next_due <= self.now && self.next_due().is_some()
     }
 
     pub fn first_due(&mut self) -> Option<Due> {
-        if !self.is_behind() {
+        if !self.has_due_timers() {
             return None;
         }
         let indexed = self.databases.iter().enumerate();

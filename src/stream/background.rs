@@ -1,4 +1,4 @@
-//! What a stream does by itself: its retention, and the alarms of its governed groups.
+//! What a stream does by itself: its retention, and the timers of its groups' policies.
 
 use super::policy::GroupTimers;
 use super::rules::{Rules, StreamRules};
@@ -17,7 +17,7 @@ pub(super) struct BackgroundWork {
 impl BackgroundWork {
     /// Gives a group the policy of the first rule that matches it, or takes away an earlier rule's.
     pub fn apply_rule(&mut self, group: &mut Group) {
-        group.follow_rule(self.rules.policy_for(&group.name));
+        group.set_policy_from_config(self.rules.policy_for(&group.name));
         self.timers.schedule(group);
     }
 }
@@ -34,7 +34,9 @@ impl Stream {
         background.rules = rules.for_stream(key);
         self.acked_scan = None;
         for name in self.groups.iter().map(|group| group.name.clone()).collect::<Vec<Name>>() {
-            self.groups.get_mut(&name).into_iter().for_each(|group| background.apply_rule(group));
+            if let Some(group) = self.groups.get_mut(&name) {
+                background.apply_rule(group);
+            }
         }
     }
 

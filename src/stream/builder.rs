@@ -8,7 +8,7 @@ use super::{
 use crate::base::codec::Damaged;
 use crate::base::time::UnixMs;
 
-/// Give it the entries, then the counters, then the rest.
+/// Add the entries, then the counters, then the rest.
 #[derive(Default)]
 pub struct StreamBuilder {
     stream: Stream,
@@ -53,7 +53,7 @@ impl StreamBuilder {
         Ok(GroupBuilder { group })
     }
 
-    /// It comes before the records.
+    /// Call before adding any idempotence record.
     pub fn window(&mut self, window: Window) -> Result<(), Damaged> {
         self.stream.apply_checked(&StreamChange::Window(window))
     }
@@ -69,7 +69,7 @@ impl StreamBuilder {
         self.stream.apply_checked(&StreamChange::Remember { producer, record })
     }
 
-    /// They come after the records.
+    /// Call after the last idempotence record.
     pub fn idempotence_totals(&mut self, added: u64, duplicates: u64) {
         if added > 0 || duplicates > 0 || self.stream.idempotence.is_some() {
             self.stream.apply(&StreamChange::IdempotenceTotals { added, duplicates });
@@ -86,7 +86,7 @@ pub struct GroupBuilder<'a> {
 }
 
 impl GroupBuilder<'_> {
-    /// Adds a pending entry, which [`Self::assign`] or [`Self::release`] must then settle.
+    /// Adds a pending entry, for which [`Self::assign`] or [`Self::release`] must follow.
     pub fn pending(
         &mut self,
         id: StreamId,
@@ -98,7 +98,7 @@ impl GroupBuilder<'_> {
         }
         let entries = &[(id, deliveries.min(MAX_DELIVERY_COUNT))];
         self.group.apply_checked(&GroupChange::Assign {
-            owner: UNSETTLED,
+            owner: UNASSIGNED,
             time: delivered_at,
             entries,
         })
@@ -119,14 +119,14 @@ impl GroupBuilder<'_> {
     }
 
     pub fn assign(&mut self, id: StreamId, owner: Owner) -> Result<(), Damaged> {
-        let unsettled = self.group.pel.get(id).filter(|entry| entry.owner == UNSETTLED);
-        let mut entry = unsettled.ok_or(Damaged("an entry is not pending, or has two owners"))?;
+        let unassigned = self.group.pel.get(id).filter(|entry| entry.owner == UNASSIGNED);
+        let mut entry = unassigned.ok_or(Damaged("an entry is not pending, or has two owners"))?;
         entry.owner = owner;
         if !owner.is_consumer() {
-            (entry.time, entry.turn) = (0, self.group.turn);
+            (entry.time, entry.serial) = (0, self.group.next_serial);
         }
-        let turn = self.group.turn.wrapping_add(1);
-        self.group.apply_checked(&GroupChange::Restore { turn, entries: &[entry] })
+        let serial = self.group.next_serial.wrapping_add(1);
+        self.group.apply_checked(&GroupChange::Restore { serial, entries: &[entry] })
     }
 
     /// Leaves an entry with no consumer, as `XNACK` does. They come in the order of their release.
@@ -135,12 +135,12 @@ impl GroupBuilder<'_> {
     }
 
     pub fn finish(self) -> Result<(), Damaged> {
-        match self.group.consumers.pending_of(UNSETTLED) {
+        match self.group.consumers.pending_of(UNASSIGNED) {
             0 => Ok(()),
             _ => Err(Damaged("a pending entry has no owner")),
         }
     }
 }
 
-/// No foreign file has failed entries, so their mark is free for this.
-const UNSETTLED: Owner = Owner::FAILED;
+/// No foreign file has failed entries, so their owner can mark an entry not yet assigned.
+const UNASSIGNED: Owner = Owner::FAILED;

@@ -42,10 +42,10 @@ pub(super) mod tag {
     pub const RELEASE: u8 = 41;
     pub const RELEASE_ALL: u8 = 42;
     pub const REDRIVE: u8 = 43;
-    pub const ORPHAN: u8 = 44;
+    pub const KEEP_VALUE: u8 = 44;
     pub const GIVE_UP: u8 = 45;
     pub const COUNTS: u8 = 46;
-    pub const CARRY: u8 = 47;
+    pub const INHERIT: u8 = 47;
 }
 
 pub(super) enum Change<'a> {
@@ -111,7 +111,7 @@ pub(super) enum GroupChange<'a> {
         entries: &'a [(StreamId, u64)],
     },
     Restore {
-        turn: u32,
+        serial: u32,
         entries: &'a [Pending],
     },
     Acknowledge(&'a [StreamId]),
@@ -213,7 +213,9 @@ impl StreamChange<'_> {
             Self::IdempotenceTotals { added, duplicates } => put_uints(out, &[added, duplicates]),
             Self::Retention(retention) => {
                 out.push(retention.is_some().into());
-                retention.iter().for_each(|retention| retention.encode(out));
+                if let Some(retention) = retention {
+                    retention.encode(out);
+                }
             }
         }
     }
@@ -252,9 +254,9 @@ impl GroupChange<'_> {
                 put_uints(out, &[owner.0.into(), time]);
                 put_list(out, entries, |entry| entry.0, |out, entry| out.put_uint(entry.1));
             }
-            Self::Restore { turn, entries } => {
-                out.put_uint(turn.into());
-                let (mut time, mut turn) = (0, 0);
+            Self::Restore { serial, entries } => {
+                out.put_uint(serial.into());
+                let (mut time, mut serial) = (0, 0);
                 put_list(
                     out,
                     entries,
@@ -262,8 +264,8 @@ impl GroupChange<'_> {
                     |out, entry| {
                         put_uints(out, &[entry.owner.0.into(), entry.deliveries]);
                         out.put_int(entry.time.wrapping_sub(time) as i64);
-                        out.put_int((entry.turn.wrapping_sub(turn) as i32).into());
-                        (time, turn) = (entry.time, entry.turn);
+                        out.put_int((entry.serial.wrapping_sub(serial) as i32).into());
+                        (time, serial) = (entry.time, entry.serial);
                     },
                 );
             }

@@ -30,7 +30,9 @@ impl Stream {
             StreamChange::DropBlock(base) => self.entries.drop_block_if_empty(base),
             StreamChange::CreateGroup(name) => {
                 let mut group = Group { name: Name::from_slice(name), ..Group::default() };
-                self.background.iter_mut().for_each(|background| background.apply_rule(&mut group));
+                if let Some(background) = &mut self.background {
+                    background.apply_rule(&mut group);
+                }
                 self.groups.insert(group);
             }
             StreamChange::DestroyGroup(name) => {
@@ -42,13 +44,17 @@ impl Stream {
             }
             StreamChange::Window(window) => {
                 self.window = window;
-                self.idempotence.iter_mut().for_each(|state| state.clear());
+                if let Some(state) = &mut self.idempotence {
+                    state.clear();
+                }
             }
             StreamChange::Remember { producer, record } => {
                 self.idempotence.get_or_insert_default().remember(producer, record, self.window);
             }
             StreamChange::Forget { producer, count } => {
-                self.idempotence.iter_mut().for_each(|state| state.forget(producer, count));
+                if let Some(state) = &mut self.idempotence {
+                    state.forget(producer, count);
+                }
             }
             StreamChange::IdempotenceTotals { added, duplicates } => {
                 let state = self.idempotence.get_or_insert_default();
@@ -119,11 +125,13 @@ impl<'r> Editor<'r, Stream> {
             }
         }
         for (name, ids) in references {
-            self.edit_group(&name).map(|mut group| group.acknowledge(&ids));
+            if let Some(mut group) = self.edit_group(&name) {
+                group.acknowledge(&ids);
+            }
         }
     }
 
-    /// Gives false if the name is taken.
+    /// Returns false if the name is taken.
     pub fn create_group(&mut self, name: &[u8], position: GroupPosition) -> bool {
         if self.group(name).is_some() {
             return false;
@@ -135,7 +143,7 @@ impl<'r> Editor<'r, Stream> {
         true
     }
 
-    /// Gives the group back, since a large one is better dropped elsewhere.
+    /// Returns the group, since a large one is better dropped elsewhere.
     pub fn destroy_group(&mut self, name: &[u8]) -> Option<Group> {
         let group = self.group(name)?.clone();
         self.perform(&StreamChange::DestroyGroup(name));

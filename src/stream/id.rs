@@ -1,4 +1,4 @@
-//! Entry IDs: how they are ordered, read from arguments and spelt in effects.
+//! Entry IDs: how they are ordered, read from arguments and encoded in effects.
 
 use std::fmt;
 

@@ -73,7 +73,7 @@ impl Producer {
 
 #[derive(Clone, Default)]
 pub(super) struct Idempotence {
-    /// None is without records.
+    /// Each has at least one record.
     producers: Tree<(Name, Producer)>,
     expiries: Set<(UnixMs, Name)>,
     records: usize,
@@ -119,8 +119,12 @@ impl Idempotence {
             self.producers.remove(&name);
         }
         if before != after {
-            before.map(|time| self.expiries.remove(&(time, name.clone())));
-            after.map(|time| self.expiries.insert(((time, name), ())));
+            if let Some(time) = before {
+                self.expiries.remove(&(time, name.clone()));
+            }
+            if let Some(time) = after {
+                self.expiries.insert(((time, name), ()));
+            }
         }
     }
 
@@ -130,7 +134,7 @@ impl Idempotence {
     }
 }
 
-/// The idempotent ID that `IDMPAUTO` gives an entry, whatever the order of its fields. It is the
+/// The idempotent ID that `IDMPAUTO` derives from an entry, whatever the order of its fields. It is the
 /// one in Redis's dumps, so a retry is still known after a move between the two servers.
 pub fn derived_key(fields: NewFields) -> [u8; 16] {
     let (mut low, mut high, mut parity) = (0_u64, 0_u64, 0_u128);

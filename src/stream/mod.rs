@@ -1,4 +1,4 @@
-//! The stream: a log of entries, and the consumer groups that read it.
+//! The stream: its entries, and the consumer groups that read it.
 //!
 //! Reading is through [`Stream`], changing through its `Editor` and [`GroupEditor`], and building
 //! one from a foreign file through [`StreamBuilder`].

@@ -62,10 +62,10 @@ impl Group {
             }
         }
         in_lists(self.pel.iter(), |entries| {
-            emit(GroupChange::Restore { turn: self.turn, entries })
+            emit(GroupChange::Restore { serial: self.next_serial, entries })
         });
-        if self.pel.is_empty() && self.turn != 0 {
-            emit(GroupChange::Restore { turn: self.turn, entries: &[] });
+        if self.pel.is_empty() && self.next_serial != 0 {
+            emit(GroupChange::Restore { serial: self.next_serial, entries: &[] });
         }
         self.describe_policy(&mut |change| emit(GroupChange::Policy(change)));
     }

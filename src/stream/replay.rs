@@ -158,14 +158,14 @@ impl Group {
                 entries: list(input, &mut assigned, |id, input| Ok((id, deliveries(input)?)))?,
             },
             tag::RESTORE => {
-                let (next_turn, mut time, mut turn) = (small(input)?, 0_u64, 0_u32);
+                let (next_serial, mut time, mut serial) = (small(input)?, 0_u64, 0_u32);
                 let entries = list(input, &mut restored, |id, input| {
                     let (owner, deliveries) = (owner(input)?, deliveries(input)?);
                     time = time.wrapping_add_signed(input.int()?);
-                    turn = turn.wrapping_add(input.int()? as u32);
-                    Ok(Pending { id, time, deliveries, owner, turn })
+                    serial = serial.wrapping_add(input.int()? as u32);
+                    Ok(Pending { id, time, deliveries, owner, serial })
                 })?;
-                GroupChange::Restore { turn: next_turn, entries }
+                GroupChange::Restore { serial: next_serial, entries }
             }
             tag::ACKNOWLEDGE => GroupChange::Acknowledge(ids(input, &mut batch)?),
             _ => GroupChange::Policy(PolicyChange::decode(tag, input, &mut batch)?),

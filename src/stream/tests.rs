@@ -1,4 +1,4 @@
-//! The entry log against a sorted map, and a stream against its own effects.
+//! The entries against a sorted map, and a stream against its own effects.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +14,7 @@ fn owned(entry: Entry) -> (StreamId, Vec<Vec<u8>>) {
     (entry.id, entry.fields().flat_map(|(name, value)| [name.to_vec(), value.to_vec()]).collect())
 }
 
-/// Steps on both sides of each limit in the spelling of an ID.
+/// Steps on both sides of each limit in the encoding of an ID.
 fn id_after(last: StreamId, rng: &mut Rng) -> StreamId {
     match rng.choice([0, 0, 0, 1, 62, 63, 1 << 40]).unwrap() {
         0 if last.seq < 1 << 63 => StreamId::new(last.ms, last.seq + rng.u64(1..=2)),
@@ -96,7 +96,7 @@ fn check(entries: &Entries, model: &Model, rng: &mut Rng) {
 }
 
 #[test]
-fn the_log_its_effects_and_its_snapshots_follow_a_sorted_map() {
+fn the_entries_their_effects_and_their_snapshots_follow_a_sorted_map() {
     for (seed, (entries, bytes)) in (0..).zip([(1, 0), (3, 0), (100, 4096), (0, 300), (0, 0)]) {
         let (rng, limits) = (&mut Rng::with_seed(seed), BlockLimits { entries, bytes });
         let (mut stream, mut replica, mut model) = Default::default();

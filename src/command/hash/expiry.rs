@@ -43,7 +43,7 @@ pub fn key_to_write<'a>(cx: &mut Context, args: &mut Args<'a>) -> Result<&'a [u8
     let key = args.bytes()?;
     if cx.busy.is_some() && cx.db.due_alarm(key).is_some() {
         remove_expired(cx, key, usize::MAX);
-        cx.db.settle();
+        cx.db.remove_emptied_keys();
     }
     Ok(key)
 }

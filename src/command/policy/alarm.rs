@@ -5,7 +5,7 @@ use crate::command::prelude::*;
 use crate::command::stream::{block_limits, create};
 use crate::stream::{NewFields, NewId, Stream, StreamId};
 
-/// An alarm stops after about this many changes, and rings again for the rest.
+/// An alarm stops after about this many changes, and fires again for the rest.
 const CHANGES_PER_ALARM: u64 = 512;
 
 pub fn on_alarm(cx: &mut Context, key: &[u8]) {
@@ -35,7 +35,7 @@ fn run_group_timer(cx: &mut Context, key: &[u8], group: &[u8]) {
     (0..removed).for_each(|_| stream.announce("xgroup-delconsumer"));
 }
 
-/// Moves one entry to the group's dead-letter stream, or gives `None`.
+/// Moves one entry to the group's dead-letter stream, or returns `None`.
 fn move_letter(cx: &mut Context, key: &[u8], name: &[u8]) -> Option<()> {
     let stream = cx.db.inspect::<Stream>(key).ok()??;
     let group = stream.group(name)?;

@@ -62,7 +62,7 @@ pub const COMMANDS: &[Command] = &[
             "deadletter-key [COUNT n | IDS numids id [id ...]]",
             "Gives dead letters back to the groups that failed them.",
         ),
-    Command::container("xrill.retention", "Sets, shows and removes a stream's standing trim."),
+    Command::container("xrill.retention", "Sets, shows and removes a stream's retention."),
     row("xrill.retention|set", -3, retention::set, &[Write]).keys(TRIM).doc(
         "key [MAXAGE ms] [MAXLEN n] [MAXBYTES n] [KEEPREF | DELREF | ACKED]",
         "Replaces a stream's retention.",

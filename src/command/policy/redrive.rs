@@ -38,15 +38,17 @@ pub fn redrive(cx: &mut Context, args: &mut Args) -> Outcome {
     let (mut finder, mut redriven) = (entries.finder(), 0);
     for &id in &plan.letters {
         let letter = finder.find(id).and_then(Letter::parse);
-        if letter.and_then(|letter| give_back(cx, &letter)).is_some()
+        if letter.and_then(|letter| redrive_letter(cx, &letter)).is_some()
             && let Some(mut letters) = cx.db.edit::<Stream>(key)?
         {
             letters.delete(id, References::Keep);
             redriven += 1;
         }
     }
-    if redriven > 0 {
-        cx.db.edit::<Stream>(key)?.iter_mut().for_each(|letters| letters.changed("xdel"));
+    if redriven > 0
+        && let Some(mut letters) = cx.db.edit::<Stream>(key)?
+    {
+        letters.changed("xdel");
     }
     cx.reply.array(2);
     cx.reply.integer(redriven);
@@ -88,7 +90,7 @@ impl Selection {
 
 impl Plan {
     fn consider(&mut self, db: &Keyspace, entry: Option<Entry>) {
-        let letter = entry.and_then(Letter::parse).filter(|letter| can_go_back(db, letter));
+        let letter = entry.and_then(Letter::parse).filter(|letter| can_redrive(db, letter));
         let Some((entry, letter)) = entry.zip(letter) else { return self.skipped += 1 };
         self.letters.push(entry.id);
         if !self.targets.contains(letter.stream) {
@@ -98,13 +100,13 @@ impl Plan {
 }
 
 /// An entry that is appended anew would reach every group, so there must be no other.
-fn can_go_back(db: &Keyspace, letter: &Letter) -> bool {
+fn can_redrive(db: &Keyspace, letter: &Letter) -> bool {
     let Ok(Some(stream)) = db.inspect::<Stream>(letter.stream) else { return false };
     stream.group(letter.group).is_some()
         && (stream.group_count() == 1 || letter.has_original_in(stream.entries()))
 }
 
-fn give_back(cx: &mut Context, letter: &Letter) -> Option<()> {
+fn redrive_letter(cx: &mut Context, letter: &Letter) -> Option<()> {
     let id = if letter.has_original_in(cx.db.inspect::<Stream>(letter.stream).ok()??.entries()) {
         letter.original
     } else {

@@ -49,7 +49,7 @@ pub fn transfer(cx: &mut Context, args: &mut Args) -> Outcome {
     if moves && source != target {
         remove_all(cx, source, [member], "srem")?;
         // An emptied source is reported gone before the target gains the member.
-        cx.db.settle();
+        cx.db.remove_emptied_keys();
         add_all(cx, target, [member])?;
     }
     cx.reply.flag(moves);

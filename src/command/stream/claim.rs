@@ -25,9 +25,9 @@ pub fn xclaim(cx: &mut Context, args: &mut Args) -> Outcome {
     let mut claim = Claim { min_idle: parse::clamped(min_idle), ..Claim::default() };
     let last_id = parse_options(args, &mut claim, cx.db.now())?;
     let open = cx.reply.open(Reply::array, ids.len());
-    let claimed = as_consumer(&mut cx.db, names, |group, reader| {
+    let claimed = as_consumer(&mut cx.db, names, |group, consumer| {
         group.raise_last_delivered(last_id);
-        group.claim(reader, &ids, &claim, |entry| write_claimed(&mut cx.reply, &claim, entry))
+        group.claim(consumer, &ids, &claim, |entry| write_claimed(&mut cx.reply, &claim, entry))
     })?;
     cx.reply.close(open, claimed);
     if claim.time.is_some() || claim.force {
@@ -37,7 +37,7 @@ pub fn xclaim(cx: &mut Context, args: &mut Args) -> Outcome {
     Ok(())
 }
 
-/// Gives `LASTID`, or 0-0.
+/// Returns `LASTID`, or 0-0.
 fn parse_options(
     args: &mut Args,
     claim: &mut Claim,
@@ -90,9 +90,10 @@ pub fn xautoclaim(cx: &mut Context, args: &mut Args) -> Outcome {
     reply.array(3);
     let cursor_at = reply.bytes.len();
     let open = reply.open(Reply::array, count);
-    let outcome = as_consumer(&mut cx.db, names, |group, reader| {
-        group
-            .auto_claim(reader, (start, count), &claim, |entry| write_claimed(reply, &claim, entry))
+    let outcome = as_consumer(&mut cx.db, names, |group, consumer| {
+        group.auto_claim(consumer, (start, count), &claim, |entry| {
+            write_claimed(reply, &claim, entry)
+        })
     })?;
     reply.close(open, outcome.claimed);
     // The cursor goes first, but is known last.

@@ -121,7 +121,7 @@ pub fn destroy(cx: &mut Context, args: &mut Args) -> Outcome {
 pub fn create_consumer(cx: &mut Context, args: &mut Args) -> Outcome {
     let names @ [key, group, _] = [args.bytes()?, args.bytes()?, args.bytes()?];
     edit_with_group(&mut cx.db, key, group)?;
-    cx.reply.flag(as_consumer(&mut cx.db, names, |_, reader| reader.is_new)?);
+    cx.reply.flag(as_consumer(&mut cx.db, names, |_, consumer| consumer.is_new)?);
     Ok(())
 }
 

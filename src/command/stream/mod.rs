@@ -86,15 +86,15 @@ pub(super) fn find_group<'a>(
 #[inline]
 fn as_consumer<R>(
     db: &mut Keyspace,
-    [key, group, consumer]: [&[u8]; 3],
+    [key, group, name]: [&[u8]; 3],
     work: impl FnOnce(&mut GroupEditor, ActiveConsumer) -> R,
 ) -> Result<R, CommandError> {
     let (now, missing) = (db.now(), || no_key_or_group(key, group, ""));
     let mut stream = db.edit::<Stream>(key)?.ok_or_else(missing)?;
     let mut group = stream.edit_group(group).ok_or_else(missing)?;
-    let reader = group.reader(consumer, now);
-    let result = work(&mut group, reader);
-    if reader.is_new {
+    let consumer = group.find_or_create_consumer(name, now);
+    let result = work(&mut group, consumer);
+    if consumer.is_new {
         stream.announce("xgroup-createconsumer");
     }
     Ok(result)

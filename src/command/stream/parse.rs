@@ -96,7 +96,7 @@ pub struct TrimOptions {
 }
 
 impl TrimOptions {
-    /// Takes the option that `keyword` opens, and gives whether it was one of these.
+    /// Takes the option that `keyword` opens, and returns whether it was one of these.
     #[inline]
     pub fn accept(&mut self, keyword: &[u8], args: &mut Args) -> Result<bool, CommandError> {
         match keyword {

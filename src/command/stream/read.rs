@@ -17,7 +17,7 @@ fn streams(reply: &mut Reply, count: usize) {
     if reply.is_resp3() { reply.map(count) } else { reply.array(count) }
 }
 
-/// Writes one stream's part of the reply, unless `entries` gives `None` for how many it wrote.
+/// Writes one stream's part of the reply, unless `entries` returns `None` in place of a count.
 #[inline]
 fn write_stream(
     reply: &mut Reply,
@@ -131,7 +131,7 @@ pub fn xreadgroup(cx: &mut Context, args: &mut Args) -> Outcome {
         let history = history_start(id)?;
         // In Redis, a history read turns CLAIM off for the keys that follow it too.
         request.claim = request.claim.filter(|_| history.is_none());
-        as_consumer(&mut cx.db, [key, group, consumer], |group, reader| {
+        as_consumer(&mut cx.db, [key, group, consumer], |group, consumer| {
             served +=
                 usize::from(write_stream(
                     &mut cx.reply,
@@ -139,9 +139,9 @@ pub fn xreadgroup(cx: &mut Context, args: &mut Args) -> Outcome {
                     request.count,
                     |reply| match history {
                         Some(after) => {
-                            Some(read_history(reply, group, reader, after, request.count))
+                            Some(read_history(reply, group, consumer, after, request.count))
                         }
-                        None => Some(read_new(reply, group, reader, &request))
+                        None => Some(read_new(reply, group, consumer, &request))
                             .filter(|&count| count > 0),
                     },
                 ));
@@ -178,11 +178,11 @@ fn history_start(id: &[u8]) -> Result<Option<StreamId>, CommandError> {
 fn read_history(
     reply: &mut Reply,
     group: &mut GroupEditor,
-    reader: ActiveConsumer,
+    consumer: ActiveConsumer,
     after: StreamId,
     count: usize,
 ) -> usize {
-    group.read_history(reader, after, count, |id, entry| match entry {
+    group.read_history(consumer, after, count, |id, entry| match entry {
         Some(entry) => write::entry(reply, entry),
         None => {
             reply.array(2);
@@ -196,12 +196,12 @@ fn read_history(
 fn read_new(
     reply: &mut Reply,
     group: &mut GroupEditor,
-    reader: ActiveConsumer,
+    consumer: ActiveConsumer,
     request: &ReadRequest,
 ) -> usize {
     let (count, track) = (request.count, !request.no_ack);
     let Some(min_idle) = request.claim else {
-        return group.read_new(reader, count, track, |entry| write::entry(reply, entry));
+        return group.read_new(consumer, count, track, |entry| write::entry(reply, entry));
     };
     let mut write = |entry: Entry, idle: u64, deliveries: u64| {
         reply.array(4);
@@ -209,6 +209,6 @@ fn read_new(
         reply.integer(idle);
         reply.integer(deliveries);
     };
-    let claimed = group.claim_idlest(reader, min_idle, count, &mut write);
-    claimed + group.read_new(reader, count - claimed, track, |entry| write(entry, 0, 0))
+    let claimed = group.claim_idlest(consumer, min_idle, count, &mut write);
+    claimed + group.read_new(consumer, count - claimed, track, |entry| write(entry, 0, 0))
 }

@@ -107,7 +107,7 @@ impl Observer {
     fn note_at(&mut self, moment: Moment) {
         self.moment = moment;
         self.engine.tick(moment);
-        while self.engine.cx.db.is_behind() {
+        while self.engine.cx.db.has_due_timers() {
             self.engine.tick(moment);
         }
         let sizes: Vec<_> =

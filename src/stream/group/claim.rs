@@ -63,32 +63,33 @@ impl GroupEditor<'_, '_> {
 
     pub fn claim(
         &mut self,
-        reader: ActiveConsumer,
+        consumer: ActiveConsumer,
         ids: &[StreamId],
         claim: &Claim,
         mut emit: impl FnMut(Entry),
     ) -> usize {
         let (mut finder, mut claimed) = (self.entries.finder(), 0);
-        let time = claim.time.unwrap_or(reader.now);
+        let time = claim.time.unwrap_or(consumer.now);
         // An ID that comes again must see what its first mention did, so runs are applied in turn.
         for run in ids.chunk_by(|left, right| left < right) {
             let (mut taken, mut dropped, mut exhausted) = (Batch::new(), Batch::new(), Vec::new());
             for &id in run {
                 let Some(entry) = finder.find(id) else {
-                    match self.pel.get(id).filter(|_| self.is_orphan(id)) {
-                        Some(orphan) if !claim.admits(&orphan, reader.now) => {}
-                        // A heartbeat must not free the value of an entry that is still in hand.
-                        Some(orphan) if orphan.owner == reader.owner && claim.just_id => {
-                            self.assign(reader.owner, time, &[(id, orphan.deliveries)])
+                    match self.pel.get(id).filter(|_| self.keeps_deleted_value(id)) {
+                        Some(deleted) if !claim.admits(&deleted, consumer.now) => {}
+                        // A heartbeat must not free the value of an entry that the consumer is still working on.
+                        Some(deleted) if deleted.owner == consumer.owner && claim.just_id => {
+                            self.assign(consumer.owner, time, &[(id, deleted.deliveries)])
                         }
                         _ => dropped.push(id),
                     }
                     continue;
                 };
-                let forced = Pending { id, time, deliveries: 1, owner: Owner::RELEASED, turn: 0 };
+                let forced = Pending { id, time, deliveries: 1, owner: Owner::RELEASED, serial: 0 };
                 let pending =
                     self.pel.get(id).or((claim.force && !self.is_ordered()).then_some(forced));
-                if let Some(pending) = pending.filter(|pending| claim.admits(pending, reader.now)) {
+                if let Some(pending) = pending.filter(|pending| claim.admits(pending, consumer.now))
+                {
                     if claim.is_forbidden(self, &pending) {
                         exhausted.push(pending);
                         continue;
@@ -98,18 +99,18 @@ impl GroupEditor<'_, '_> {
                 }
             }
             self.acknowledge(&dropped);
-            self.assign(reader.owner, time, &taken);
+            self.assign(consumer.owner, time, &taken);
             self.give_up_exhausted(&exhausted);
             claimed += taken.len();
         }
-        self.see(reader, claimed > 0);
+        self.mark_seen(consumer, claimed > 0);
         claimed
     }
 
     /// Claims, or drops if deleted, up to `count` pending entries from `start` on.
     pub fn auto_claim(
         &mut self,
-        reader: ActiveConsumer,
+        consumer: ActiveConsumer,
         (start, count): (StreamId, usize),
         claim: &Claim,
         mut emit: impl FnMut(Entry),
@@ -125,9 +126,11 @@ impl GroupEditor<'_, '_> {
                 break;
             }
             match finder.find(pending.id) {
-                None if self.is_orphan(pending.id) && !claim.admits(&pending, reader.now) => {}
+                None if self.keeps_deleted_value(pending.id)
+                    && !claim.admits(&pending, consumer.now) => {}
                 None => dropped.push(pending.id),
-                Some(_) if !claim.admits(&pending, reader.now) || !self.is_claimable(&pending) => {}
+                Some(_)
+                    if !claim.admits(&pending, consumer.now) || !self.is_claimable(&pending) => {}
                 Some(_) if claim.is_forbidden(self, &pending) => exhausted.push(pending),
                 Some(entry) => {
                     taken.push((pending.id, claim.count_after(&pending)));
@@ -136,9 +139,9 @@ impl GroupEditor<'_, '_> {
             }
         }
         self.acknowledge(&dropped);
-        self.assign(reader.owner, reader.now, &taken);
+        self.assign(consumer.owner, consumer.now, &taken);
         self.give_up_exhausted(&exhausted);
-        self.see(reader, !taken.is_empty());
+        self.mark_seen(consumer, !taken.is_empty());
         AutoClaimed { claimed: taken.len(), dropped, cursor }
     }
 
@@ -146,14 +149,14 @@ impl GroupEditor<'_, '_> {
     /// idle, and its deliveries before this one.
     pub fn claim_idlest(
         &mut self,
-        reader: ActiveConsumer,
+        consumer: ActiveConsumer,
         min_idle: u64,
         count: usize,
         mut emit: impl FnMut(Entry, u64, u64),
     ) -> usize {
         let (mut finder, mut taken) = (self.entries.finder(), Batch::new());
-        let idle = |pending: &Pending| reader.now.saturating_sub(pending.delivered_at());
-        let due = self.pel.by_time(false).take_while(|pending| pending.time <= reader.now);
+        let idle = |pending: &Pending| consumer.now.saturating_sub(pending.delivered_at());
+        let due = self.pel.by_time(false).take_while(|pending| pending.time <= consumer.now);
         let by_idleness = due.chain(self.pel.by_time(true));
         let candidates = by_idleness
             .take_while(|pending| idle(pending) >= min_idle)
@@ -171,8 +174,8 @@ impl GroupEditor<'_, '_> {
         }
         self.give_up_exhausted(&exhausted);
         if !taken.is_empty() {
-            self.assign(reader.owner, reader.now, &taken);
-            self.see(reader, true);
+            self.assign(consumer.owner, consumer.now, &taken);
+            self.mark_seen(consumer, true);
         }
         taken.len()
     }

@@ -109,13 +109,13 @@ impl Consumers {
 }
 
 /// Takes entries off their owners' counts, with one look-up for each run of one owner.
-pub(in crate::stream) struct Losses<'a> {
+pub(in crate::stream) struct PendingDecrements<'a> {
     consumers: &'a mut Consumers,
     owner: Owner,
     run: isize,
 }
 
-impl<'a> Losses<'a> {
+impl<'a> PendingDecrements<'a> {
     #[inline]
     pub fn of(consumers: &'a mut Consumers) -> Self {
         Self { consumers, owner: Owner::RELEASED, run: 0 }
@@ -131,7 +131,7 @@ impl<'a> Losses<'a> {
     }
 }
 
-impl Drop for Losses<'_> {
+impl Drop for PendingDecrements<'_> {
     #[inline]
     fn drop(&mut self) {
         self.consumers.count_pending(self.owner, -self.run);

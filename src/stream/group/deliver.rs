@@ -70,10 +70,12 @@ impl GroupEditor<'_, '_> {
     #[inline]
     pub(in crate::stream) fn commit(&mut self, change: &GroupChange) {
         if let (GroupChange::Move(_), Some(acked_scan)) = (change, &mut self.acked_scan) {
-            acked_scan.rest = None;
+            acked_scan.idle = None;
         }
         self.group.apply(change, |id| {
-            self.acked_scan.iter_mut().for_each(|acked_scan| acked_scan.free(id))
+            if let Some(acked_scan) = &mut self.acked_scan {
+                acked_scan.free(id);
+            }
         });
         self.recorder.record(&Change::Group(&self.group.name, change));
     }
@@ -92,11 +94,10 @@ impl GroupEditor<'_, '_> {
 
     /// Notes that a consumer was here and, if `active`, that it got something.
     #[inline]
-    pub(in crate::stream) fn see(&mut self, reader: ActiveConsumer, active: bool) {
-        let (owner, at) = (reader.owner, reader.now);
-        let consumer = self.consumers.get(owner);
-        if consumer.is_some_and(|seen| seen.seen_at != at || (active && seen.active_at != Some(at)))
-        {
+    pub(in crate::stream) fn mark_seen(&mut self, consumer: ActiveConsumer, active: bool) {
+        let (owner, at) = (consumer.owner, consumer.now);
+        let known = self.consumers.get(owner);
+        if known.is_some_and(|seen| seen.seen_at != at || (active && seen.active_at != Some(at))) {
             self.perform(&GroupChange::Seen { owner, at, active });
         }
     }
@@ -108,7 +109,7 @@ impl GroupEditor<'_, '_> {
 
     /// Finds a consumer, or creates it.
     #[inline]
-    pub fn reader(&mut self, name: &[u8], now: UnixMs) -> ActiveConsumer {
+    pub fn find_or_create_consumer(&mut self, name: &[u8], now: UnixMs) -> ActiveConsumer {
         self.prepare(now);
         if let Some(consumer) = self.consumers.named(name) {
             return ActiveConsumer { owner: consumer.owner, now, is_new: false };
@@ -118,7 +119,7 @@ impl GroupEditor<'_, '_> {
         ActiveConsumer { owner, now, is_new: true }
     }
 
-    /// Gives how many entries it had pending.
+    /// Returns how many entries it had pending.
     pub fn remove_consumer(&mut self, name: &[u8]) -> Option<usize> {
         let consumer = self.consumers.named(name)?;
         let owner = consumer.owner;
@@ -132,17 +133,17 @@ impl GroupEditor<'_, '_> {
         Some(entries.len())
     }
 
-    /// Hands out up to `count` entries that the group has not seen, and gives how many.
+    /// Hands out up to `count` entries that the group has not seen, and returns how many.
     #[inline]
     pub fn read_new(
         &mut self,
-        reader: ActiveConsumer,
+        consumer: ActiveConsumer,
         count: usize,
         track: bool,
         mut emit: impl FnMut(Entry),
     ) -> usize {
         if self.policy_state.is_some() {
-            return self.read_under_policy(reader, count, track, &mut emit);
+            return self.read_under_policy(consumer, count, track, &mut emit);
         }
         let (mut position, counter) = (self.position, ReadCounter::of(self.entries));
         let (mut read, mut delivered) = (0, Batch::new());
@@ -157,24 +158,24 @@ impl GroupEditor<'_, '_> {
         if read > 0 {
             self.perform(&GroupChange::Move(position));
         }
-        self.assign(reader.owner, reader.now, &delivered);
-        self.see(reader, !delivered.is_empty());
+        self.assign(consumer.owner, consumer.now, &delivered);
+        self.mark_seen(consumer, !delivered.is_empty());
         read
     }
 
-    /// Hands out again up to `count` of the reader's own pending entries after an ID. A deleted one
+    /// Hands out again up to `count` of the consumer's own pending entries after an ID. A deleted one
     /// is shown by its ID alone.
     pub fn read_history(
         &mut self,
-        reader: ActiveConsumer,
+        consumer: ActiveConsumer,
         after: StreamId,
         count: usize,
         mut emit: impl FnMut(StreamId, Option<Entry>),
     ) -> usize {
         let (mut finder, mut read, mut delivered) = (self.entries.finder(), 0, Batch::new());
         let mut exhausted = Vec::new();
-        if let (Some(consumer), Some(start)) = (self.consumers.get(reader.owner), after.next()) {
-            let mut own = self.pending_of(consumer, start);
+        if let (Some(known), Some(start)) = (self.consumers.get(consumer.owner), after.next()) {
+            let mut own = self.pending_of(known, start);
             while read < count
                 && let Some(pending) = own.next()
             {
@@ -188,13 +189,13 @@ impl GroupEditor<'_, '_> {
                 read += 1;
             }
         }
-        self.assign(reader.owner, reader.now, &delivered);
+        self.assign(consumer.owner, consumer.now, &delivered);
         self.give_up_exhausted(&exhausted);
-        self.see(reader, false);
+        self.mark_seen(consumer, false);
         read
     }
 
-    /// Gives how many of the IDs were pending.
+    /// Returns how many of the IDs were pending.
     #[inline]
     pub fn acknowledge(&mut self, ids: &[StreamId]) -> usize {
         let (before, change) = (self.pel.len(), GroupChange::Acknowledge(ids));
@@ -205,7 +206,9 @@ impl GroupEditor<'_, '_> {
             return before - self.pel.len();
         }
         self.group.apply(&change, |id| {
-            self.acked_scan.iter_mut().for_each(|acked_scan| acked_scan.free(id))
+            if let Some(acked_scan) = &mut self.acked_scan {
+                acked_scan.free(id);
+            }
         });
         let acknowledged = before - self.pel.len();
         if acknowledged > 0 {
@@ -214,12 +217,12 @@ impl GroupEditor<'_, '_> {
         acknowledged
     }
 
-    /// Takes an entry from its consumer, and gives whether there was one to take.
+    /// Takes an entry from its consumer, and returns whether there was one to take.
     pub fn nack(&mut self, id: StreamId, nack: Nack, now: UnixMs) -> bool {
         let pending = match self.pel.get(id) {
             Some(pending) => pending,
             None if nack.force && !self.is_ordered() && self.entries.get(id).is_some() => {
-                Pending { id, time: 0, deliveries: 0, owner: Owner::RELEASED, turn: 0 }
+                Pending { id, time: 0, deliveries: 0, owner: Owner::RELEASED, serial: 0 }
             }
             None => return false,
         };

@@ -8,7 +8,7 @@ pub(super) mod pending;
 pub(super) mod position;
 
 use super::change::GroupChange;
-use super::group::consumer::Losses;
+use super::group::consumer::PendingDecrements;
 use super::group::position::ReadCounter;
 use super::policy::{DeliveryCounts, PolicyState};
 use super::{Consumer, Consumers, Entries, GroupPosition, Owner, Pel, Pending, StreamId};
@@ -21,8 +21,8 @@ pub struct Group {
     pub(super) position: GroupPosition,
     pub(super) pel: Pel,
     pub(super) consumers: Consumers,
-    /// The turn of the next entry to be assigned.
-    pub(super) turn: u32,
+    /// The serial number of the next entry to be assigned.
+    pub(super) next_serial: u32,
     pub(super) counts: DeliveryCounts,
     pub(super) policy_state: Option<Box<PolicyState>>,
 }
@@ -84,7 +84,7 @@ impl Group {
             time: 0,
             deliveries: 0,
             owner: Owner::RELEASED,
-            turn: 0,
+            serial: 0,
         });
         let mut pending: Vec<_> = self.pel.iter().chain(held).collect();
         pending.sort_by_key(|pending| pending.id);
@@ -114,7 +114,7 @@ impl Group {
         self.memory_usage() / 2048
     }
 
-    /// Applies a change. `let_go` sees each entry that the group is now done with.
+    /// Applies a change. `on_finished` sees each entry that the group is now done with.
     #[inline]
     pub(super) fn apply(&mut self, change: &GroupChange, mut on_finished: impl FnMut(StreamId)) {
         if let Some(policy_state) = &mut self.policy_state {
@@ -132,8 +132,8 @@ impl Group {
                 }
             }
             GroupChange::Assign { owner, time, entries } => {
-                let first_turn = self.turn;
-                self.turn = first_turn.wrapping_add(entries.len() as u32);
+                let first_serial = self.next_serial;
+                self.next_serial = first_serial.wrapping_add(entries.len() as u32);
                 self.consumers.count_pending(owner, entries.len() as isize);
                 let entries =
                     entries.iter().enumerate().map(|(index, &(id, deliveries))| Pending {
@@ -141,28 +141,28 @@ impl Group {
                         time,
                         deliveries,
                         owner,
-                        turn: first_turn.wrapping_add(index as u32),
+                        serial: first_serial.wrapping_add(index as u32),
                     });
-                let mut losses = Losses::of(&mut self.consumers);
+                let mut decrements = PendingDecrements::of(&mut self.consumers);
                 self.pel.put(entries, |old, new| {
-                    losses.count(old.owner);
+                    decrements.count(old.owner);
                     let is_redelivery = owner.is_consumer() && new.deliveries > old.deliveries;
                     self.counts.redelivered =
                         self.counts.redelivered.saturating_add(is_redelivery.into());
                 });
             }
-            GroupChange::Restore { turn, entries } => {
-                self.turn = turn;
+            GroupChange::Restore { serial, entries } => {
+                self.next_serial = serial;
                 for run in entries.chunk_by(|left, right| left.owner == right.owner) {
                     self.consumers.count_pending(run[0].owner, run.len() as isize);
                 }
-                let mut losses = Losses::of(&mut self.consumers);
-                self.pel.put(entries.iter().copied(), |old, _| losses.count(old.owner));
+                let mut decrements = PendingDecrements::of(&mut self.consumers);
+                self.pel.put(entries.iter().copied(), |old, _| decrements.count(old.owner));
             }
             GroupChange::Acknowledge(ids) => {
-                let mut losses = Losses::of(&mut self.consumers);
+                let mut decrements = PendingDecrements::of(&mut self.consumers);
                 self.pel.remove(ids, |old| {
-                    losses.count(old.owner);
+                    decrements.count(old.owner);
                     on_finished(old.id);
                 });
             }

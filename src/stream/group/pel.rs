@@ -115,7 +115,9 @@ impl Pel {
         let mut new_times = Batch::new();
         self.entries.insert_each(entries, |old, new| {
             if let Some(index) = &mut by_owner {
-                old.map(|old| index.remove(&(old.owner, old.id)));
+                if let Some(old) = old {
+                    index.remove(&(old.owner, old.id));
+                }
                 index.insert(((new.owner, new.id), ()));
             }
             if let Some(index) = &mut by_time {
@@ -126,7 +128,9 @@ impl Pel {
                 }
                 new_times.push((new.time_key(), ()));
             }
-            old.inspect(|old| replaced(old, new));
+            if let Some(old) = old {
+                replaced(old, new);
+            }
         });
         if let Some(index) = by_time {
             index.insert_each(new_times.drain(..));
@@ -142,7 +146,9 @@ impl Pel {
         let (mut by_owner, by_time) = (self.by_owner.get_mut(), self.by_time.get_mut());
         let mut old_times = Batch::new();
         self.entries.remove_each(ids, |old| {
-            by_owner.as_mut().map(|index| index.remove(&(old.owner, old.id)));
+            if let Some(index) = &mut by_owner {
+                index.remove(&(old.owner, old.id));
+            }
             if by_time.is_some() {
                 old_times.push(old.time_key());
             }
@@ -206,8 +212,8 @@ mod tests {
         if rng.u32(..4) == 0 {
             let (mut owned, mut ownerless): (Vec<Pending>, Vec<_>) =
                 all().partition(|pending| pending.owner.is_consumer());
-            owned.sort_by_key(|pending| (pending.time, pending.turn));
-            ownerless.sort_by_key(|pending| (pending.time, pending.turn));
+            owned.sort_by_key(|pending| (pending.time, pending.serial));
+            ownerless.sort_by_key(|pending| (pending.time, pending.serial));
             assert_eq!(pel.oldest_delivery(), owned.first().map(|oldest| oldest.time));
             assert!(pel.by_time(true).eq(owned));
             assert_eq!(pel.released(), ownerless);
@@ -217,7 +223,7 @@ mod tests {
 
     #[test]
     fn it_follows_a_sorted_map_in_all_three_orders() {
-        let (rng, mut turns) = (&mut Rng::with_seed(2), 0..);
+        let (rng, mut serials) = (&mut Rng::with_seed(2), 0..);
         let (mut pel, mut model) = (Pel::default(), BTreeMap::new());
         for put_percent in [90, 50, 0, 5, 70, 0] {
             for _ in 0..200 {
@@ -225,8 +231,8 @@ mod tests {
                 let expected: Vec<_> = if rng.u32(..100) < put_percent {
                     let owner = Owner(rng.u32(..5));
                     let (time, deliveries) = (some_number(rng), some_number(rng));
-                    let entry = |(&id, turn)| Pending { id, time, deliveries, owner, turn };
-                    let entries: Vec<_> = ids.iter().zip(&mut turns).map(entry).collect();
+                    let entry = |(&id, serial)| Pending { id, time, deliveries, owner, serial };
+                    let entries: Vec<_> = ids.iter().zip(&mut serials).map(entry).collect();
                     pel.put(entries.iter().copied(), |old, _| gone.push(*old));
                     entries.iter().filter_map(|&entry| model.insert(entry.id, entry)).collect()
                 } else {

@@ -32,7 +32,7 @@ pub struct Pending {
     pub deliveries: u64,
     pub owner: Owner,
     /// Orders entries of one time by when they got it, as Redis does. It wraps.
-    pub(in crate::stream) turn: u32,
+    pub(in crate::stream) serial: u32,
 }
 
 impl Keyed for Pending {
@@ -66,7 +66,7 @@ impl Pending {
     }
 
     pub(in crate::stream) fn time_key(&self) -> TimeKey {
-        (self.owner.is_consumer(), self.time, self.turn, self.id)
+        (self.owner.is_consumer(), self.time, self.serial, self.id)
     }
 }
 
@@ -80,7 +80,7 @@ struct Record {
     /// The time, above the count of deliveries.
     stamp: u64,
     owner: Owner,
-    turn: u32,
+    serial: u32,
 }
 
 impl Keyed for Record {
@@ -96,23 +96,23 @@ impl Record {
     /// An entry that does not fit goes whole into `oversized`.
     #[inline]
     fn pack(entry: Pending, oversized: &mut Tree<Pending>) -> Self {
-        let Pending { id, time, deliveries, owner, turn } = entry;
+        let Pending { id, time, deliveries, owner, serial } = entry;
         let stamp = if deliveries < OVERSIZED && time.leading_zeros() >= COUNT_BITS {
             time << COUNT_BITS | deliveries
         } else {
             oversized.insert(entry);
             OVERSIZED
         };
-        Self { id, stamp, owner, turn }
+        Self { id, stamp, owner, serial }
     }
 
     #[inline]
     fn unpack(&self, find_oversized: impl FnOnce(&StreamId) -> Option<Pending>) -> Pending {
-        let Self { id, stamp, owner, turn } = *self;
+        let Self { id, stamp, owner, serial } = *self;
         if stamp == OVERSIZED {
             return find_oversized(&id).expect("an oversized entry stays as long as its record");
         }
-        Pending { id, time: stamp >> COUNT_BITS, deliveries: stamp & OVERSIZED, owner, turn }
+        Pending { id, time: stamp >> COUNT_BITS, deliveries: stamp & OVERSIZED, owner, serial }
     }
 }
 

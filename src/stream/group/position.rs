@@ -8,7 +8,7 @@ pub struct GroupPosition {
     pub entries_read: Option<u64>,
 }
 
-/// The facts of a log that those rules use.
+/// The facts of a stream that those rules use.
 pub(in crate::stream) struct ReadCounter {
     counters: Counters,
     len: u64,

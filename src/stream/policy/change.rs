@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{DeliveryCounts, FinalFailure, Orphan, Policy, PolicyState};
+use super::{DeletedValue, DeliveryCounts, FinalFailure, Policy, PolicyState};
 use crate::base::codec::{Damaged, Decoder, Encode};
 use crate::collections::table::Name;
 use crate::stream::change::{Batch, GroupChange, put_ids, tag};
@@ -21,12 +21,12 @@ pub(in crate::stream) enum PolicyChange<'a> {
         original: StreamId,
     },
     /// It lasts while the entry is pending.
-    Orphan(StreamId, Orphan),
+    KeepValue(StreamId, DeletedValue),
     /// It lasts until the entry is next assigned or acknowledged.
     GiveUp(StreamId, FinalFailure),
     DeliveryCounts(DeliveryCounts),
     /// The entries up to here were held under an earlier policy.
-    Carry(StreamId),
+    Inherit(StreamId),
 }
 
 impl<'a> PolicyChange<'a> {
@@ -37,10 +37,10 @@ impl<'a> PolicyChange<'a> {
             Self::Release(_) => tag::RELEASE,
             Self::ReleaseAll => tag::RELEASE_ALL,
             Self::Redrive { .. } => tag::REDRIVE,
-            Self::Orphan(..) => tag::ORPHAN,
+            Self::KeepValue(..) => tag::KEEP_VALUE,
             Self::GiveUp(..) => tag::GIVE_UP,
             Self::DeliveryCounts(_) => tag::COUNTS,
-            Self::Carry(_) => tag::CARRY,
+            Self::Inherit(_) => tag::INHERIT,
         }
     }
 
@@ -48,16 +48,21 @@ impl<'a> PolicyChange<'a> {
         match self {
             Self::Set(policy) => {
                 out.push(policy.is_some().into());
-                policy.iter().for_each(|policy| policy.encode(out));
+                if let Some(policy) = policy {
+                    policy.encode(out);
+                }
             }
             Self::Hold(ids) | Self::Release(ids) => put_ids(out, ids),
             Self::ReleaseAll => {}
-            Self::Carry(through) => through.encode(out),
-            Self::Redrive { id, original } => [id, original].iter().for_each(|id| id.encode(out)),
-            Self::Orphan(id, orphan) => {
+            Self::Inherit(through) => through.encode(out),
+            Self::Redrive { id, original } => {
                 id.encode(out);
-                out.put_bytes(&orphan.field);
-                out.put_bytes(&orphan.value);
+                original.encode(out);
+            }
+            Self::KeepValue(id, deleted) => {
+                id.encode(out);
+                out.put_bytes(&deleted.field);
+                out.put_bytes(&deleted.value);
             }
             Self::GiveUp(id, failure) => {
                 id.encode(out);
@@ -88,9 +93,9 @@ impl<'a> PolicyChange<'a> {
             tag::REDRIVE => {
                 Self::Redrive { id: StreamId::decode(input)?, original: StreamId::decode(input)? }
             }
-            tag::ORPHAN => Self::Orphan(
+            tag::KEEP_VALUE => Self::KeepValue(
                 StreamId::decode(input)?,
-                Orphan { field: name(input)?, value: name(input)? },
+                DeletedValue { field: name(input)?, value: name(input)? },
             ),
             tag::GIVE_UP => Self::GiveUp(
                 StreamId::decode(input)?,
@@ -104,7 +109,7 @@ impl<'a> PolicyChange<'a> {
                 redelivered: input.uint()?,
                 dead_lettered: input.uint()?,
             }),
-            tag::CARRY => Self::Carry(StreamId::decode(input)?),
+            tag::INHERIT => Self::Inherit(StreamId::decode(input)?),
             _ => return Err(UNKNOWN),
         })
     }
@@ -115,12 +120,12 @@ impl<'a> PolicyChange<'a> {
         match self {
             Self::Hold(ids) => !ids.iter().any(is_pending),
             Self::Redrive { id, .. } => !is_pending(id),
-            Self::Orphan(id, _) | Self::GiveUp(id, _) => is_pending(id),
+            Self::KeepValue(id, _) | Self::GiveUp(id, _) => is_pending(id),
             Self::Set(_)
             | Self::Release(_)
             | Self::ReleaseAll
             | Self::DeliveryCounts(_)
-            | Self::Carry(_) => true,
+            | Self::Inherit(_) => true,
         }
     }
 }
@@ -136,17 +141,19 @@ impl PolicyState {
             }
             PolicyChange::ReleaseAll => {
                 std::mem::take(&mut self.held).iter().copied().for_each(on_finished);
-                (self.redriven, self.carried_through) = Default::default();
+                (self.redriven, self.inherited_through) = Default::default();
             }
             &PolicyChange::Redrive { id, original } => {
                 self.held.insert(id);
                 self.redriven.insert((id, original));
             }
-            PolicyChange::Orphan(id, orphan) => drop(self.orphans.insert((*id, orphan.clone()))),
+            PolicyChange::KeepValue(id, deleted) => {
+                drop(self.deleted_values.insert((*id, deleted.clone())))
+            }
             PolicyChange::GiveUp(id, failure) => {
                 self.awaiting_dead_letter.insert((*id, failure.clone()));
             }
-            PolicyChange::Carry(through) => self.carried_through = *through,
+            PolicyChange::Inherit(through) => self.inherited_through = *through,
             PolicyChange::DeliveryCounts(_) => {}
         }
     }
@@ -155,7 +162,7 @@ impl PolicyState {
     pub fn follow(&mut self, change: &GroupChange) {
         match *change {
             GroupChange::Acknowledge(ids) => {
-                self.orphans.remove_each(ids, |_| {});
+                self.deleted_values.remove_each(ids, |_| {});
                 self.awaiting_dead_letter.remove_each(ids, |_| {});
             }
             GroupChange::Assign { entries, .. } if !self.awaiting_dead_letter.is_empty() => {
@@ -187,15 +194,15 @@ impl Group {
         if policy_state.from_command.is_some() {
             emit(PolicyChange::Set(policy_state.from_command.clone()));
         }
-        if policy_state.carried_through != StreamId::MIN {
-            emit(PolicyChange::Carry(policy_state.carried_through));
+        if policy_state.inherited_through != StreamId::MIN {
+            emit(PolicyChange::Inherit(policy_state.inherited_through));
         }
         in_lists(self.held(), |ids| emit(PolicyChange::Hold(ids)));
         for &(id, original) in policy_state.redriven.iter() {
             emit(PolicyChange::Redrive { id, original });
         }
-        for (id, orphan) in policy_state.orphans.iter() {
-            emit(PolicyChange::Orphan(*id, orphan.clone()));
+        for (id, deleted) in policy_state.deleted_values.iter() {
+            emit(PolicyChange::KeepValue(*id, deleted.clone()));
         }
         for (id, failure) in policy_state.awaiting_dead_letter.iter() {
             emit(PolicyChange::GiveUp(*id, failure.clone()));

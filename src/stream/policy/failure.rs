@@ -5,7 +5,7 @@ use crate::base::time::UnixMs;
 use crate::collections::table::Name;
 use crate::stream::{ActiveConsumer, Group, GroupEditor, NackMode, Owner, Pending, StreamId};
 
-/// The deliveries that one alarm times out. It rings again for the rest.
+/// The deliveries that one alarm times out. It fires again for the rest.
 const TIMEOUTS_PER_ALARM: usize = if cfg!(test) { 3 } else { 256 };
 
 impl Group {
@@ -28,9 +28,9 @@ impl Group {
     }
 
     /// Whether the entry was deleted, but still keeps its ordering value.
-    pub(in crate::stream) fn is_orphan(&self, id: StreamId) -> bool {
+    pub(in crate::stream) fn keeps_deleted_value(&self, id: StreamId) -> bool {
         self.is_ordered()
-            && self.policy_state.as_ref().is_some_and(|state| state.orphans.contains(&id))
+            && self.policy_state.as_ref().is_some_and(|state| state.deleted_values.contains(&id))
     }
 }
 
@@ -95,7 +95,7 @@ impl GroupEditor<'_, '_> {
         entries.iter().for_each(|pending| self.fail(pending, pending.deliveries, 0));
     }
 
-    /// Does a bounded part of what is due, and gives how many consumers that removed.
+    /// Does a bounded part of what is due, and returns how many consumers that removed.
     /// `is_blocked` tells whether a consumer is waiting in a read.
     pub fn on_timer(&mut self, now: UnixMs, is_blocked: impl Fn(&[u8]) -> bool) -> usize {
         self.prepare(now);
@@ -111,7 +111,7 @@ impl GroupEditor<'_, '_> {
         self.schedule();
     }
 
-    /// Gives whether none is left to time out.
+    /// Returns whether none is left to time out.
     fn time_out_deliveries(&mut self, now: UnixMs, is_blocked: impl Fn(&[u8]) -> bool) -> bool {
         let policy =
             self.policy_state.as_ref().and_then(|policy_state| policy_state.policy().cloned());
@@ -142,17 +142,17 @@ impl GroupEditor<'_, '_> {
     ) -> usize {
         let Some(ttl) = self.policy().and_then(|policy| policy.consumer_ttl) else { return 0 };
         let is_stale = |seen_at: UnixMs| seen_at.saturating_add(ttl) <= now;
-        let (mut suspects, mut removed) = (Vec::new(), 0);
+        let (mut candidates, mut removed) = (Vec::new(), 0);
         self.with_index(|index, _| {
-            let sightings = index.sightings.iter().map(|(sighting, ())| *sighting);
-            suspects.extend(sightings.take_while(|sighting| is_stale(sighting.0)));
-            index.sightings.remove_each(&suspects, |_| {});
+            let by_seen_time = index.by_seen_time.iter().map(|(seen, ())| *seen);
+            candidates.extend(by_seen_time.take_while(|seen| is_stale(seen.0)));
+            index.by_seen_time.remove_each(&candidates, |_| {});
         });
-        for (_, owner) in suspects {
+        for (_, owner) in candidates {
             let Some(consumer) = self.consumers.get(owner) else { continue };
             let (name, mut seen_at) = (consumer.name.clone(), consumer.seen_at);
             if is_stale(seen_at) && is_blocked(&name) {
-                self.see(ActiveConsumer { owner, now, is_new: false }, false);
+                self.mark_seen(ActiveConsumer { owner, now, is_new: false }, false);
                 seen_at = now;
             } else if is_stale(seen_at) {
                 self.remove_consumer(&name);
@@ -160,7 +160,7 @@ impl GroupEditor<'_, '_> {
                 continue;
             }
             self.with_index(|index, _| {
-                index.sightings.insert(((seen_at, owner), ()));
+                index.by_seen_time.insert(((seen_at, owner), ()));
             });
         }
         removed

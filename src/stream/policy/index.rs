@@ -1,7 +1,8 @@
 //! Which of a group's unfinished entries may go out, and when the others will.
 //!
-//! An entry is *offered* if it is held or failed, and is the front of its lane or has none. An
-//! offered entry is in exactly one of `due`, `redriven`, `ready` and `later`; no other entry is.
+//! An entry is *offered* if it is held or failed, and is the front of its value's queue or has no
+//! value. An offered entry is in exactly one of `due`, `redriven`, `ready` and `delayed`; no other
+//! entry is.
 
 use std::sync::Arc;
 
@@ -26,18 +27,18 @@ pub(super) struct Index {
     pub policy: Arc<Policy>,
     pub queues: Table<ValueQueue>,
     /// The ordering value of each pending entry that has one.
-    pub taken: Tree<(StreamId, Name)>,
+    pub pending_values: Tree<(StreamId, Name)>,
     /// Failed entries that may go out again.
     pub due: Tree<StreamId>,
     /// Redriven entries that may go out.
     pub redriven: Tree<StreamId>,
     /// The other held entries that may go out.
     pub ready: Tree<StreamId>,
-    later: PackedSet<(UnixMs, StreamId)>,
-    /// Nothing in `later` is due by this time.
+    delayed: PackedSet<(UnixMs, StreamId)>,
+    /// Nothing in `delayed` is due by this time.
     pub as_of: UnixMs,
-    /// Under `CONSUMERTTL`, each consumer by a time at or before its last sighting.
-    pub sightings: Set<(UnixMs, Owner)>,
+    /// Under `CONSUMERTTL`, each consumer by a time at or before it was last seen.
+    pub by_seen_time: Set<(UnixMs, Owner)>,
     /// A blocked reader may now get something.
     pub wake_readers: bool,
 }
@@ -64,10 +65,12 @@ impl Index {
         let mut value_of =
             |id| policy.order_by.as_ref().and_then(|field| finder.find(id)?.field(field));
         for pending in group.pel.iter() {
-            let orphan = policy_state.orphans.get(&pending.id).map(|(_, orphan)| orphan);
-            let kept = orphan.filter(|orphan| policy.order_by.as_deref() == Some(&orphan.field));
-            let value = kept.map(|orphan| &*orphan.value).or_else(|| value_of(pending.id));
-            value.map(|value| index.taken.insert((pending.id, Name::from_slice(value))));
+            let deleted = policy_state.deleted_values.get(&pending.id).map(|(_, deleted)| deleted);
+            let kept = deleted.filter(|deleted| policy.order_by.as_deref() == Some(&deleted.field));
+            let value = kept.map(|deleted| &*deleted.value).or_else(|| value_of(pending.id));
+            if let Some(value) = value {
+                index.pending_values.insert((pending.id, Name::from_slice(value)));
+            }
             index.add(Unfinished::Pending(pending.id), value, sources);
         }
         for &id in policy_state.held.iter() {
@@ -75,7 +78,7 @@ impl Index {
         }
         if policy.consumer_ttl.is_some() {
             let consumers = group.consumers.iter();
-            index.sightings = consumers.map(|seen| ((seen.seen_at, seen.owner), ())).collect();
+            index.by_seen_time = consumers.map(|seen| ((seen.seen_at, seen.owner), ())).collect();
         }
         index.wake_readers = true;
         index
@@ -84,23 +87,23 @@ impl Index {
     pub fn memory_usage(&self) -> usize {
         size_of::<Self>()
             + self.queues.len() * size_of::<(Name, ValueQueue)>()
-            + self.taken.memory_usage()
+            + self.pending_values.memory_usage()
             + self.due.memory_usage()
             + self.redriven.memory_usage()
             + self.ready.memory_usage()
-            + self.later.memory_usage()
-            + self.sightings.memory_usage()
+            + self.delayed.memory_usage()
+            + self.by_seen_time.memory_usage()
     }
 
     pub fn next_offer(&self) -> Option<UnixMs> {
-        self.later.first().map(|(time, _)| time)
+        self.delayed.first().map(|(time, _)| time)
     }
 
-    /// Moves on the offers whose time has come.
+    /// Makes the delayed offers whose time has come available.
     pub fn advance(&mut self, now: UnixMs, pel: &Pel) {
         self.as_of = now;
-        while let Some(offer @ (_, id)) = self.later.first().filter(|&(time, _)| time <= now) {
-            self.later.remove(offer);
+        while let Some(offer @ (_, id)) = self.delayed.first().filter(|&(time, _)| time <= now) {
+            self.delayed.remove(offer);
             if pel.get(id).is_some() { &mut self.due } else { &mut self.ready }.insert(id);
             self.wake_readers = true;
         }
@@ -108,7 +111,7 @@ impl Index {
 
     /// Whether no pending entry of the same value comes before this one.
     pub fn is_first_pending(&self, id: StreamId) -> bool {
-        let queue = self.taken.get(&id).and_then(|(_, value)| self.queues.get(value));
+        let queue = self.pending_values.get(&id).and_then(|(_, value)| self.queues.get(value));
         queue.is_none_or(|queue| queue.front() == Some(Unfinished::Pending(id)))
     }
 
@@ -141,7 +144,7 @@ impl Index {
                 self.available(entry_state).insert(id);
                 self.wake_readers = true;
             }
-            Some(offer) => self.later.insert(offer),
+            Some(offer) => self.delayed.insert(offer),
             None => {}
         }
     }
@@ -151,7 +154,7 @@ impl Index {
         if let Some((time, id)) = self.time_of(entry_state, sources)
             && self.available(entry_state).remove(&id).is_none()
         {
-            self.later.remove((time, id));
+            self.delayed.remove((time, id));
         }
     }
 
@@ -169,7 +172,7 @@ impl Index {
         }
     }
 
-    /// Changes a lane, and moves its offer if that gives it another front.
+    /// Changes a value's queue, and moves its offer if that gives it another front.
     fn edit_queue(&mut self, value: &[u8], sources: Sources, edit: impl FnOnce(&mut ValueQueue)) {
         let found = self.queues.find(value);
         let place =
@@ -182,16 +185,20 @@ impl Index {
             self.queues.remove_at(place);
         }
         if before != after {
-            before.inspect(|&front| self.withdraw(front, sources));
-            after.inspect(|&front| self.offer(front, sources));
+            if let Some(front) = before {
+                self.withdraw(front, sources);
+            }
+            if let Some(front) = after {
+                self.offer(front, sources);
+            }
         }
     }
 
     /// Frees the values of entries that are pending no more. Their offers are already withdrawn.
     #[inline]
     pub fn free_values(&mut self, ids: &[StreamId], sources: Sources) {
-        let mut taken = std::mem::take(&mut self.taken);
-        taken.remove_each(ids, |(id, value)| {
+        let mut pending_values = std::mem::take(&mut self.pending_values);
+        pending_values.remove_each(ids, |(id, value)| {
             let Ok(place) = self.queues.find(value) else { return };
             let (queue, entry_state) = (self.queues.at_mut(place), Unfinished::Pending(*id));
             let was_front = queue.front() == Some(entry_state);
@@ -202,6 +209,6 @@ impl Index {
                 Some(_) => {}
             }
         });
-        self.taken = taken;
+        self.pending_values = pending_values;
     }
 }

@@ -31,7 +31,7 @@ impl<'a> Letter<'a> {
         metadata.iter().step_by(2).eq(&METADATA).then_some(letter)
     }
 
-    /// Whether the log still has the very entry that failed.
+    /// Whether the stream still has the very entry that failed.
     pub fn has_original_in(&self, entries: &Entries) -> bool {
         let fields =
             entries.get(self.original).map(|entry| entry.fields().flat_map(<[_; 2]>::from));
@@ -59,24 +59,23 @@ impl GroupEditor<'_, '_> {
             dead_lettered,
             ..self.counts
         }));
-        self.group
-            .policy_state
-            .iter_mut()
-            .for_each(|policy_state| policy_state.letters_wait_until = None);
+        if let Some(policy_state) = &mut self.group.policy_state {
+            policy_state.letters_wait_until = None;
+        }
         self.acknowledge(&[id]);
         self.reschedule();
     }
 
-    /// Leaves the letters for later, and gives whether the last try had gone well.
+    /// Leaves the letters for later, and returns whether the last try had gone well.
     pub fn postpone_letters(&mut self, now: UnixMs) -> bool {
         let Some(policy_state) = &mut self.group.policy_state else { return false };
-        let is_news =
+        let is_first_failure =
             policy_state.letters_wait_until.replace(now.saturating_add(RETRY_MS)).is_none();
         self.reschedule();
-        is_news
+        is_first_failure
     }
 
-    /// Has an entry of the log handed out again. It first had the ID `original`.
+    /// Makes the group deliver an entry again. It first had the ID `original`.
     pub fn redrive(&mut self, id: StreamId, original: StreamId, now: UnixMs) {
         let is_unread = id > self.position.last_delivered;
         let is_coming = self.pel.get(id).is_some() || self.holds(id);

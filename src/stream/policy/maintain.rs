@@ -1,4 +1,4 @@
-//! Keeps a governed group's index and alarm true as the group changes.
+//! Keeps a group's policy index and timer up to date as the group changes.
 
 use std::sync::Arc;
 
@@ -21,7 +21,7 @@ impl GroupEditor<'_, '_> {
             let policy_state = self.group.policy_state.get_or_insert_default();
             (policy_state.index, policy_state.letters_wait_until) = (None, None);
             if let Some(&last_held) = policy_state.held.last() {
-                self.commit_policy_change(PolicyChange::Carry(last_held));
+                self.commit_policy_change(PolicyChange::Inherit(last_held));
             }
             self.shorten_backoffs(now);
         }
@@ -56,7 +56,7 @@ impl GroupEditor<'_, '_> {
         self.group.drop_index();
         if self.ownerless() > 0 {
             let ownerless = self.pel.released();
-            ownerless.iter().for_each(|pending| self.reconsider(pending));
+            ownerless.iter().for_each(|pending| self.apply_policy_to_ownerless(pending));
         }
         let index =
             self.policy_state.as_ref().map(|state| Index::build(self, state, self.entries, now));
@@ -66,7 +66,7 @@ impl GroupEditor<'_, '_> {
     }
 
     /// Makes an entry that lost its consumer under another policy, or none, fit the present one.
-    fn reconsider(&mut self, pending: &Pending) {
+    fn apply_policy_to_ownerless(&mut self, pending: &Pending) {
         let failure = self
             .policy_state
             .as_ref()
@@ -76,18 +76,18 @@ impl GroupEditor<'_, '_> {
             Some((_, failure)) => failure.fatal,
             None => was_released && pending.deliveries == MAX_DELIVERY_COUNT,
         };
-        let (is_condemned, entries) = (failure.is_some(), [(pending.id, pending.deliveries)]);
+        let (was_given_up, entries) = (failure.is_some(), [(pending.id, pending.deliveries)]);
         match self.policy() {
             None if was_released => {}
             None if is_fatal => self.assign(Owner::RELEASED, 0, &entries),
             _ if self.entries.get(pending.id).is_none() => drop(self.acknowledge(&[pending.id])),
             None if pending.time > 0 => self.assign(Owner::FAILED, 0, &entries),
             Some(policy)
-                if is_condemned && (is_fatal || policy.is_exhausted(pending.deliveries)) => {}
+                if was_given_up && (is_fatal || policy.is_exhausted(pending.deliveries)) => {}
             Some(policy) if is_fatal || policy.is_exhausted(pending.deliveries) => {
                 self.give_up(pending, pending.deliveries, is_fatal);
             }
-            Some(_) if was_released || is_condemned => self.assign(Owner::FAILED, 0, &entries),
+            Some(_) if was_released || was_given_up => self.assign(Owner::FAILED, 0, &entries),
             _ => {}
         }
     }
@@ -99,10 +99,10 @@ impl GroupEditor<'_, '_> {
         let is_finished = policy_state.from_command.is_none()
             && policy_state.from_config.is_none()
             && policy_state.held.is_empty()
-            && policy_state.orphans.is_empty()
+            && policy_state.deleted_values.is_empty()
             && !self.group.has_failed_entries();
         // The mark is stored, so it must not vanish with the state that holds it.
-        if is_finished && policy_state.carried_through != StreamId::MIN {
+        if is_finished && policy_state.inherited_through != StreamId::MIN {
             self.commit_policy_change(PolicyChange::ReleaseAll);
         }
         let timers = &mut self.background.get_or_insert_default().timers;
@@ -129,7 +129,7 @@ impl GroupEditor<'_, '_> {
         }
     }
 
-    /// What `perform` does in a governed group. Under `ORDERBY`, it makes no entry newly pending.
+    /// What `perform` does in a group with policy state. Under `ORDERBY`, it makes no entry newly pending.
     pub(in crate::stream) fn perform_under_policy(&mut self, change: &GroupChange) {
         match *change {
             GroupChange::Assign { owner, entries, .. } => {
@@ -149,13 +149,15 @@ impl GroupEditor<'_, '_> {
                     index.wake_readers |= index.policy.max_pending.is_some();
                 });
             }
-            // A sighting is earlier than the last only after the clock has stepped back.
+            // A consumer's seen time goes down only after the clock has stepped back.
             GroupChange::AddConsumer { owner, at, .. } | GroupChange::Seen { owner, at, .. }
                 if self.consumers.get(owner).is_none_or(|consumer| at < consumer.seen_at) =>
             {
                 self.commit(change);
                 self.with_index(|index, _| {
-                    index.policy.consumer_ttl.map(|_| index.sightings.insert(((at, owner), ())));
+                    if index.policy.consumer_ttl.is_some() {
+                        index.by_seen_time.insert(((at, owner), ()));
+                    }
                 });
             }
             _ => self.commit(change),
@@ -182,7 +184,7 @@ impl GroupEditor<'_, '_> {
         });
     }
 
-    /// Lets go of held entries, which must still be in the log.
+    /// Releases held entries, which must still be in the stream.
     pub(super) fn release(&mut self, ids: &[StreamId]) {
         let Some(policy_state) = self.group.policy_state.as_mut().filter(|_| !ids.is_empty())
         else {
@@ -203,7 +205,7 @@ impl GroupEditor<'_, '_> {
     /// For `XGROUP SETID`.
     pub(in crate::stream) fn forget_held(&mut self) {
         let Some(policy_state) = &self.policy_state else { return };
-        if !policy_state.held.is_empty() || policy_state.carried_through != StreamId::MIN {
+        if !policy_state.held.is_empty() || policy_state.inherited_through != StreamId::MIN {
             self.commit_policy_change(PolicyChange::ReleaseAll);
             self.group.drop_index();
         }

@@ -1,8 +1,16 @@
 //! Delivery policies: order by value, retries, dead letters and delays.
 //!
-//! What must survive a restart is the group's PEL and its [`PolicyState`] state, which change only
-//! through effects. Which entry may go out next is an [`Index`] over those. It is never stored: a
-//! replay or a new policy drops it, and the group's next use or alarm builds it again.
+//! A read moves the group's position past every entry that it looks at. An entry that may not go
+//! out yet is *held*. A delivery that fails stays in the pending entries list (PEL) with no
+//! consumer, and with the time at which it is due again. After its last failure an entry waits there
+//! for its dead letter to be written. The PEL and [`PolicyState`] are stored, and change only
+//! through effects.
+//!
+//! Which entry may go out next is an [`Index`] over those. Under `ORDERBY` it has a queue for each
+//! value, and only a queue's front can be delivered. The index is never stored: a replay or a new
+//! policy drops it, and it is built again. Each group also has a timer, set to its next timeout, due
+//! entry or dead letter; the earliest of them is the stream's alarm. `engine/blocking.rs` traces how
+//! a change here wakes a blocked reader.
 
 mod change;
 mod failure;
@@ -35,7 +43,7 @@ use crate::collections::tree::Tree;
 /// The due time of an entry that no read is to get.
 pub(super) const NEVER: UnixMs = UnixMs::MAX;
 
-/// What a group has while a policy is in force, and until it has worked off what one left behind.
+/// What a group has while a policy is in force, and until it has delivered all that one left behind.
 #[derive(Clone, Default)]
 pub(super) struct PolicyState {
     /// An empty one turns the rule off.
@@ -46,21 +54,22 @@ pub(super) struct PolicyState {
     /// Those of the held entries that were redriven, each with the ID that it first had.
     redriven: Tree<(StreamId, StreamId)>,
     /// Pending entries that were deleted, and so cannot show their ordering value themselves.
-    orphans: Tree<(StreamId, Orphan)>,
-    /// The failed entries that are never due.
+    deleted_values: Tree<(StreamId, DeletedValue)>,
+    /// The failed entries that get no more deliveries.
     awaiting_dead_letter: Tree<(StreamId, FinalFailure)>,
     /// Entries up to here were held under an earlier policy, and do not give way to failed ones.
-    carried_through: StreamId,
+    inherited_through: StreamId,
 
     index: Option<Box<Index>>,
     /// When to try again a dead-letter stream that could take nothing.
     letters_wait_until: Option<UnixMs>,
-    /// The group's place in its stream's agenda.
+    /// The group's time in its stream's [`GroupTimers`].
     scheduled_at: Option<UnixMs>,
 }
 
+/// The `ORDERBY` field and value of a pending entry that was deleted.
 #[derive(Debug, Clone)]
-pub(super) struct Orphan {
+pub(super) struct DeletedValue {
     field: Name,
     value: Name,
 }
@@ -84,7 +93,7 @@ impl PolicyState {
         size_of::<Self>()
             + self.held.memory_usage()
             + self.redriven.memory_usage()
-            + self.orphans.memory_usage()
+            + self.deleted_values.memory_usage()
             + self.awaiting_dead_letter.memory_usage()
             + self.index.as_ref().map_or(0, |index| index.memory_usage())
     }
@@ -131,7 +140,7 @@ impl Group {
     }
 
     /// Takes the policy that the configuration's rules give the group, if they give one.
-    pub(super) fn follow_rule(&mut self, from_config: Option<Arc<Policy>>) {
+    pub(super) fn set_policy_from_config(&mut self, from_config: Option<Arc<Policy>>) {
         if self.policy_state.as_ref().and_then(|policy_state| policy_state.from_config.as_ref())
             != from_config.as_ref()
         {

@@ -85,8 +85,12 @@ impl Policy {
 
     pub(super) fn encode(&self, out: &mut Vec<u8>) {
         out.push(self.options_present());
-        self.order_by.iter().for_each(|field| out.put_bytes(field));
-        self.ack_wait.iter().for_each(|&wait| out.put_uint(wait));
+        if let Some(field) = &self.order_by {
+            out.put_bytes(field);
+        }
+        if let Some(wait) = self.ack_wait {
+            out.put_uint(wait);
+        }
         if let Some(Backoff { first, max }) = self.backoff {
             out.put_uint(first);
             out.put_uint(max);
@@ -95,8 +99,12 @@ impl Policy {
             out.put_uint(dead.max_deliveries);
             out.put_bytes(&dead.key);
         }
-        self.not_before.iter().for_each(|field| out.put_bytes(field));
-        self.max_pending.iter().chain(&self.consumer_ttl).for_each(|&number| out.put_uint(number));
+        if let Some(field) = &self.not_before {
+            out.put_bytes(field);
+        }
+        for number in [self.max_pending, self.consumer_ttl].into_iter().flatten() {
+            out.put_uint(number);
+        }
     }
 
     pub(super) fn decode(input: &mut Decoder) -> Result<Self, Damaged> {

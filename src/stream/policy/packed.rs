@@ -9,7 +9,7 @@ use crate::stream::StreamId;
 
 const RUN_BYTES: usize = if cfg!(test) { 24 } else { 224 };
 
-/// A key that can be spelt briefly after the one before it.
+/// A key that can be encoded as a small difference from the one before it.
 pub(super) trait Packable: Ord + Copy {
     fn pack(self, previous: Self, out: &mut Vec<u8>);
     fn unpack(previous: Self, input: &mut Decoder) -> Result<Self, Damaged>;
@@ -53,7 +53,7 @@ struct Run<K> {
     base: K,
     first: K,
     last: K,
-    /// Each key after the first, spelt after the one before.
+    /// Each key after the first, encoded as a difference from the one before.
     rest: Vec<u8>,
 }
 

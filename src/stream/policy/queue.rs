@@ -4,15 +4,15 @@ use super::packed::PackedSet;
 use crate::collections::tree::{Set, Tree};
 use crate::stream::StreamId;
 
-/// Most lanes are one pending entry and no more, which needs no allocation.
+/// Most queues are one pending entry and no more, which needs no allocation.
 #[derive(Clone, Default)]
 pub(super) struct ValueQueue {
     lowest_pending: Option<StreamId>,
-    behind: Option<Box<Behind>>,
+    backlog: Option<Box<Backlog>>,
 }
 
 #[derive(Clone, Default)]
-struct Behind {
+struct Backlog {
     /// Only entries that were pending before `ORDERBY` took effect get here.
     pending: Tree<StreamId>,
     /// By the ID that each first had, then the one that it has.
@@ -31,19 +31,19 @@ pub(super) enum Unfinished {
 impl ValueQueue {
     #[inline]
     pub fn taken_by(id: StreamId) -> Self {
-        Self { lowest_pending: Some(id), behind: None }
+        Self { lowest_pending: Some(id), backlog: None }
     }
 
-    /// The only entry that may be handed out, or `None` if the lane is empty.
+    /// The only entry that may be handed out, or `None` if the queue is empty.
     #[inline]
     pub fn front(&self) -> Option<Unfinished> {
         if let Some(id) = self.lowest_pending {
             return Some(Unfinished::Pending(id));
         }
-        let behind = self.behind.as_ref()?;
-        match behind.redriven.first() {
+        let backlog = self.backlog.as_ref()?;
+        match backlog.redriven.first() {
             Some(&((original, id), ())) => Some(Unfinished::Redriven { id, original }),
-            None => behind.passed.first().map(Unfinished::Passed),
+            None => backlog.passed.first().map(Unfinished::Passed),
         }
     }
 
@@ -54,26 +54,29 @@ impl ValueQueue {
             Unfinished::Pending(id) if self.lowest_pending.is_none() => {
                 self.lowest_pending = Some(id)
             }
-            Unfinished::Pending(id) => drop(self.behind.get_or_insert_default().pending.insert(id)),
-            Unfinished::Redriven { id, original } => {
-                self.behind.get_or_insert_default().redriven.insert(((original, id), ()));
+            Unfinished::Pending(id) => {
+                self.backlog.get_or_insert_default().pending.insert(id);
             }
-            Unfinished::Passed(id) => self.behind.get_or_insert_default().passed.insert(id),
+            Unfinished::Redriven { id, original } => {
+                self.backlog.get_or_insert_default().redriven.insert(((original, id), ()));
+            }
+            Unfinished::Passed(id) => self.backlog.get_or_insert_default().passed.insert(id),
         }
     }
 
     #[inline]
     pub fn remove(&mut self, entry_state: Unfinished) {
-        match (entry_state, &mut self.behind) {
-            (Unfinished::Pending(id), behind) if self.lowest_pending == Some(id) => {
-                self.lowest_pending = behind.as_mut().and_then(|behind| behind.pending.pop_first());
+        match (entry_state, &mut self.backlog) {
+            (Unfinished::Pending(id), backlog) if self.lowest_pending == Some(id) => {
+                self.lowest_pending =
+                    backlog.as_mut().and_then(|backlog| backlog.pending.pop_first());
             }
             (_, None) => {}
-            (Unfinished::Pending(id), Some(behind)) => drop(behind.pending.remove(&id)),
-            (Unfinished::Redriven { id, original }, Some(behind)) => {
-                behind.redriven.remove(&(original, id));
+            (Unfinished::Pending(id), Some(backlog)) => drop(backlog.pending.remove(&id)),
+            (Unfinished::Redriven { id, original }, Some(backlog)) => {
+                backlog.redriven.remove(&(original, id));
             }
-            (Unfinished::Passed(id), Some(behind)) => behind.passed.remove(id),
+            (Unfinished::Passed(id), Some(backlog)) => backlog.passed.remove(id),
         }
     }
 }

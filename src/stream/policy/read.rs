@@ -1,4 +1,4 @@
-//! `XREADGROUP ... >` in a governed group: what is due again, then what is held, then what is new.
+//! `XREADGROUP ... >` under a policy: retries first, then held entries, then unread ones.
 
 use super::index::{Index, Sources};
 use super::queue::{Unfinished, ValueQueue};
@@ -13,7 +13,7 @@ const HOLD_LIST_LENGTH: usize = 128;
 
 /// What one read has handed out so far.
 struct ReadBatch {
-    reader: ActiveConsumer,
+    consumer: ActiveConsumer,
     count: usize,
     /// How many more entries `MAXPENDING` lets become pending.
     pending_room: u64,
@@ -43,7 +43,7 @@ impl ReadBatch {
 impl PolicyState {
     /// Whether a passed entry goes out in ID order with the failed ones, and not after them.
     fn ranks_with_failed(&self, id: StreamId) -> bool {
-        id <= self.carried_through || self.policy().is_none()
+        id <= self.inherited_through || self.policy().is_none()
     }
 }
 
@@ -51,7 +51,7 @@ impl GroupEditor<'_, '_> {
     /// The index must be prepared. Under `ORDERBY`, `track` must be set.
     pub(in crate::stream) fn read_under_policy(
         &mut self,
-        reader: ActiveConsumer,
+        consumer: ActiveConsumer,
         count: usize,
         track: bool,
         emit: &mut impl FnMut(Entry),
@@ -63,25 +63,25 @@ impl GroupEditor<'_, '_> {
         let limit = index.policy.max_pending.unwrap_or(u64::MAX);
         let pending_room = limit.saturating_sub(self.pel.len() as u64);
         let mut batch = ReadBatch {
-            reader,
+            consumer,
             count,
             pending_room,
             track,
             entries: Batch::new(),
             values: Batch::new(),
         };
-        self.hand_out_offers(&mut index, &mut batch, emit);
-        self.hand_out_unread(&mut index, &mut batch, emit);
-        index.taken.insert_each(batch.values.drain(..));
+        self.deliver_offers(&mut index, &mut batch, emit);
+        self.deliver_unread(&mut index, &mut batch, emit);
+        index.pending_values.insert_each(batch.values.drain(..));
         self.group.policy_state.get_or_insert_default().index = Some(index);
         self.record_batch(&batch);
-        self.see(reader, track && !batch.entries.is_empty());
+        self.mark_seen(consumer, track && !batch.entries.is_empty());
         self.schedule();
         batch.entries.len()
     }
 
     fn record_batch(&mut self, batch: &ReadBatch) {
-        let (ActiveConsumer { owner, now, .. }, entries) = (batch.reader, &batch.entries[..]);
+        let (ActiveConsumer { owner, now, .. }, entries) = (batch.consumer, &batch.entries[..]);
         if !batch.track {
             let failed =
                 |id: &StreamId| self.pel.get(*id).is_some_and(|p| p.owner == Owner::FAILED);
@@ -92,7 +92,7 @@ impl GroupEditor<'_, '_> {
         }
     }
 
-    fn hand_out_offers(
+    fn deliver_offers(
         &mut self,
         index: &mut Index,
         batch: &mut ReadBatch,
@@ -123,8 +123,8 @@ impl GroupEditor<'_, '_> {
         }
     }
 
-    /// No offer is left, so a value that has a lane is not free.
-    fn hand_out_unread(
+    /// No offer is left, so a value that has a queue is not free.
+    fn deliver_unread(
         &mut self,
         index: &mut Index,
         batch: &mut ReadBatch,
@@ -138,7 +138,7 @@ impl GroupEditor<'_, '_> {
             && let Some(entry) = unread.next()
         {
             counter.advance(&mut position, entry.id);
-            let is_early = policy.start_of(entry) > batch.reader.now;
+            let is_early = policy.start_of(entry) > batch.consumer.now;
             // After `XGROUP SETID`, Redis hands a pending entry out afresh. That would give one
             // value to two workers, or cut a backoff short.
             if entry.id <= last_pending
@@ -185,7 +185,7 @@ impl GroupEditor<'_, '_> {
 }
 
 impl Index {
-    /// Removes the offer that is to go out next, and gives whether it is of a held entry.
+    /// Removes the offer that is to go out next, and returns whether it is of a held entry.
     #[inline]
     fn take_offer(
         &mut self,

@@ -1,8 +1,8 @@
-//! What governed groups do about entries that are about to leave the log.
+//! What groups with policy state do about entries that are about to leave the stream.
 
 use std::ops::RangeInclusive;
 
-use super::{Orphan, PolicyChange};
+use super::{DeletedValue, PolicyChange};
 use crate::base::effect::Editor;
 use crate::collections::table::Name;
 use crate::stream::change::{Batch, StreamChange};
@@ -19,7 +19,7 @@ impl Entries {
 }
 
 impl Editor<'_, Stream> {
-    /// Comes before each change to a stream that may have governed groups.
+    /// Call before each change to a stream whose groups may have policy state.
     pub(in crate::stream) fn prepare_removal(&mut self, change: &StreamChange) {
         match *change {
             StreamChange::Trim { blocks, entries } => {
@@ -36,11 +36,13 @@ impl Editor<'_, Stream> {
     }
 
     fn before_removing(&mut self, range: RangeInclusive<StreamId>) {
-        let policy_state = self.background.iter().flat_map(|background| background.timers.groups());
-        let groups = policy_state.filter_map(|(_, name)| self.group(name));
+        let timers = self.background.iter().flat_map(|background| background.timers.groups());
+        let groups = timers.filter_map(|(_, name)| self.group(name));
         let concerned = groups.filter(|group| group.has_unfinished(&range));
         for name in concerned.map(|group| group.name.clone()).collect::<Vec<_>>() {
-            self.edit_group(&name).iter_mut().for_each(|group| group.before_removing(&range));
+            if let Some(mut group) = self.edit_group(&name) {
+                group.before_removing(&range);
+            }
         }
     }
 }
@@ -58,7 +60,7 @@ impl Group {
 }
 
 impl GroupEditor<'_, '_> {
-    /// Drops the held and failed entries of a range, and keeps the values of those in hand.
+    /// Drops the held and failed entries of a range, and keeps the values of those that consumers have.
     fn before_removing(&mut self, range: &RangeInclusive<StreamId>) {
         while let held = self.held_in(range).take(128).collect::<Batch<_>>()
             && !held.is_empty()
@@ -66,7 +68,8 @@ impl GroupEditor<'_, '_> {
             self.release(&held);
         }
         let field = self.policy().and_then(|policy| policy.order_by.as_deref());
-        let (mut finder, mut failed, mut orphans) = (self.entries.finder(), Vec::new(), Vec::new());
+        let (mut finder, mut failed, mut deleted_values) =
+            (self.entries.finder(), Vec::new(), Vec::new());
         for pending in self.pel.iter_from(*range.start()).take_while(|p| p.id <= *range.end()) {
             if pending.owner == Owner::FAILED {
                 failed.push(pending.id);
@@ -74,10 +77,11 @@ impl GroupEditor<'_, '_> {
                 && let Some(value) = finder.find(pending.id).and_then(|entry| entry.field(field))
             {
                 let (field, value) = (Name::from_slice(field), Name::from_slice(value));
-                orphans.push(PolicyChange::Orphan(pending.id, Orphan { field, value }));
+                deleted_values
+                    .push(PolicyChange::KeepValue(pending.id, DeletedValue { field, value }));
             }
         }
-        orphans.into_iter().for_each(|orphan| self.commit_policy_change(orphan));
+        deleted_values.into_iter().for_each(|deleted| self.commit_policy_change(deleted));
         self.acknowledge(&failed);
         self.schedule();
     }

@@ -1,4 +1,4 @@
-//! When each of a stream's governed groups next has something to do, so that no timer looks for it.
+//! When each group with policy state next has something to do, so that nothing scans for it.
 
 use super::{NEVER, PolicyState};
 use crate::base::time::UnixMs;
@@ -6,7 +6,7 @@ use crate::collections::table::Name;
 use crate::collections::tree::Set;
 use crate::stream::{Group, Stream};
 
-/// Every governed group is here once. Its time may be earlier than it needs, but never later.
+/// Every group with policy state is here once. Its time may be too early, but never too late.
 #[derive(Clone, Default)]
 pub(in crate::stream) struct GroupTimers {
     times: Set<(UnixMs, Name)>,
@@ -34,8 +34,9 @@ impl GroupTimers {
             self.wake_readers |= std::mem::take(&mut index.wake_readers);
         }
         if policy_state.scheduled_at.is_none_or(|scheduled_at| time < scheduled_at) {
-            let earlier = policy_state.scheduled_at.replace(time);
-            earlier.map(|earlier| self.times.remove(&(earlier, group.name.clone())));
+            if let Some(old) = policy_state.scheduled_at.replace(time) {
+                self.times.remove(&(old, group.name.clone()));
+            }
             self.times.insert(((time, group.name.clone()), ()));
         }
     }
@@ -60,7 +61,9 @@ impl Group {
         let times = [
             index.next_offer(),
             policy.ack_wait.and_then(|wait| after(self.pel.oldest_delivery(), wait)),
-            policy.consumer_ttl.and_then(|ttl| after(index.sightings.first().map(|s| s.0.0), ttl)),
+            policy
+                .consumer_ttl
+                .and_then(|ttl| after(index.by_seen_time.first().map(|s| s.0.0), ttl)),
             has_letters.then(|| policy_state.letters_wait_until.unwrap_or(0)),
         ];
         times.into_iter().flatten().min().unwrap_or(NEVER)

@@ -32,7 +32,7 @@ pub(in crate::stream) struct AckedScan {
     freed: Tree<StreamId>,
     /// The group that last needed an entry. Asking it first keeps many groups cheap.
     last_needed_by: Name,
-    pub rest: Option<Idle>,
+    pub idle: Option<Idle>,
 }
 
 impl AckedScan {
@@ -40,7 +40,7 @@ impl AckedScan {
     pub fn free(&mut self, id: StreamId) {
         if id <= self.scanned_through {
             self.freed.insert(id);
-            self.rest = None;
+            self.idle = None;
         }
     }
 

@@ -9,7 +9,7 @@ use super::trim::acked::Need;
 use super::{Entries, Stream, StreamId};
 use crate::base::effect::Editor;
 
-/// What becomes of the groups' hold on an entry that is to be removed.
+/// What becomes of the groups' references to an entry that is to be removed.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum References {
     /// It stays pending wherever it was.
@@ -89,7 +89,7 @@ impl Trim {
 const IDLE_BLOCKS_BEFORE_JUMP: usize = 16;
 
 impl Editor<'_, Stream> {
-    /// Gives the number of entries removed.
+    /// Returns the number of entries removed.
     #[inline]
     pub fn trim(&mut self, trim: &Trim) -> u64 {
         if trim.references == References::Acked && !self.groups.is_empty() {
@@ -106,8 +106,8 @@ impl Editor<'_, Stream> {
     }
 
     fn drop_references_to_first(&mut self, count: u64) {
-        let doomed = self.entries.forward_from(StreamId::MIN).take(count as usize);
-        if let Some(last) = doomed.last().map(|entry| entry.id) {
+        let trimmed = self.entries.forward_from(StreamId::MIN).take(count as usize);
+        if let Some(last) = trimmed.last().map(|entry| entry.id) {
             self.drop_references(self.entries.first_id()..=last, true);
         }
     }
@@ -155,8 +155,8 @@ impl Editor<'_, Stream> {
     }
 
     /// Removes the entries of one block that no group needs, while `in_excess` says so of the
-    /// stream's length, its bytes and the entry. Every earlier block must have been swept.
-    /// Gives whether it came to an unread entry.
+    /// stream's length, its bytes and the entry. Every earlier block must have been scanned.
+    /// Returns whether it came to an unread entry.
     pub(super) fn remove_acked_in_block(
         &mut self,
         base: StreamId,

@@ -1,4 +1,4 @@
-//! A standing, exact trim.
+//! Retention: an exact trim that the server applies by itself.
 
 use std::cell::Cell;
 use std::fmt;
@@ -10,7 +10,7 @@ use crate::base::time::UnixMs;
 use crate::stream::change::StreamChange;
 use crate::stream::{Entries, References, Stream, StreamId, Threshold, Trim};
 
-/// The blocks that one alarm sweeps for acknowledged entries. It rings again for the rest.
+/// The blocks that one alarm scans for acknowledged entries. It fires again for the rest.
 const BLOCKS_PER_ALARM: usize = if cfg!(test) { 2 } else { 64 };
 
 /// In the order of their stored numbers.
@@ -76,7 +76,9 @@ impl Retention {
     pub(in crate::stream) fn encode(&self, out: &mut Vec<u8>) {
         for (_, limit) in self.limits() {
             out.push(limit.is_some().into());
-            limit.iter().for_each(|&limit| out.put_uint(limit));
+            if let Some(limit) = limit {
+                out.put_uint(limit);
+            }
         }
         out.push(MODES.iter().take_while(|&&mode| mode != self.references).count() as u8);
     }
@@ -94,7 +96,9 @@ impl Retention {
 impl fmt::Display for Retention {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         for (name, limit) in self.limits() {
-            limit.map_or(Ok(()), |limit| write!(out, "{} {limit} ", name.to_ascii_uppercase()))?;
+            if let Some(limit) = limit {
+                write!(out, "{} {limit} ", name.to_ascii_uppercase())?;
+            }
         }
         out.write_str(self.mode())
     }
@@ -118,7 +122,7 @@ impl Stream {
     pub(in crate::stream) fn next_retention(&self) -> Option<UnixMs> {
         let retention = self.retention().filter(|_| !self.entries.is_empty())?;
         if retention.references == References::Acked {
-            match self.acked_scan.as_ref().and_then(|acked_scan| acked_scan.rest) {
+            match self.acked_scan.as_ref().and_then(|acked_scan| acked_scan.idle) {
                 _ if self.groups.is_empty() => return None,
                 Some(Idle::AtUnread) => return None,
                 Some(Idle::WithinLimits { last_id, until })
@@ -144,14 +148,14 @@ impl Editor<'_, Stream> {
         }
     }
 
-    /// Removes what is due, or a bounded part of it, and gives the number of entries.
+    /// Removes what is due, or a bounded part of it, and returns the number of entries.
     pub fn enforce_retention(&mut self, now: UnixMs) -> u64 {
         let is_due = self.next_retention().is_some_and(|time| time <= now);
         let Some(retention) = self.retention().filter(|_| is_due) else { return 0 };
         if retention.references == References::Acked {
             let before = self.entries.len();
-            let rest = self.remove_acked(&retention, now);
-            self.parts().0.acked_scan.get_or_insert_default().rest = rest;
+            let idle = self.remove_acked(&retention, now);
+            self.parts().0.acked_scan.get_or_insert_default().idle = idle;
             return before - self.entries.len();
         }
         self.trim(&Trim {
@@ -162,7 +166,7 @@ impl Editor<'_, Stream> {
         })
     }
 
-    /// Gives why nothing more can go for now, or `None` if there is more to do.
+    /// Returns why nothing more can go for now, or `None` if there is more to do.
     fn remove_acked(&mut self, retention: &Retention, now: UnixMs) -> Option<Idle> {
         let (before, first_kept) = (self.entries.len(), Cell::new(None));
         let (mut start, mut scanned) = (Some(StreamId::MIN), 0);

@@ -45,11 +45,11 @@ fn ids_of(entries: &Reply) -> Vec<Id> {
     entries.items().iter().map(|entry| parse_id(&entry[0])).collect()
 }
 
-fn spell((ms, seq): Id) -> String {
+fn id_text((ms, seq): Id) -> String {
     format!("{ms}-{seq}")
 }
 
-fn spell_policy(policy: Policy) -> String {
+fn policy_text(policy: Policy) -> String {
     let options = [
         policy.is_ordered.then(|| "ORDERBY k".to_owned()),
         policy.is_delayed.then(|| "NOTBEFORE at".to_owned()),
@@ -91,7 +91,7 @@ impl Run {
         self.dice.rng.choice(self.oracle.ids(wanted))
     }
 
-    /// Gives `None` if the step found no entry to work on.
+    /// Returns `None` if the step found no entry to work on.
     fn step(&mut self) -> Option<()> {
         let worker = self.dice.pick(WORKERS);
         match self.dice.number(0..=99) {
@@ -160,19 +160,19 @@ impl Run {
 
     fn heartbeat(&mut self, id: Id) {
         let (by, at) = (self.oracle.jobs[&id].owner(), self.oracle.now);
-        self.call(&format!("XCLAIM s g {by} 0 {} JUSTID", spell(id)));
+        self.call(&format!("XCLAIM s g {by} 0 {} JUSTID", id_text(id)));
         self.oracle.seen.insert(by, at);
         self.oracle.job(id).state = State::Taken { by, at };
     }
 
     fn acknowledge(&mut self, id: Id) {
-        assert_eq!(self.call(&format!("XACK s g {}", spell(id))), "1");
+        assert_eq!(self.call(&format!("XACK s g {}", id_text(id))), "1");
         self.oracle.job(id).state = State::Acknowledged;
     }
 
     fn nack(&mut self, id: Id) {
         let mode = self.dice.pick(&["FAIL", "FAIL", "FAIL", "SILENT", "FATAL"]);
-        self.call(&format!("XNACK s g {mode} IDS 1 {}", spell(id)));
+        self.call(&format!("XNACK s g {mode} IDS 1 {}", id_text(id)));
         self.oracle.job(id).deliveries -= u64::from(mode == "SILENT");
         let state = match mode {
             "FAIL" => State::Failed { due: self.oracle.due_after(id, self.oracle.now) },
@@ -190,16 +190,16 @@ impl Run {
     /// Deletes the entry, or trims up to it.
     fn remove(&mut self, id: Id) {
         let mode = self.dice.pick(&["KEEPREF", "DELREF", "ACKED"]);
-        let mut doomed =
+        let mut removed =
             self.oracle.ids(|job| job.exists && (mode != "ACKED" || job.is_finished()));
         if self.dice.chance(70) {
-            self.call(&format!("XDELEX s {mode} IDS 1 {}", spell(id)));
-            doomed.retain(|&other| other == id);
+            self.call(&format!("XDELEX s {mode} IDS 1 {}", id_text(id)));
+            removed.retain(|&other| other == id);
         } else {
-            self.call(&format!("XTRIM s MINID {} {mode}", spell(id)));
-            doomed.retain(|&other| other < id);
+            self.call(&format!("XTRIM s MINID {} {mode}", id_text(id)));
+            removed.retain(|&other| other < id);
         }
-        for id in doomed {
+        for id in removed {
             self.oracle.delete(id);
             if mode == "DELREF" && self.oracle.jobs[&id].is_pending() {
                 self.oracle.job(id).state = State::Dropped;
@@ -247,16 +247,16 @@ impl Run {
     }
 
     fn set_policy(&mut self, policy: Policy) {
-        self.call(&format!("XRILL.POLICY SET s g {}", spell_policy(policy)));
+        self.call(&format!("XRILL.POLICY SET s g {}", policy_text(policy)));
         self.oracle.set_policy(policy);
     }
 
     fn check(&mut self) {
-        self.oracle.settle();
+        self.oracle.run_timers();
         let (q, oracle) = (&mut self.q, &self.oracle);
         let pending = oracle.jobs.iter().filter(|(_, job)| job.is_pending()).map(|(&id, job)| {
             let count = if job.state == State::Fatal { i64::MAX as u64 } else { job.deliveries };
-            format!("{} {} {count}", spell(id), job.owner())
+            format!("{} {} {count}", id_text(id), job.owner())
         });
         let describe = |row: &Reply| format!("{} {} {}", row[0].text(), row[1].text(), row[3]);
         let found: Vec<_> = q.call("XPENDING s g - + 1000").items().iter().map(describe).collect();

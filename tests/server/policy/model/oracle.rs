@@ -96,7 +96,7 @@ impl Oracle {
     }
 
     /// Whether the entry is the first unfinished one of its value.
-    fn has_turn(&self, id: Id) -> bool {
+    fn is_first_of_value(&self, id: Id) -> bool {
         let Some(value) = self.ordering_value(&self.jobs[&id]) else { return true };
         let rank = |(&id, job): (&Id, &Job)| match job.state {
             State::Waiting => (2, id, id),
@@ -122,7 +122,7 @@ impl Oracle {
             State::Redriven { .. } => has_room(),
             _ => false,
         };
-        is_due && self.has_turn(id)
+        is_due && self.is_first_of_value(id)
     }
 
     pub fn deliver(&mut self, id: Id, by: &'static str) {
@@ -133,29 +133,29 @@ impl Oracle {
         job.state = State::Taken { by, at };
     }
 
-    /// A claim or a history read. Gives whether the consumer got the entry.
+    /// A claim or a history read. Returns whether the consumer got the entry.
     pub fn deliver_again(&mut self, id: Id, by: &'static str) -> bool {
-        let is_spent = self.is_spent(id);
-        if is_spent {
+        let is_exhausted = self.is_exhausted(id);
+        if is_exhausted {
             self.dead_letter(id)
         } else {
             self.deliver(id, by)
         }
-        !is_spent
+        !is_exhausted
     }
 
-    /// `XAUTOCLAIM` over all that is pending. Gives the entries claimed.
+    /// `XAUTOCLAIM` over all that is pending. Returns the entries claimed.
     pub fn auto_claim(&mut self, by: &'static str, min_idle: u64) -> Vec<Id> {
         let (mut chosen, mut dropped) = (Vec::new(), Vec::new());
         for (&id, job) in self.jobs.iter().filter(|(_, job)| job.is_pending()) {
-            let is_ripe = match job.state {
+            let is_claimable = match job.state {
                 State::Taken { at, .. } => self.now - at >= min_idle,
                 State::Failed { due } => due <= self.now,
                 _ => false,
             };
-            if job.exists && is_ripe && self.has_turn(id) {
+            if job.exists && is_claimable && self.is_first_of_value(id) {
                 chosen.push(id);
-            } else if !job.exists && (is_ripe || self.ordering_value(job).is_none()) {
+            } else if !job.exists && (is_claimable || self.ordering_value(job).is_none()) {
                 dropped.push(id);
             }
         }
@@ -164,7 +164,7 @@ impl Oracle {
         chosen
     }
 
-    fn is_spent(&self, id: Id) -> bool {
+    fn is_exhausted(&self, id: Id) -> bool {
         self.policy.max_deliveries.is_some_and(|max| self.jobs[&id].deliveries >= max)
     }
 
@@ -212,7 +212,7 @@ impl Oracle {
     }
 
     /// Does all that the server does unasked.
-    pub fn settle(&mut self) {
+    pub fn run_timers(&mut self) {
         for id in self.ids(Job::is_pending) {
             if let (State::Taken { at, by }, Some(wait)) =
                 (self.jobs[&id].state, self.policy.ack_wait)
@@ -230,18 +230,18 @@ impl Oracle {
         }
         for id in self.ids(Job::is_pending) {
             match self.jobs[&id].state {
-                State::Failed { .. } if self.is_spent(id) => self.dead_letter(id),
+                State::Failed { .. } if self.is_exhausted(id) => self.dead_letter(id),
                 State::Fatal if self.policy.max_deliveries.is_some() => self.dead_letter(id),
                 _ => {}
             }
         }
-        let doomed = match self.retention {
+        let removed = match self.retention {
             Retention::Everything => Vec::new(),
             Retention::Unacknowledged => self.ids(|job| job.exists && job.is_finished()),
             Retention::Newest(count) => {
                 self.ids(|job| job.exists).into_iter().rev().skip(count).collect()
             }
         };
-        doomed.into_iter().for_each(|id| self.delete(id));
+        removed.into_iter().for_each(|id| self.delete(id));
     }
 }
