@@ -3,18 +3,18 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use crate::subject::{Subject, logging, longest_pause};
+use crate::subject::{Subject, log_flags, longest_pause};
 use crate::support::Process;
 use crate::workload::{self, Adds};
 use crate::{cpu, report};
 
 const ENTRIES: usize = 1_000_000;
 const SYNCED_REQUESTS: usize = 50_000;
-/// The load's own fsync must not be taken for a snapshot's doing.
+/// A wait for the fsync of the loaded data, so that it is not blamed on the snapshot.
 const LOAD_SYNC: Duration = Duration::from_secs(3);
 
 fn start_in(subject: Subject, folder: &Path) -> Process {
-    subject.start(&[&logging("everysec")[..], &["--dir", folder.to_str().unwrap()]].concat())
+    subject.start(&[&log_flags("everysec")[..], &["--dir", folder.to_str().unwrap()]].concat())
 }
 
 /// Half of the entries are pending.
@@ -23,7 +23,7 @@ fn populate(server: &Process, entries: usize) {
     workload::read(server, entries / 2, "worker");
 }
 
-/// Takes a snapshot while a producer goes on writing, and gives the longest pause.
+/// Takes a snapshot while a producer goes on writing, and returns the longest pause.
 fn snapshot(server: &Process) -> f64 {
     longest_pause(server, || {
         let mut client = server.client();
@@ -57,13 +57,13 @@ fn restart(subject: Subject, server: Process, folder: &Path) -> (Process, f64) {
 pub fn run() {
     report::comparison_header("With the log on");
     report::compare(["XADD, pipeline 32, everysec: CPU per entry, ns"], 3, |subject| {
-        [cpu::add_pipelined(&subject.start(&logging("everysec")))[0]]
+        [cpu::add_pipelined(&subject.start(&log_flags("everysec")))[0]]
     });
     report::compare(["XREADGROUP, XACK, everysec: CPU per entry, ns"], 3, |subject| {
-        [cpu::read_and_acknowledge(&subject.start(&logging("everysec")))[0]]
+        [cpu::read_and_acknowledge(&subject.start(&log_flags("everysec")))[0]]
     });
     report::compare(["XADD, 50 connections, always: elapsed time per entry, µs"], 5, |subject| {
-        let (server, adds) = (subject.start(&logging("always")), Adds::new("", 10_000));
+        let (server, adds) = (subject.start(&log_flags("always")), Adds::new("", 10_000));
         [1e3 / cpu::measure(&server, SYNCED_REQUESTS, || {
             adds.send(&server, SYNCED_REQUESTS, 50, 1)
         })[1]]
@@ -81,7 +81,7 @@ pub fn run() {
         [from_log, snapshot(&server), restart(subject, server, folder.path()).1]
     });
     report::compare(["Longest pause in a snapshot of 10 million, ms"], 1, |subject| {
-        let server = subject.start(&logging("everysec"));
+        let server = subject.start(&log_flags("everysec"));
         populate(&server, 10 * ENTRIES);
         std::thread::sleep(LOAD_SYNC);
         [snapshot(&server)]

@@ -28,7 +28,7 @@ fn replies() -> Replies {
     ]
 }
 
-/// Takes a line such as `$12`, and gives its number.
+/// Takes a line such as `$12`, and returns its number.
 fn take_number(bytes: &mut &[u8]) -> Option<usize> {
     let line = bytes.split_off(..=bytes.iter().position(|&byte| byte == b'\n')?)?;
     Some(

@@ -16,7 +16,7 @@ fn blocking_read(out: &mut Vec<u8>, consumer: usize) {
     encode(out, &["XREADGROUP", "GROUP", "crew", &name, "BLOCK", "0", "STREAMS", "ticks", ">"]);
 }
 
-/// They block one by one, so they are served in this order.
+/// The consumers block one by one, so they are served in this order.
 pub fn blocked_consumers(server: &Process, count: usize) -> Vec<Wire> {
     let mut observer = server.client();
     observer.run("XGROUP CREATE ticks crew $ MKSTREAM");
@@ -33,7 +33,7 @@ pub fn blocked_consumers(server: &Process, count: usize) -> Vec<Wire> {
 }
 
 /// Adds an entry at each interval. Its consumer acknowledges it, and blocks again.
-pub fn hand_out(
+pub fn deliver(
     server: &Process,
     consumers: &mut [Wire],
     entries: u32,
@@ -56,7 +56,7 @@ pub fn hand_out(
         let wait = sent_at.elapsed();
         producer.receive(1, 0);
         requests.clear();
-        consumer.seen.request(&mut requests, &["XACK", "ticks", "crew"]);
+        consumer.received_ids.request(&mut requests, &["XACK", "ticks", "crew"]);
         blocking_read(&mut requests, turn);
         consumer.send(&requests);
         consumer.receive(1, 0);
@@ -70,7 +70,7 @@ pub fn run() {
     report::compare(["p50, µs", "p99, µs"], 3, |subject| {
         let server = subject.start(&[]);
         let mut waits =
-            hand_out(&server, &mut blocked_consumers(&server, CONSUMERS), ENTRIES, INTERVAL);
+            deliver(&server, &mut blocked_consumers(&server, CONSUMERS), ENTRIES, INTERVAL);
         [50, 99].map(|percent| report::percentile(&mut waits, percent))
     });
 }

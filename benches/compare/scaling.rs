@@ -46,7 +46,7 @@ const CASES: &[Case] = &[
     ("Blocked clients: an entry's way through, ns", 1000, |server, size| {
         let mut consumers = latency::blocked_consumers(server, size);
         cost(server, SAMPLE, || {
-            drop(latency::hand_out(server, &mut consumers, SAMPLE as u32, Duration::ZERO))
+            drop(latency::deliver(server, &mut consumers, SAMPLE as u32, Duration::ZERO))
         })
     }),
 ];

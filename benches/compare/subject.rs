@@ -34,11 +34,11 @@ impl Subject {
 }
 
 /// Flags for a log that is rewritten only on request, so that no child's time goes uncounted.
-pub fn logging(fsync: &str) -> [&str; 6] {
+pub fn log_flags(fsync: &str) -> [&str; 6] {
     ["--appendonly", "yes", "--appendfsync", fsync, "--auto-aof-rewrite-percentage", "0"]
 }
 
-/// User and system time of all its threads.
+/// The user and system time of all the server's threads.
 pub fn cpu_time(server: &Process) -> Duration {
     clock_getcpuclockid(Pid::from_raw(server.id() as i32)).unwrap().now().unwrap().into()
 }

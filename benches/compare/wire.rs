@@ -8,13 +8,13 @@ use crate::support::{Process, encode};
 
 /// What the replies to a connection's last batch held.
 #[derive(Default)]
-pub struct Seen {
-    /// Entry IDs, each spelt as a bulk string.
+pub struct ReceivedIds {
+    /// Entry IDs, each encoded as a bulk string.
     ids: Vec<u8>,
     pub id_count: usize,
 }
 
-impl Seen {
+impl ReceivedIds {
     /// Writes a request that ends with the IDs.
     pub fn request(&self, out: &mut Vec<u8>, words: &[&str]) {
         write!(out, "*{}\r\n", words.len() + self.id_count).unwrap();
@@ -31,13 +31,18 @@ pub struct Wire {
     socket: TcpStream,
     buffer: Vec<u8>,
     unread: std::ops::Range<usize>,
-    pub seen: Seen,
+    pub received_ids: ReceivedIds,
 }
 
 impl Wire {
     pub fn connect(server: &Process) -> Self {
         let socket = server.client().socket().try_clone().unwrap();
-        Self { socket, buffer: vec![0; 32 * 1024], unread: 0..0, seen: Seen::default() }
+        Self {
+            socket,
+            buffer: vec![0; 32 * 1024],
+            unread: 0..0,
+            received_ids: ReceivedIds::default(),
+        }
     }
 
     pub fn send(&mut self, requests: &[u8]) {
@@ -46,8 +51,8 @@ impl Wire {
 
     /// Reads replies, and keeps the bulk strings that lie `id_depth` arrays deep.
     pub fn receive(&mut self, replies: usize, id_depth: usize) {
-        self.seen.ids.clear();
-        self.seen.id_count = 0;
+        self.received_ids.ids.clear();
+        self.received_ids.id_count = 0;
         (0..replies).for_each(|_| self.value(Some(id_depth)));
     }
 
@@ -61,8 +66,8 @@ impl Wire {
         let bytes = &self.buffer[self.unread.start..][..length];
         assert!(kind != b'-', "the server said {}", bytes.escape_ascii());
         if kind == b'$' && depth_to_ids == Some(0) {
-            self.seen.ids.extend_from_slice(bytes);
-            self.seen.id_count += 1;
+            self.received_ids.ids.extend_from_slice(bytes);
+            self.received_ids.id_count += 1;
         }
         self.unread.start += length;
         if kind == b'*' {
@@ -96,12 +101,12 @@ impl Wire {
 }
 
 /// Calls `batch` for each connection as its replies come in, until it has written no request for
-/// any. Gives the time that each batch took.
+/// any. Returns the time that each batch took.
 pub fn drive(
     server: &Process,
     connections: usize,
     id_depth: usize,
-    mut batch: impl FnMut(&Seen, &mut Vec<u8>) -> usize,
+    mut batch: impl FnMut(&ReceivedIds, &mut Vec<u8>) -> usize,
 ) -> Vec<Duration> {
     let mut wires: Vec<_> =
         (0..connections).map(|_| (Wire::connect(server), 0, Instant::now())).collect();
@@ -111,7 +116,7 @@ pub fn drive(
             wire.receive(*awaited, id_depth);
             waits.extend((*awaited > 0).then(|| sent_at.elapsed()));
             requests.clear();
-            *awaited = batch(&wire.seen, &mut requests);
+            *awaited = batch(&wire.received_ids, &mut requests);
             *sent_at = Instant::now();
             wire.send(&requests);
             *awaited > 0

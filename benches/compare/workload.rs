@@ -28,7 +28,7 @@ pub fn tick(rng: &mut fastrand::Rng, symbols: usize) -> String {
     )
 }
 
-/// `XADD` requests that are spelt beforehand, so that the generator keeps up with the server.
+/// `XADD` requests that are encoded beforehand, so that the generator keeps up with the server.
 pub struct Adds(Vec<Vec<u8>>);
 
 impl Adds {
@@ -70,11 +70,11 @@ pub fn read_request(out: &mut Vec<u8>, consumer: &str) {
     );
 }
 
-/// Makes entries pending, and gives their IDs.
+/// Makes entries pending, and returns their IDs.
 pub fn read(server: &Process, entries: usize, consumer: &str) -> Vec<String> {
     let mut ids = Vec::new();
-    drive(server, 1, IDS_IN_READ, |seen, out| {
-        ids.extend(seen.ids().map(str::to_owned));
+    drive(server, 1, IDS_IN_READ, |received_ids, out| {
+        ids.extend(received_ids.ids().map(str::to_owned));
         (ids.len() < entries).then(|| read_request(out, consumer)).into_iter().count()
     });
     ids
@@ -83,12 +83,12 @@ pub fn read(server: &Process, entries: usize, consumer: &str) -> Vec<String> {
 /// Each reader acknowledges a page, then asks for the next.
 pub fn read_and_acknowledge(server: &Process, entries: usize, readers: Option<usize>) -> Waits {
     let mut received = 0;
-    drive(server, readers.unwrap_or(READERS), IDS_IN_READ, |seen, out| {
-        received += seen.id_count;
-        match seen.id_count {
+    drive(server, readers.unwrap_or(READERS), IDS_IN_READ, |received_ids, out| {
+        received += received_ids.id_count;
+        match received_ids.id_count {
             0 if received >= entries => return 0,
             0 => read_request(out, "worker"),
-            _ => seen.request(out, &["XACK", "ticks", "crew"]),
+            _ => received_ids.request(out, &["XACK", "ticks", "crew"]),
         }
         1
     })
@@ -110,8 +110,8 @@ pub fn range(server: &Process, entries: usize, ids: &[String]) -> Waits {
 /// Follows the cursor through the pending entries.
 pub fn auto_claim(server: &Process, entries: usize) -> Waits {
     let mut pages = 0..entries / PAGE;
-    drive(server, 1, CURSOR_IN_AUTOCLAIM, |seen, out| {
-        let cursor = seen.ids().next().unwrap_or("0");
+    drive(server, 1, CURSOR_IN_AUTOCLAIM, |received_ids, out| {
+        let cursor = received_ids.ids().next().unwrap_or("0");
         let request = ["XAUTOCLAIM", "ticks", "crew", "rescuer", "0", cursor, "COUNT", "100"];
         pages.next().map(|_| encode(out, &request)).into_iter().count()
     })

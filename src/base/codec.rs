@@ -1,4 +1,4 @@
-//! The integers and byte strings that effects are spelt in.
+//! The integers and byte strings that effects are encoded with.
 //!
 //! ```text
 //! uint   LEB128: seven bits a byte, lowest first, top bit set on all but the last
@@ -7,12 +7,12 @@
 //! bytes  uint length, then that many bytes
 //! ```
 
-/// Stored bytes that do not mean anything valid.
+/// Stored bytes that cannot be decoded, and why.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct Damaged(pub &'static str);
 
-const CUT_SHORT: Damaged = Damaged("a value is cut short");
+const TRUNCATED: Damaged = Damaged("a value is cut short");
 
 pub trait Encode {
     fn put_uint(&mut self, value: u64);
@@ -67,7 +67,7 @@ impl<'a> Decoder<'a> {
 
     #[inline]
     pub fn byte(&mut self) -> Result<u8, Damaged> {
-        self.rest.split_off_first().copied().ok_or(CUT_SHORT)
+        self.rest.split_off_first().copied().ok_or(TRUNCATED)
     }
 
     #[inline(always)]
@@ -87,17 +87,17 @@ impl<'a> Decoder<'a> {
     }
 
     pub fn float(&mut self) -> Result<f64, Damaged> {
-        let (bytes, rest) = self.rest.split_first_chunk().ok_or(CUT_SHORT)?;
+        let (bytes, rest) = self.rest.split_first_chunk().ok_or(TRUNCATED)?;
         self.rest = rest;
         Ok(f64::from_le_bytes(*bytes))
     }
 
-    /// A count of things that each take a byte or more, so it is safe to allocate for.
+    /// Reads a count of items that each take at least a byte, so it is safe to allocate for.
     #[inline(always)]
     pub fn count(&mut self) -> Result<usize, Damaged> {
         let count = self.uint()?;
         if count > self.rest.len() as u64 {
-            return Err(CUT_SHORT);
+            return Err(TRUNCATED);
         }
         Ok(count as usize)
     }
@@ -105,14 +105,14 @@ impl<'a> Decoder<'a> {
     #[inline(always)]
     pub fn bytes(&mut self) -> Result<&'a [u8], Damaged> {
         let length = self.count()?;
-        self.rest.split_off(..length).ok_or(CUT_SHORT)
+        self.rest.split_off(..length).ok_or(TRUNCATED)
     }
 }
 
 fn split_uint(mut bytes: &[u8]) -> Result<(u64, &[u8]), Damaged> {
     let mut value = 0;
     for shift in (0..64).step_by(7) {
-        let byte = *bytes.split_off_first().ok_or(CUT_SHORT)?;
+        let byte = *bytes.split_off_first().ok_or(TRUNCATED)?;
         value |= u64::from(byte & 0x7f) << shift;
         if byte < 0x80 {
             return Ok((value, bytes));
@@ -126,7 +126,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn extremes_come_back() {
+    fn extremes_round_trip() {
         let mut out = Vec::new();
         out.put_uint(u64::MAX);
         out.put_int(i64::MIN);
@@ -144,7 +144,7 @@ mod tests {
 
     #[test]
     fn a_length_past_the_end_is_damage() {
-        assert_eq!(Decoder::new(&[5, 1, 2]).bytes(), Err(CUT_SHORT));
+        assert_eq!(Decoder::new(&[5, 1, 2]).bytes(), Err(TRUNCATED));
         assert!(Decoder::new(&[0xff; 11]).uint().is_err());
     }
 }

@@ -1,8 +1,8 @@
-//! How a value says what changed in it, so that the log can redo the change.
+//! How a value records what changed in it, so that the log can replay the change.
 //!
 //! A kind of value has an enum of effects. Each effect has one primitive method on the value, which
 //! both its [`Editor`] and [`Stored::replay`] call. A snapshot is effects too: those that
-//! [`Stored::rebuild`] gives.
+//! [`Stored::rebuild`] emits.
 
 use std::ops::Deref;
 
@@ -52,9 +52,9 @@ pub trait Stored: Clone + Default + Send + Sync + 'static {
     fn memory_usage(&self) -> usize;
 }
 
-/// Opens a run of changes to one key: `uint` database, `bytes` key.
+/// Starts a run of changes to one key: `uint` database, `bytes` key.
 pub const SELECT_TAG: u8 = 1;
-/// Precedes one effect of the selected key's own kind.
+/// Precedes one effect on the selected key's value.
 pub const CHANGE_TAG: u8 = 2;
 
 /// The encoded effects that are not yet in a log record.
@@ -84,7 +84,7 @@ impl Journal {
 /// Writes the effects of one key into the journal.
 pub struct Recorder<'a> {
     journal: &'a mut Journal,
-    /// The key, until the first effect has named it.
+    /// The database and key, until the first effect has written their `SELECT_TAG`.
     unselected: Option<(usize, &'a [u8])>,
 }
 
@@ -130,7 +130,7 @@ impl<'a, T> Editor<'a, T> {
         Self { value, recorder }
     }
 
-    /// For the kind's own module, which must record whatever it changes.
+    /// Only for the value type's own module, which must record whatever it changes.
     #[inline]
     pub fn parts(&mut self) -> (&mut T, &mut Recorder<'a>) {
         (self.value, &mut self.recorder)
@@ -146,7 +146,7 @@ impl<T> Deref for Editor<'_, T> {
     }
 }
 
-/// Edits a value that no key holds yet. Storing it records it whole.
+/// Edits a value that no key holds yet. Nothing is recorded until the whole value is stored.
 pub fn edit_detached<T, R>(value: &mut T, edit: impl FnOnce(&mut Editor<T>) -> R) -> R {
     edit(&mut Editor::new(value, Recorder::continuing(&mut Journal::default())))
 }

@@ -1,4 +1,4 @@
-//! The gauges of the process, handed to the engine so that it reads none by itself.
+//! What the engine needs from the operating system, passed in so that it does no I/O of its own.
 
 use std::io;
 use std::path::Path;
@@ -15,10 +15,10 @@ pub struct Usage {
 #[derive(Clone)]
 pub struct Host {
     pub seed: u64,
-    /// Nanoseconds from any start, for statistics alone.
+    /// Nanoseconds since an arbitrary start. Used only for statistics.
     pub stopwatch: fn() -> u64,
     pub usage: fn() -> Usage,
-    /// These two are for the ACL file, which is small.
+    /// `read_file` and `replace_file` are only for the ACL file, which is small.
     pub read_file: fn(&Path) -> io::Result<Vec<u8>>,
     pub replace_file: fn(&Path, &[u8]) -> io::Result<()>,
     pub allocated_bytes: fn() -> usize,

@@ -1,6 +1,6 @@
 //! Numbers as Redis reads them from arguments.
 
-/// An integer in its one canonical spelling: no `+`, spaces, leading zeros or `-0`.
+/// An integer in canonical form: no `+`, spaces, leading zeros or `-0`.
 #[inline]
 pub fn parse_integer(text: &[u8]) -> Option<i64> {
     match text {

@@ -38,7 +38,8 @@ impl Clock {
         self.moment.monotonic
     }
 
-    /// When this clock will show `time`, unless it is frozen short of it.
+    /// The monotonic time at which this clock reaches `time`, or `None` if it is frozen before
+    /// that.
     pub fn monotonic_at(&self, time: UnixMs) -> Option<MonotonicMs> {
         let wait = time.saturating_sub(self.unix_ms());
         (wait == 0 || !self.is_frozen()).then(|| self.monotonic().saturating_add(wait))

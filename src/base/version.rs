@@ -1,6 +1,6 @@
-//! What the server says it is.
+//! The versions that the server reports.
 
-/// Clients choose features by this, so it is the Redis whose answers xrill gives.
+/// Clients detect features by this, so it is the version of Redis that xrill matches.
 pub const REDIS_VERSION: &str = "8.8.0";
 
 pub const XRILL_VERSION: &str = env!("CARGO_PKG_VERSION");

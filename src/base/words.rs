@@ -32,7 +32,7 @@ fn take_word(line: &mut &[u8]) -> Option<Vec<u8>> {
     Some(word)
 }
 
-/// Gives what follows the closing quote.
+/// Returns what follows the closing quote.
 fn take_quoted<'a>(mut text: &'a [u8], quote: u8, word: &mut Vec<u8>) -> Option<&'a [u8]> {
     let hex = |digit: u8| char::from(digit).to_digit(16).map(|value| value as u8);
     loop {

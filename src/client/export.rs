@@ -1,12 +1,12 @@
-//! What a client has asked of the commands that write RDB files.
+//! A client's state for the commands that write RDB files.
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Export {
-    /// Its next commands wait until its `SAVE`, `SYNC` or `SHUTDOWN SAVE` has ended.
+    /// The client's next commands wait until its `SAVE`, `SYNC` or `SHUTDOWN SAVE` has ended.
     pub is_waiting: bool,
-    /// `REPLCONF rdb-only 1`: it is no replica.
+    /// `REPLCONF rdb-only 1`: the client wants the file only, and is not a replica.
     pub wants_file_only: bool,
-    /// `REPLCONF capa eof`: it can read a file that ends in a mark, with no length ahead of it.
+    /// `REPLCONF capa eof`: the client can read a file with an end marker instead of a length.
     pub reads_end_mark: bool,
     /// `REPLCONF rdb-filter-only`.
     pub omits_keys: bool,

@@ -14,7 +14,7 @@ pub use output::Output;
 use crate::base::time::MonotonicMs;
 use crate::resp::OwnedRequest;
 
-/// A client's place in [`Clients`]. It is reused after the client leaves.
+/// A client's index in [`Clients`]. It is reused after the client disconnects.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ClientId(pub usize);
 
@@ -23,7 +23,7 @@ impl ClientId {
     pub const INTERNAL: Self = Self(0);
 }
 
-/// The two ends of a connection.
+/// The addresses of a connection.
 #[derive(Debug, Clone, Default)]
 pub struct Peer {
     pub address: String,
@@ -42,12 +42,12 @@ pub enum ReplyMode {
     /// `CLIENT REPLY SKIP` has just run.
     SkipNext,
     SkipThis,
-    /// A test fault: the connection ends in place of its next reply.
+    /// An injected fault: the connection closes instead of sending its next reply.
     HangUp,
 }
 
 impl ReplyMode {
-    /// A command cannot call off the hang-up that a test has set for it.
+    /// A command cannot cancel the disconnection that a test has injected for it.
     pub fn change_to(&mut self, mode: Self) {
         if *self != Self::HangUp {
             *self = mode;
@@ -67,7 +67,7 @@ pub enum Closing {
 pub struct Transaction {
     pub requests: Vec<OwnedRequest>,
     pub bytes: usize,
-    /// A command was refused while being queued.
+    /// A command was rejected while being queued, so `EXEC` will abort.
     pub doomed: bool,
     pub writes: bool,
     pub adds_data: bool,
@@ -84,7 +84,7 @@ pub struct Traffic {
 
 #[derive(Debug, Default)]
 pub struct Client {
-    /// What `CLIENT ID` gives. It is never reused.
+    /// What `CLIENT ID` returns. It is never reused.
     pub serial: u64,
     pub peer: Peer,
     pub name: Vec<u8>,
@@ -104,7 +104,7 @@ pub struct Client {
     pub subscriptions: pubsub::Subscriptions,
     pub is_monitor: bool,
     pub export: export::Export,
-    /// Its next command has served a test fault's delay.
+    /// The client's next command has already waited out an injected delay.
     pub was_delayed: bool,
     pub output: Output,
     pub traffic: Traffic,
@@ -112,7 +112,7 @@ pub struct Client {
 }
 
 impl Client {
-    /// Whether its next commands wait for its last one.
+    /// Whether the client's next commands must wait for its last one to finish.
     #[inline]
     pub fn is_waiting(&self) -> bool {
         self.blocked.is_some() || self.export.is_waiting
@@ -180,7 +180,7 @@ impl Clients {
         self.iter().filter(|(_, client)| wanted(client)).map(|(id, _)| id).collect()
     }
 
-    /// Asks for the client's connection to be looked at: it has output, may go on, or must close.
+    /// Wakes the client's connection task: it has output, may resume, or must close.
     pub fn wake(&mut self, id: ClientId) {
         if self.get_mut(id).is_some_and(|client| !std::mem::replace(&mut client.is_woken, true)) {
             self.woken.push(id);

@@ -67,28 +67,29 @@ impl Subscribers {
 /// reply, and each can wait for that command's record.
 #[derive(Debug, Default)]
 pub struct Outbox {
-    /// RESP2. A message that is an array becomes a push by its first byte alone.
+    /// Encoded in RESP2. For RESP3, only an array's first byte changes, to make it a push.
     pub encoded: Reply,
     pub deliveries: Vec<(ClientId, Range<usize>)>,
-    /// Its size at the last [`Self::shares_if_grown`].
-    weighed_bytes: usize,
+    /// The size of `encoded` at the last [`Self::queued_bytes_if_doubled`].
+    measured_bytes: usize,
 }
 
 impl Outbox {
-    /// The bytes that wait for each recipient, each time that their sum has doubled.
-    pub fn shares_if_grown(&mut self) -> BTreeMap<ClientId, usize> {
-        const UNWEIGHED_BYTES: usize = 64 * 1024;
-        let mut shares = BTreeMap::new();
-        if self.encoded.bytes.len() > (2 * self.weighed_bytes).max(UNWEIGHED_BYTES) {
-            self.weighed_bytes = self.encoded.bytes.len();
+    /// Returns the bytes queued for each recipient, but only if the total has doubled since the
+    /// last time. Otherwise the map is empty.
+    pub fn queued_bytes_if_doubled(&mut self) -> BTreeMap<ClientId, usize> {
+        const MIN_MEASURED_BYTES: usize = 64 * 1024;
+        let mut queued = BTreeMap::new();
+        if self.encoded.bytes.len() > (2 * self.measured_bytes).max(MIN_MEASURED_BYTES) {
+            self.measured_bytes = self.encoded.bytes.len();
             for (id, message) in &self.deliveries {
-                *shares.entry(*id).or_default() += message.len();
+                *queued.entry(*id).or_default() += message.len();
             }
         }
-        shares
+        queued
     }
 
-    /// Gives the number of recipients.
+    /// Returns the number of recipients.
     pub fn send(
         &mut self,
         recipients: impl IntoIterator<Item = ClientId>,

@@ -39,7 +39,7 @@ impl Watchers {
         }
     }
 
-    /// A broken watch stays broken, so its key need not be followed any longer.
+    /// A broken watch stays broken, so its key need not be tracked any longer.
     pub fn break_watches(&mut self, key: &(usize, Name), clients: &mut Clients) {
         for id in self.by_key.remove(key).unwrap_or_default() {
             clients[id].watch.broken = true;

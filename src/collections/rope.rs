@@ -20,7 +20,7 @@ pub struct Rope<T> {
 #[derive(Debug, Clone)]
 enum Node<T> {
     Leaf(Arc<Vec<T>>),
-    /// Each child follows the number of items beneath it.
+    /// Each child, with the number of items beneath it.
     Branch(Arc<Vec<(usize, Node<T>)>>),
 }
 
@@ -30,7 +30,8 @@ impl<T> Default for Rope<T> {
     }
 }
 
-/// The child that holds `index`, or the last for one past the end, and the index within it.
+/// Returns the child that holds `index`, and the index within it. An index one past the end goes to
+/// the last child.
 #[inline]
 fn route<T>(children: &[(usize, Node<T>)], mut index: usize) -> (usize, usize) {
     let mut at = 0;
@@ -145,15 +146,15 @@ impl<T: Clone> Node<T> {
         }
     }
 
-    /// How many items or children it has, and its capacity.
-    fn fill(&self) -> (usize, usize) {
+    /// The node's number of items or children, and its capacity.
+    fn occupancy(&self) -> (usize, usize) {
         match self {
             Self::Leaf(items) => (items.len(), LEAF_CAPACITY),
             Self::Branch(children) => (children.len(), BRANCH_CAPACITY),
         }
     }
 
-    /// Gives the number of items gained.
+    /// Returns the number of items gained.
     fn edit(&mut self, index: usize, edit: impl FnOnce(&mut Vec<T>, usize)) -> isize {
         match self {
             Self::Leaf(items) => {
@@ -173,7 +174,7 @@ impl<T: Clone> Node<T> {
     }
 
     fn rebalance(children: &mut Vec<(usize, Self)>, at: usize) {
-        let (size, capacity) = children[at].1.fill();
+        let (size, capacity) = children[at].1.occupancy();
         if size == 0 {
             children.remove(at);
         } else if let Some(upper) = children[at].1.split_if_full() {
@@ -183,12 +184,14 @@ impl<T: Clone> Node<T> {
         } else if size <= capacity / 4 {
             let fits = |&left: &usize| {
                 let pair = children.get(left..left + 2);
-                pair.is_some_and(|pair| pair[0].1.fill().0 + pair[1].1.fill().0 <= capacity * 3 / 4)
+                pair.is_some_and(|pair| {
+                    pair[0].1.occupancy().0 + pair[1].1.occupancy().0 <= capacity * 3 / 4
+                })
             };
             if let Some(left) = [at.saturating_sub(1), at].into_iter().find(fits) {
                 let (count, right) = children.remove(left + 1);
                 children[left].0 += count;
-                children[left].1.absorb(&right);
+                children[left].1.merge_from(&right);
             }
         }
     }
@@ -200,14 +203,14 @@ impl<T: Clone> Node<T> {
             items.shrink_to_fit();
             Arc::new(upper)
         }
-        let (size, capacity) = self.fill();
+        let (size, capacity) = self.occupancy();
         (size >= capacity).then(|| match self {
             Self::Leaf(items) => Self::Leaf(halve(items)),
             Self::Branch(children) => Self::Branch(halve(children)),
         })
     }
 
-    fn absorb(&mut self, right: &Self) {
+    fn merge_from(&mut self, right: &Self) {
         match (self, right) {
             (Self::Leaf(left), Self::Leaf(right)) => Arc::make_mut(left).extend_from_slice(right),
             (Self::Branch(left), Self::Branch(right)) => {
@@ -264,7 +267,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn it_follows_a_sorted_vector_and_clones_stay_as_they_were() {
+    fn matches_a_sorted_vector_and_clones_are_unaffected() {
         let mut rng = fastrand::Rng::with_seed(1);
         let (mut rope, mut model) = (Rope::<u32>::default(), Vec::new());
         for removal_percent in [2, 30, 10, 100] {

@@ -26,7 +26,7 @@ fn hash_of(key: &[u8]) -> u32 {
 pub struct Table<V> {
     /// The lowest hash that belongs to each shard but the first.
     bounds: Vec<u32>,
-    /// None is empty. Equal hashes are never split between two.
+    /// No shard is empty. Equal hashes are never split between two.
     shards: Vec<Arc<Shard<V>>>,
     len: usize,
 }
@@ -37,7 +37,7 @@ struct Shard<V> {
     entries: Vec<(Name, V)>,
 }
 
-/// Where a key is, or would go. It is good until the table next gains or loses a key.
+/// Where a key is, or would go. Valid until the table next gains or loses a key.
 #[derive(Debug, Clone, Copy)]
 pub struct Place {
     shard: usize,
@@ -111,7 +111,7 @@ impl<V: Clone> Table<V> {
         }
     }
 
-    /// Adds a key that [`Self::find`] has just missed, and gives its place.
+    /// Adds a key that [`Self::find`] has just missed, and returns its place.
     pub fn insert_at(&mut self, mut place: Place, key: &[u8], value: V) -> Place {
         if self.shards.is_empty() {
             self.shards.push(Arc::new(Shard { hashes: Vec::new(), entries: Vec::new() }));
@@ -171,7 +171,7 @@ impl<V: Clone> Table<V> {
         entries.map(|(key, value)| (key.as_slice(), value))
     }
 
-    /// Visits about `count` keys from `cursor`, and gives the next cursor, or 0 at the end. A key
+    /// Visits about `count` keys from `cursor`, and returns the next cursor, or 0 at the end. A key
     /// that stays throughout a scan is visited exactly once.
     pub fn scan<'a>(
         &'a self,
@@ -194,7 +194,7 @@ impl<V: Clone> Table<V> {
         0
     }
 
-    /// Any key, about evenly.
+    /// Picks a key at random, roughly uniformly.
     pub fn random(&self, rng: &mut fastrand::Rng) -> Option<(&[u8], &V)> {
         loop {
             let shard = rng.choice(&self.shards)?;
@@ -218,7 +218,7 @@ mod tests {
     }
 
     #[test]
-    fn it_follows_a_map_and_clones_stay_as_they_were() {
+    fn matches_a_map_and_clones_are_unaffected() {
         let mut rng = fastrand::Rng::with_seed(1);
         let (mut table, mut model) = (Table::default(), BTreeMap::new());
         for removal_percent in [10, 100, 40] {

@@ -187,7 +187,7 @@ impl<T: Keyed> Tree<T> {
         Iter { tree: self, leaf: self.descend(|_| 0).0, at: 0 }
     }
 
-    /// Changes the leaf where `key` belongs. `edit` is told the next leaf's lowest key, must keep
+    /// Changes the leaf where `key` belongs. `edit` is passed the next leaf's lowest key, must keep
     /// the order, and may leave one item more than a leaf holds.
     fn edit_leaf<R>(
         &mut self,
@@ -236,7 +236,7 @@ impl<T: Keyed> Tree<T> {
         self.edit_leaf(&key, |items, _| Some(items.remove(0)))
     }
 
-    /// Doubles, but never far past what a leaf holds: a small stream must stay small.
+    /// Doubles the capacity, but never far past what a leaf holds: a small stream must stay small.
     #[inline]
     fn make_room(items: &mut Vec<T>, wanted: usize) {
         if items.len() == items.capacity() {
@@ -250,8 +250,8 @@ impl<T: Keyed> Tree<T> {
         self.place_each(new, |_, item| item);
     }
 
-    /// As `insert_each`, but stores what `make` gives, which must have the new item's key.
-    /// `make` sees the one replaced.
+    /// As `insert_each`, but stores what `make` returns, which must have the new item's key. `make`
+    /// is passed the item being replaced, if any.
     pub fn place_each<New: Keyed<Key = T::Key>>(
         &mut self,
         new: impl Iterator<Item = New>,
@@ -323,9 +323,9 @@ impl<T: Keyed> Node<T> {
         }
     }
 
-    /// How many items or children it has, and how many it may have.
+    /// The node's number of items or children, and its capacity.
     #[inline]
-    fn fill(&self) -> (usize, usize) {
+    fn occupancy(&self) -> (usize, usize) {
         match self {
             Self::Leaf(items) => (items.len(), Tree::<T>::CAPACITY),
             Self::Branch(children) => (children.len(), BRANCH_CAPACITY),
@@ -359,7 +359,7 @@ impl<T: Keyed> Node<T> {
 
     fn rebalance(children: &mut Vec<(T::Key, Self)>, at: usize, rightmost: bool) {
         let (lowest, child) = &mut children[at];
-        let (size, capacity) = child.fill();
+        let (size, capacity) = child.occupancy();
         if size == 0 {
             children.remove(at);
             return;
@@ -372,11 +372,13 @@ impl<T: Keyed> Node<T> {
         } else if size <= capacity / 3 {
             let fits = |&left: &usize| {
                 let pair = children.get(left..left + 2);
-                pair.is_some_and(|pair| pair[0].1.fill().0 + pair[1].1.fill().0 <= capacity * 3 / 4)
+                pair.is_some_and(|pair| {
+                    pair[0].1.occupancy().0 + pair[1].1.occupancy().0 <= capacity * 3 / 4
+                })
             };
             if let Some(left) = [at.saturating_sub(1), at].into_iter().find(fits) {
                 let (_, right) = children.remove(left + 1);
-                children[left].1.absorb(&right);
+                children[left].1.merge_from(&right);
             }
         }
     }
@@ -388,7 +390,7 @@ impl<T: Keyed> Node<T> {
             items.shrink_to_fit();
             Arc::new(upper)
         }
-        let (size, capacity) = self.fill();
+        let (size, capacity) = self.occupancy();
         let at = if rightmost { capacity } else { size / 2 };
         (size > capacity).then(|| match self {
             Self::Leaf(items) => Self::Leaf(split(items, at)),
@@ -396,7 +398,7 @@ impl<T: Keyed> Node<T> {
         })
     }
 
-    fn absorb(&mut self, right: &Self) {
+    fn merge_from(&mut self, right: &Self) {
         match (self, right) {
             (Self::Leaf(left), Self::Leaf(right)) => unshared(left).extend_from_slice(right),
             (Self::Branch(left), Self::Branch(right)) => unshared(left).extend_from_slice(right),
@@ -435,7 +437,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn it_follows_a_map_and_clones_stay_as_they_were() {
+    fn matches_a_map_and_clones_are_unaffected() {
         let mut rng = fastrand::Rng::with_seed(1);
         let (mut tree, mut model) = (Tree::<(u32, u32)>::default(), BTreeMap::new());
         for removal_percent in [10, 90, 50, 100] {

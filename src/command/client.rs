@@ -76,8 +76,8 @@ fn set_info(cx: &mut Context, args: &mut Args) -> Outcome {
         }
     };
     if !is_one_word(value) {
-        let complaint = b" cannot contain spaces, newlines or special characters.";
-        return Err(CommandError::from_parts(&[b"ERR ", attribute, complaint]));
+        let problem = b" cannot contain spaces, newlines or special characters.";
+        return Err(CommandError::from_parts(&[b"ERR ", attribute, problem]));
     }
     *field = value.to_vec();
     cx.reply.ok();
@@ -156,7 +156,7 @@ fn type_filter(name: &[u8]) -> Result<fn(&Client) -> bool, CommandError> {
     }
 }
 
-/// The clients that are not yet on their way out, by `CLIENT ID`.
+/// The clients that are not being closed, by `CLIENT ID`.
 fn by_serial(cx: &Context, is_wanted: fn(&Client) -> bool) -> BTreeMap<i64, ClientId> {
     let ids = cx.clients.ids_where(|client| client.closing != Closing::Now && is_wanted(client));
     ids.into_iter().map(|id| (cx.clients[id].serial as i64, id)).collect()
@@ -211,22 +211,24 @@ fn kill_filter<'a>(cx: &Context, name: &[u8], value: &'a [u8]) -> Result<Filter<
 fn kill(cx: &mut Context, args: &mut Args) -> Outcome {
     let is_old_form = args.len() == 1;
     // By name, since a filter given twice takes its last value.
-    let (mut filters, mut spares_caller) = (BTreeMap::new(), !is_old_form);
+    let (mut filters, mut skip_me) = (BTreeMap::new(), !is_old_form);
     if is_old_form {
         filters.insert(b"ADDR".to_vec(), kill_filter(cx, b"ADDR", args.bytes()?)?);
     }
     while let Some(name) = args.next() {
         let value = args.bytes()?;
         match (&*keyword(name), &*keyword(value)) {
-            (b"SKIPME", b"YES") => spares_caller = true,
-            (b"SKIPME", b"NO") => spares_caller = false,
-            (known_as, _) => drop(filters.insert(known_as.to_vec(), kill_filter(cx, name, value)?)),
+            (b"SKIPME", b"YES") => skip_me = true,
+            (b"SKIPME", b"NO") => skip_me = false,
+            (filter_name, _) => {
+                drop(filters.insert(filter_name.to_vec(), kill_filter(cx, name, value)?))
+            }
         }
     }
     let mut ids = cx.clients.ids_where(|client| {
         client.closing != Closing::Now && filters.values().all(|filter| filter(client))
     });
-    ids.retain(|&id| !spares_caller || id != cx.caller());
+    ids.retain(|&id| !skip_me || id != cx.caller());
     match (is_old_form, ids.len()) {
         (true, 0) => return Err(CommandError::fixed("ERR No such client")),
         (true, _) => cx.reply.ok(),
@@ -249,7 +251,7 @@ fn unblock(cx: &mut Context, args: &mut Args) -> Outcome {
         _ => return Err(CommandError::err("CLIENT UNBLOCK reason should be TIMEOUT or ERROR")),
     };
     let serial = integer(serial)?;
-    // A client that a test has delayed is held too, but in no blocked command.
+    // A client with an injected delay is also paused, but is not in a blocking command.
     let waits = |client: &Client| client.blocked.as_ref().is_some_and(|held| held.wait.is_some());
     let found =
         cx.clients.ids_where(|client| client.serial as i64 == serial && waits(client)).pop();

@@ -14,19 +14,19 @@ use crate::keyspace::{Expiry, Keyspace, Typed};
 use crate::resp::Reply;
 use crate::types::{End, Members, float};
 
-// What a command does to its one key, which comes first.
-pub const MEASURES: &[Keys] = &[Keys::at(1, &[Ro])];
+// Key specs for commands whose only key is the first argument.
+pub const READS_METADATA: &[Keys] = &[Keys::at(1, &[Ro])];
 pub const READS: &[Keys] = &[Keys::at(1, &[Ro, Access])];
 pub const INSERTS: &[Keys] = &[Keys::at(1, &[Rw, Insert])];
 pub const UPDATES: &[Keys] = &[Keys::at(1, &[Rw, Update])];
 pub const READS_AND_UPDATES: &[Keys] = &[Keys::at(1, &[Rw, Access, Update])];
 pub const DELETES: &[Keys] = &[Keys::at(1, &[Rw, Delete])];
-pub const TAKES: &[Keys] = &[Keys::at(1, &[Rw, Access, Delete])];
+pub const READS_AND_DELETES: &[Keys] = &[Keys::at(1, &[Rw, Access, Delete])];
 
-/// From the first key to the second.
+/// Key specs for moving an element from the first key to the second.
 pub const MOVES: &[Keys] = &[Keys::at(1, &[Rw, Access, Delete]), Keys::at(2, &[Rw, Insert])];
-/// From any key before the final timeout.
-pub const TAKES_FROM_ANY: &[Keys] = &[Keys::range(1, -2, 1, &[Rw, Access, Delete])];
+/// Key specs for popping from any key before the final timeout.
+pub const POPS_FROM_ANY: &[Keys] = &[Keys::range(1, -2, 1, &[Rw, Access, Delete])];
 
 pub const OUT_OF_RANGE: CommandError = CommandError::fixed("ERR value is out of range");
 pub const NOT_FLOAT: CommandError = CommandError::fixed("ERR value is not a valid float");
@@ -35,14 +35,14 @@ pub const NOT_FINITE: CommandError =
     CommandError::fixed("ERR increment would produce NaN or Infinity");
 pub const REPLY_TOO_LARGE: CommandError = CommandError::fixed("ERR the reply would be too large");
 
-/// An integer of `minimum` or more, where one error line serves for anything else.
+/// Parses an integer of at least `minimum`. Anything else gives the error `line`.
 pub fn at_least(minimum: usize, text: &[u8], line: &'static str) -> Result<usize, CommandError> {
     let number = parse_integer(text).and_then(|number| usize::try_from(number).ok());
     number.filter(|&number| number >= minimum).ok_or(CommandError::fixed(line))
 }
 
 /// An integer that can be negated.
-pub fn symmetric_integer(text: &[u8]) -> Result<i64, CommandError> {
+pub fn negatable_integer(text: &[u8]) -> Result<i64, CommandError> {
     Some(integer(text)?).filter(|&number| number != i64::MIN).ok_or(CommandError::fixed(
         "ERR value is out of range, value must between -9223372036854775807 and 9223372036854775807",
     ))
@@ -90,7 +90,7 @@ pub fn store<T: Typed>(cx: &mut Context, key: &[u8], value: T, event: &'static s
     }
 }
 
-/// Gives whether there was such a key.
+/// Returns whether there was such a key.
 pub fn delete(cx: &mut Context, key: &[u8]) -> bool {
     let existed = cx.db.delete(key);
     if existed {
@@ -131,15 +131,15 @@ impl Timeout {
 }
 
 /// For a command that found none of its keys. If it has a timeout and may block, it runs again once
-/// one holds a `T`, and `nothing` is taken back.
+/// one holds a `T`, and `empty_reply` is discarded.
 pub fn wait_for<T: Typed>(
     cx: &mut Context,
     args: &Args,
     keys: &[&[u8]],
     timeout: Option<Timeout>,
-    nothing: fn(&mut Reply),
+    empty_reply: fn(&mut Reply),
 ) -> Outcome {
-    nothing(&mut cx.reply);
+    empty_reply(&mut cx.reply);
     if let Some(Timeout(timeout_ms)) = timeout.filter(|_| cx.may_block()) {
         cx.block(Wait {
             keys: keys.iter().map(|key| Name::from_slice(key)).collect(),
@@ -173,7 +173,7 @@ pub struct MultiPop<'a> {
 }
 
 impl<'a> MultiPop<'a> {
-    /// `BLPOP`, `BZPOPMIN` and their twins.
+    /// `BLPOP`, `BZPOPMIN` and their counterparts for the other end.
     pub fn parse_single(cx: &Context, args: &Args<'a>, end: End) -> Result<Self, CommandError> {
         let (seconds, keys) = args.rest().split_last().ok_or(CommandError::SYNTAX)?;
         Ok(Self { keys, end, count: None, timeout: Some(Timeout::parse(cx, seconds)?) })
@@ -194,51 +194,51 @@ impl<'a> MultiPop<'a> {
     }
 }
 
-/// Starts an array of members, each with a value if `paired`. RESP3 nests the pairs, so each member
+/// Starts an array of members, each with a value if `with_values`. RESP3 nests the pairs, so each member
 /// is then to be written by [`reply_member`].
-pub fn reply_members_header(reply: &mut Reply, count: usize, paired: bool) {
-    reply.array(if paired && !reply.is_resp3() { count * 2 } else { count });
+pub fn reply_members_header(reply: &mut Reply, count: usize, with_values: bool) {
+    reply.array(if with_values && !reply.is_resp3() { count * 2 } else { count });
 }
 
-pub fn reply_member(reply: &mut Reply, member: &[u8], paired: bool) {
-    if paired && reply.is_resp3() {
+pub fn reply_member(reply: &mut Reply, member: &[u8], with_values: bool) {
+    if with_values && reply.is_resp3() {
         reply.array(2);
     }
     reply.bulk(member);
 }
 
 /// The arguments of `SRANDMEMBER`, `HRANDFIELD` and `ZRANDMEMBER`, after the key.
-pub struct Draw {
+pub struct RandomMembers {
     /// If negative, members may repeat.
     count: Option<i64>,
-    paired: bool,
+    with_values: bool,
 }
 
-impl Draw {
-    /// `pairing` is the word that asks for each member's value.
-    pub fn parse(args: &mut Args, pairing: Option<&str>) -> Result<Self, CommandError> {
-        if pairing.is_none() && args.len() > 1 {
+impl RandomMembers {
+    /// `with_values_option` is the keyword that requests each member's value.
+    pub fn parse(args: &mut Args, with_values_option: Option<&str>) -> Result<Self, CommandError> {
+        if with_values_option.is_none() && args.len() > 1 {
             return Err(CommandError::SYNTAX);
         }
-        let count = args.next().map(symmetric_integer).transpose()?;
-        let paired = pairing.is_some_and(|word| args.accept(word));
+        let count = args.next().map(negatable_integer).transpose()?;
+        let with_values = with_values_option.is_some_and(|word| args.accept(word));
         args.finish()?;
-        if paired && count.is_some_and(|count| count.abs() > i64::MAX / 2) {
+        if with_values && count.is_some_and(|count| count.abs() > i64::MAX / 2) {
             return Err(OUT_OF_RANGE);
         }
-        Ok(Self { count, paired })
+        Ok(Self { count, with_values })
     }
 
-    pub fn reply<V: Clone, const FEW: usize>(
+    pub fn reply<V: Clone, const MAX_SMALL: usize>(
         &self,
         reply: &mut Reply,
         rng: &mut fastrand::Rng,
-        members: Option<&Members<V, FEW>>,
+        members: Option<&Members<V, MAX_SMALL>>,
         reply_value: impl Fn(&mut Reply, &V),
     ) -> Outcome {
         let reply_one = |reply: &mut Reply, (member, value)| {
-            reply_member(reply, member, self.paired);
-            if self.paired {
+            reply_member(reply, member, self.with_values);
+            if self.with_values {
                 reply_value(reply, value);
             }
         };
@@ -249,7 +249,7 @@ impl Draw {
             (Some(_), None) => reply.array(0),
             (Some(count @ 0..), Some(members)) => {
                 let sample = members.sample(count as usize, rng);
-                reply_members_header(reply, sample.len(), self.paired);
+                reply_members_header(reply, sample.len(), self.with_values);
                 sample.into_iter().for_each(|one| reply_one(reply, one));
             }
             (Some(count), Some(members)) => {
@@ -257,7 +257,7 @@ impl Draw {
                 if count > MAX_RANDOM_DRAWS {
                     return Err(OUT_OF_RANGE);
                 }
-                reply_members_header(reply, count, self.paired);
+                reply_members_header(reply, count, self.with_values);
                 for one in std::iter::from_fn(|| members.random(rng)).take(count) {
                     if reply.bytes.len() - start > MAX_REPEATING_REPLY_BYTES {
                         return Err(REPLY_TOO_LARGE);
@@ -270,7 +270,7 @@ impl Draw {
     }
 }
 
-/// `HSCAN`, `SSCAN` or `ZSCAN`. `page` gives the next cursor and the items.
+/// `HSCAN`, `SSCAN` or `ZSCAN`. `page` adds the items and returns the next cursor.
 pub fn scan<T: Typed>(
     cx: &mut Context,
     args: &mut Args,

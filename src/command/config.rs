@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::prelude::*;
 use crate::base::glob;
-use crate::config::{Change, Setting};
+use crate::config::{Mutability, Setting};
 use crate::context::spec::Handler;
 
 const fn row(name: &'static str, arity: i32, handler: Handler) -> Command {
@@ -49,7 +49,7 @@ fn get(cx: &mut Context, args: &mut Args) -> Outcome {
 
 fn set(cx: &mut Context, args: &mut Args) -> Outcome {
     let (pairs, []) = args.rest().as_chunks() else { return Err(CommandError::SYNTAX) };
-    let settings = (0..pairs.len()).map(|index| changeable(pairs[index][0], &pairs[..index]));
+    let settings = (0..pairs.len()).map(|index| mutable_setting(pairs[index][0], &pairs[..index]));
     let settings = settings.collect::<Result<Vec<_>, _>>()?;
     let mut changed = cx.config.clone();
     for (setting, [name, value]) in settings.iter().zip(pairs) {
@@ -63,18 +63,18 @@ fn set(cx: &mut Context, args: &mut Args) -> Outcome {
     Ok(())
 }
 
-fn changeable(name: &[u8], earlier: &[[&[u8]; 2]]) -> Result<&'static Setting, CommandError> {
+fn mutable_setting(name: &[u8], earlier: &[[&[u8]; 2]]) -> Result<&'static Setting, CommandError> {
     let setting = Setting::find(name).ok_or_else(|| {
         let start = b"ERR Unknown option or number of arguments for CONFIG SET - '";
         CommandError::from_parts(&[start, name, b"'"])
     })?;
-    match setting.change {
-        Change::Start => Err(failure(name, "can't set immutable config")),
-        Change::Protected => Err(failure(name, "can't set protected config")),
-        Change::Live if earlier.iter().any(|[other, _]| other.eq_ignore_ascii_case(name)) => {
+    match setting.mutability {
+        Mutability::AtStart => Err(failure(name, "can't set immutable config")),
+        Mutability::Protected => Err(failure(name, "can't set protected config")),
+        Mutability::Live if earlier.iter().any(|[other, _]| other.eq_ignore_ascii_case(name)) => {
             Err(failure(name, "duplicate parameter"))
         }
-        Change::Live => Ok(setting),
+        Mutability::Live => Ok(setting),
     }
 }
 

@@ -22,19 +22,19 @@ pub const COMMANDS: &[Command] = &[
         ),
 ];
 
-/// Between warnings, so that copying every key does not flood the log.
-const QUIET_MS: u64 = 60_000;
+/// The time between warnings, so that copying every key does not flood the log.
+const WARNING_INTERVAL_MS: u64 = 60_000;
 
 fn dump(cx: &mut Context, args: &mut Args) -> Outcome {
     let (key, now) = (args.bytes()?, cx.clock.monotonic());
     let value = cx.db.lookup(key).inspect(|slot| slot.touch(cx.db.now())).map(|slot| &slot.value);
     cx.reply.bulk_or_null(value.map(rdb::dump));
-    if now >= cx.exports.dump_is_quiet_until
+    if now >= cx.exports.next_dump_warning_at
         && let Some(value) = value
         && let Some(omissions) = rdb::Omissions::of_key(cx.db.selected(), key, value)
     {
         tracing::warn!("DUMP {omissions}. Other keys get no such warning for a minute");
-        cx.exports.dump_is_quiet_until = now + QUIET_MS;
+        cx.exports.next_dump_warning_at = now + WARNING_INTERVAL_MS;
     }
     Ok(())
 }
@@ -84,8 +84,9 @@ fn restore(cx: &mut Context, args: &mut Args) -> Outcome {
     if ttl < 0 {
         return Err(CommandError::err("Invalid TTL value, must be >= 0"));
     }
-    let allowance = cx.config.proto_max_bulk_len as u64;
-    let value = rdb::restore(payload, configured_window(&cx.config), allowance).map_err(refusal)?;
+    let expansion_limit = cx.config.proto_max_bulk_len as u64;
+    let value = rdb::restore(payload, configured_window(&cx.config), expansion_limit)
+        .map_err(restore_error)?;
 
     let start = if options.is_absolute { 0 } else { now as i64 };
     let expires_at = (ttl > 0).then(|| ttl.saturating_add(start));
@@ -102,7 +103,7 @@ fn restore(cx: &mut Context, args: &mut Args) -> Outcome {
     Ok(())
 }
 
-fn refusal(error: rdb::Error) -> CommandError {
+fn restore_error(error: rdb::Error) -> CommandError {
     match error {
         rdb::Error::Footer => CommandError::err("DUMP payload version or checksum are wrong"),
         rdb::Error::TooLarge | rdb::Error::Refused(_) => CommandError::err(error),

@@ -72,13 +72,13 @@ impl Conditions {
         Ok(conditions)
     }
 
-    fn allow(&self, present: Option<i64>, new: i64) -> bool {
-        match present {
+    fn allow(&self, current: Option<i64>, new: i64) -> bool {
+        match current {
             None => !self.if_any && !self.if_later,
-            Some(present) => {
+            Some(current) => {
                 !self.if_none
-                    && (!self.if_later || new > present)
-                    && (!self.if_earlier || new < present)
+                    && (!self.if_later || new > current)
+                    && (!self.if_earlier || new < current)
             }
         }
     }
@@ -91,8 +91,8 @@ fn set(cx: &mut Context, args: &mut Args, unit: i64, origin: u64) -> Outcome {
     let time = time.ok_or_else(|| {
         CommandError::err(format_args!("invalid expire time in '{}' command", args.command().name))
     })?;
-    let present = cx.db.peek(key).map(|slot| slot.expires_at().map(|at| at as i64));
-    let applies = present.is_some_and(|present| conditions.allow(present, time));
+    let current = cx.db.peek(key).map(|slot| slot.expires_at().map(|at| at as i64));
+    let applies = current.is_some_and(|current| conditions.allow(current, time));
     if applies && cx.db.has_passed(time) {
         cx.db.delete(key);
         cx.db.changed(key, EventClasses::GENERIC, "del");

@@ -57,9 +57,9 @@ fn lastsave(cx: &mut Context, _: &mut Args) -> Outcome {
 }
 
 fn sync(cx: &mut Context, _: &mut Args) -> Outcome {
-    let wishes = cx.client().export;
+    let options = cx.client().export;
     // A replica would take the file for a live copy, and never get another write.
-    if !wishes.wants_file_only || !wishes.reads_end_mark {
+    if !options.wants_file_only || !options.reads_end_mark {
         return Err(CommandError::err(
             "xrill has no replication: SYNC needs REPLCONF rdb-only 1 and capa eof, as redis-cli \
              --rdb sends them since 6.2",
@@ -69,14 +69,15 @@ fn sync(cx: &mut Context, _: &mut Args) -> Outcome {
         return Err(CommandError::err("Too many RDB transfers are in progress"));
     }
     let mut export = ExportData::of(cx);
-    if wishes.omits_keys {
+    if options.omits_keys {
         export.data.databases.clear();
     }
-    if wishes.omits_libraries {
+    if options.omits_libraries {
         export.data.libraries = Default::default();
     }
     cx.leave_registries(cx.caller());
-    // Readers skip an empty line. The file queues behind it until the log has all that it holds.
+    // Readers skip an empty line. As a reply it waits for the commit watermark, and so keeps the
+    // file back until the log has all the data in it.
     cx.reply.raw(b"\n");
     let job = ExportJob::Send(export, Waiter::caller(cx));
     cx.exports.jobs.push_back(job);
@@ -93,9 +94,9 @@ fn replconf(cx: &mut Context, args: &mut Args) -> Outcome {
         match &*keyword(option) {
             b"CAPA" => export.reads_end_mark |= value.eq_ignore_ascii_case(b"eof"),
             b"LISTENING-PORT" => drop(integer(value)?),
-            b"RDB-ONLY" => export.wants_file_only = switch(value)?,
+            b"RDB-ONLY" => export.wants_file_only = parse_flag(value)?,
             b"RDB-FILTER-ONLY" => {
-                export.omits_libraries = !asks_for_libraries(value)?;
+                export.omits_libraries = !wants_libraries(value)?;
                 export.omits_keys = true;
             }
             _ => {
@@ -110,14 +111,14 @@ fn replconf(cx: &mut Context, args: &mut Args) -> Outcome {
     Ok(())
 }
 
-fn switch(value: &[u8]) -> Result<bool, CommandError> {
+fn parse_flag(value: &[u8]) -> Result<bool, CommandError> {
     match integer(value)? {
         number @ (0 | 1) => Ok(number == 1),
         _ => Err(CommandError::err("value is out of range, value must between 0 and 1")),
     }
 }
 
-fn asks_for_libraries(filter: &[u8]) -> Result<bool, CommandError> {
+fn wants_libraries(filter: &[u8]) -> Result<bool, CommandError> {
     if filter.is_empty() || filter.eq_ignore_ascii_case(b"functions") {
         return Ok(!filter.is_empty());
     }

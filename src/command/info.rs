@@ -21,7 +21,7 @@ impl Fields {
         let _ = write!(self.0, "{name}:{value}\r\n");
     }
 
-    /// A size, and beside it the same for people.
+    /// Adds a size in bytes, and its `_human` form.
     fn add_bytes(&mut self, name: &str, bytes: usize) {
         self.add(name, bytes);
         let human = match bytes.max(1).ilog(1024) {
@@ -53,11 +53,13 @@ const SECTIONS: &[(&str, Section)] = &[
 ];
 
 fn info(cx: &mut Context, args: &mut Args) -> Outcome {
-    let asked = |name: &str| args.clone().any(|word| word.eq_ignore_ascii_case(name.as_bytes()));
-    let (all, default) = (asked("all") || asked("everything"), args.len() == 0 || asked("default"));
+    let requested =
+        |name: &str| args.clone().any(|word| word.eq_ignore_ascii_case(name.as_bytes()));
+    let (all, default) =
+        (requested("all") || requested("everything"), args.len() == 0 || requested("default"));
     let mut out = Fields::default();
     for (name, section) in SECTIONS {
-        if all || asked(name) || (default && *name != "Commandstats") {
+        if all || requested(name) || (default && *name != "Commandstats") {
             let gap = if out.0.is_empty() { "" } else { "\r\n" };
             let _ = write!(out.0, "{gap}# {name}\r\n");
             section(cx, &mut out);

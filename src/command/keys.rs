@@ -69,8 +69,8 @@ const SAME_OBJECT: CommandError =
     CommandError::fixed("ERR source and destination objects are the same");
 const NO_SUCH_DATABASE: CommandError = CommandError::fixed("ERR DB index is out of range");
 
-/// Draws before `RANDOMKEY` stops hoping to miss the keys that have expired.
-const RANDOM_DRAWS: usize = 100;
+/// How many expired keys `RANDOMKEY` may pick before it falls back to a scan.
+const RANDOM_KEY_ATTEMPTS: usize = 100;
 
 pub(super) fn database_index(cx: &Context, text: &[u8]) -> Result<usize, CommandError> {
     let index = i32::try_from(integer(text)?).or(Err(CommandError::fixed(
@@ -136,12 +136,12 @@ fn rename_key(cx: &mut Context, args: &mut Args, replace: bool) -> Result<bool, 
     }
     let replaced = cx.db.move_or_copy(key, cx.db.selected(), target, false);
     cx.db.changed(key, EventClasses::GENERIC, "rename_from");
-    arrived(cx, cx.db.selected(), target, replaced, "rename_to");
+    notify_arrival(cx, cx.db.selected(), target, replaced, "rename_to");
     Ok(true)
 }
 
-/// Reports a value that has come to a key from another.
-fn arrived(
+/// Sends the notifications for a key that has received another key's value.
+fn notify_arrival(
     cx: &mut Context,
     database: usize,
     key: &[u8],
@@ -174,7 +174,7 @@ fn copy(cx: &mut Context, args: &mut Args) -> Outcome {
     if copies {
         authorize_dead_letters(cx, args.command(), key)?;
         let replaced = cx.db.move_or_copy(key, database, target, true);
-        arrived(cx, database, target, replaced, "copy_to");
+        notify_arrival(cx, database, target, replaced, "copy_to");
     }
     cx.reply.flag(copies);
     Ok(())
@@ -197,7 +197,7 @@ fn move_key(cx: &mut Context, args: &mut Args) -> Outcome {
     if moves {
         cx.db.move_or_copy(key, database, key, false);
         cx.db.changed(key, EventClasses::GENERIC, "move_from");
-        arrived(cx, database, key, None, "move_to");
+        notify_arrival(cx, database, key, None, "move_to");
     }
     cx.reply.flag(moves);
     Ok(())
@@ -205,7 +205,7 @@ fn move_key(cx: &mut Context, args: &mut Args) -> Outcome {
 
 fn random_key(cx: &mut Context, _: &mut Args) -> Outcome {
     let keys = cx.db.database().keys();
-    let draws = std::iter::from_fn(|| keys.random(&mut cx.rng)).take(RANDOM_DRAWS);
+    let draws = std::iter::from_fn(|| keys.random(&mut cx.rng)).take(RANDOM_KEY_ATTEMPTS);
     let found = draws.chain(keys.iter()).find(|(_, slot)| cx.db.is_live(slot));
     cx.reply.bulk_or_null(found.map(|(key, _)| key));
     Ok(())
@@ -217,7 +217,7 @@ fn size(cx: &mut Context, _: &mut Args) -> Outcome {
 }
 
 /// Signals the watched and awaited keys of `databases`, which are about to be emptied or swapped.
-fn signal_upheaval(cx: &mut Context, databases: &[usize]) {
+fn signal_replaced_keys(cx: &mut Context, databases: &[usize]) {
     let exists = |key: &[u8]| {
         databases.iter().any(|&index| cx.db.databases()[index].keys().get(key).is_some())
     };
@@ -236,7 +236,7 @@ fn swap(cx: &mut Context, args: &mut Args) -> Outcome {
     let numbers = (number("ERR invalid first DB index")?, number("ERR invalid second DB index")?);
     let (first, second) = (existing_database(cx, numbers.0)?, existing_database(cx, numbers.1)?);
     if first != second {
-        signal_upheaval(cx, &[first, second]);
+        signal_replaced_keys(cx, &[first, second]);
         cx.db.swap(first, second);
     }
     cx.reply.ok();
@@ -257,7 +257,7 @@ fn flush(cx: &mut Context, args: &mut Args, databases: std::ops::Range<usize>) -
     args.finish()?;
     for database in databases {
         if !cx.db.databases()[database].keys().is_empty() {
-            signal_upheaval(cx, &[database]);
+            signal_replaced_keys(cx, &[database]);
             cx.db.flush(database);
         }
     }

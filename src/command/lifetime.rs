@@ -2,7 +2,7 @@
 
 use super::prelude::*;
 
-/// How a number names a time.
+/// How to read an expiry argument: its unit, and whether it is relative to now.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Unit {
     milliseconds: i64,
@@ -34,7 +34,7 @@ impl Unit {
         amount.checked_mul(self.milliseconds)?.checked_add_unsigned(self.origin(cx.db.now()))
     }
 
-    /// Rounds up.
+    /// The inverse of [`Self::to_time`], rounded up.
     pub fn to_amount(self, now: u64, time: u64) -> u64 {
         time.saturating_sub(self.origin(now)).div_ceil(self.milliseconds as u64)
     }
@@ -48,25 +48,25 @@ pub fn invalid_time(args: &Args) -> CommandError {
 #[derive(Clone, Copy, Default)]
 pub enum Lifetime<'a> {
     #[default]
-    Unstated,
+    Unspecified,
     /// `KEEPTTL` or `PERSIST`, whichever the command has.
     Flag,
     Timed(Unit, &'a [u8]),
 }
 
 impl<'a> Lifetime<'a> {
-    /// Takes in an option, in upper case. It may repeat an earlier one, but not contradict it.
+    /// Adds an option, given in upper case. It may repeat an earlier one, but not contradict it.
     pub fn add(&mut self, option: &[u8], flag: &str, args: &mut Args<'a>) -> Outcome {
         *self = match (Unit::from_keyword(option), *self) {
-            (Some(unit), Self::Unstated) => Self::Timed(unit, args.bytes()?),
+            (Some(unit), Self::Unspecified) => Self::Timed(unit, args.bytes()?),
             (Some(unit), Self::Timed(old, _)) if unit == old => Self::Timed(unit, args.bytes()?),
-            (None, Self::Unstated | Self::Flag) if option == flag.as_bytes() => Self::Flag,
+            (None, Self::Unspecified | Self::Flag) if option == flag.as_bytes() => Self::Flag,
             _ => return Err(CommandError::SYNTAX),
         };
         Ok(())
     }
 
-    /// The time that it names, if it names one. That is positive, but may have passed.
+    /// The expiry time, if the option gives one. It is positive, but may have passed.
     pub fn time(self, cx: &Context, args: &Args) -> Result<Option<i64>, CommandError> {
         let Self::Timed(unit, amount) = self else { return Ok(None) };
         let amount = Some(integer(amount)?).filter(|&amount| amount > 0);

@@ -43,7 +43,8 @@ fn list_fits_listpack(list: &List, limit: i64) -> bool {
     list.len() <= elements && list.iter().all(|item| fits(item).is_some())
 }
 
-/// Redis never returns a value to a small encoding, but this goes by the present contents alone.
+/// Redis never converts a value back to a small encoding, but this goes by the current contents
+/// alone.
 fn encoding_of(key: &[u8], value: &Value, config: &Config) -> &'static str {
     match value {
         Value::Stream(_) => "stream",

@@ -15,27 +15,27 @@ const fn row(name: &'static str, arity: i32, handler: Handler) -> Command {
     Command::new(name, arity, handler).flags(&[PubSub, Loading, Stale])
 }
 
-const fn joining(name: &'static str, handler: Handler) -> Command {
+const fn subscribe_row(name: &'static str, handler: Handler) -> Command {
     row(name, -2, handler).flags(&[DenyOom, NoScript, WhileSubscribed])
 }
 
-const fn leaving(name: &'static str, handler: Handler) -> Command {
+const fn unsubscribe_row(name: &'static str, handler: Handler) -> Command {
     row(name, -1, handler).flags(&[NoScript, WhileSubscribed])
 }
 
 pub const COMMANDS: &[Command] = &[
-    joining("subscribe", |cx, args| subscribe(cx, args, Topic::Channel))
+    subscribe_row("subscribe", |cx, args| subscribe(cx, args, Topic::Channel))
         .doc("channel [channel ...]", "Starts to receive these channels' messages."),
-    joining("psubscribe", |cx, args| subscribe(cx, args, Topic::Pattern))
+    subscribe_row("psubscribe", |cx, args| subscribe(cx, args, Topic::Pattern))
         .doc("pattern [pattern ...]", "Starts to receive every matching channel's messages."),
-    joining("ssubscribe", |cx, args| subscribe(cx, args, Topic::Shard))
+    subscribe_row("ssubscribe", |cx, args| subscribe(cx, args, Topic::Shard))
         .keys(SHARD_CHANNELS)
         .doc("channel [channel ...]", "Starts to receive these shard channels' messages."),
-    leaving("unsubscribe", |cx, args| unsubscribe(cx, args, Topic::Channel))
+    unsubscribe_row("unsubscribe", |cx, args| unsubscribe(cx, args, Topic::Channel))
         .doc("[channel [channel ...]]", "Leaves these channels, or all."),
-    leaving("punsubscribe", |cx, args| unsubscribe(cx, args, Topic::Pattern))
+    unsubscribe_row("punsubscribe", |cx, args| unsubscribe(cx, args, Topic::Pattern))
         .doc("[pattern [pattern ...]]", "Leaves these patterns, or all."),
-    leaving("sunsubscribe", |cx, args| unsubscribe(cx, args, Topic::Shard))
+    unsubscribe_row("sunsubscribe", |cx, args| unsubscribe(cx, args, Topic::Shard))
         .keys(SHARD_CHANNELS)
         .doc("[channel [channel ...]]", "Leaves these shard channels, or all."),
     row("publish", 3, |cx, args| publish(cx, args, Topic::Channel))
@@ -165,11 +165,16 @@ pub fn notify_subkeys(
             send(cx, Topic::Channel, &channel.concat(), &message.concat());
         }
     };
-    let measured = |name: &[u8]| [format!("{}:", name.len()).as_bytes(), name].concat();
-    let list = subkeys.iter().map(|name| measured(name)).collect::<Vec<_>>().join(&b',');
+    let length_prefixed = |name: &[u8]| [format!("{}:", name.len()).as_bytes(), name].concat();
+    let list = subkeys.iter().map(|name| length_prefixed(name)).collect::<Vec<_>>().join(&b',');
     publish(EventClasses::SUBKEYSPACE, "subkeyspace", &[key], &[event, b"|", &list]);
-    publish(EventClasses::SUBKEYEVENT, "subkeyevent", &[event], &[&measured(key), b"|", &list]);
-    // A line break parts the key from the field, so a key that has one would be ambiguous.
+    publish(
+        EventClasses::SUBKEYEVENT,
+        "subkeyevent",
+        &[event],
+        &[&length_prefixed(key), b"|", &list],
+    );
+    // A line break separates the key from the field, so a key that has one would be ambiguous.
     if !key.contains(&b'\n') {
         for name in subkeys {
             publish(

@@ -1,4 +1,4 @@
-//! Spells docs/commands.md from the command table, and checks that the page is current.
+//! Generates docs/commands.md from the command table, and checks that the page is current.
 
 use std::fmt::Write;
 

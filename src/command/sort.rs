@@ -42,7 +42,7 @@ pub const COMMANDS: &[Command] = &[
         ),
 ];
 
-/// It skips each option's values just as [`Request::parse`] does, so both find the same target.
+/// Skips each option's values just as [`SortRequest::parse`] does, so both find the same target.
 fn keys_of_sort(argv: &[&[u8]]) -> Vec<FoundKey> {
     let (mut at, mut target) = (2, None);
     while at + 1 < argv.len() {
@@ -71,20 +71,20 @@ fn look_up<'a>(db: &'a Keyspace, pattern: &[u8], element: &'a [u8]) -> Option<Co
         Some(arrow) => {
             let fields = db.get::<Hash>(&[prefix, element, &suffix[..arrow]].concat()).ok()??;
             let field = fields.get(&suffix[arrow + 2..])?;
-            field.is_live(hash::horizon(db)).then(|| (*field.value).into())
+            field.is_live(hash::expiry_cutoff(db)).then(|| (*field.value).into())
         }
     }
 }
 
 #[derive(Default)]
-struct Request<'a> {
+struct SortRequest<'a> {
     by: Option<&'a [u8]>,
     /// A `BY` pattern has no `*`.
     keeps_order: bool,
     limit: Option<(i64, i64)>,
-    outputs: Vec<&'a [u8]>,
-    descends: bool,
-    as_text: bool,
+    get_patterns: Vec<&'a [u8]>,
+    descending: bool,
+    alpha: bool,
     target: Option<&'a [u8]>,
 }
 
@@ -98,14 +98,14 @@ fn authorize_pattern(cx: &Context, args: &Args, option: &str) -> Outcome {
     )))
 }
 
-impl<'a> Request<'a> {
+impl<'a> SortRequest<'a> {
     fn parse(cx: &Context, args: &mut Args<'a>) -> Result<Self, CommandError> {
         let mut request = Self::default();
         while let Some(option) = args.next() {
             match &*keyword(option) {
-                b"ASC" => request.descends = false,
-                b"DESC" => request.descends = true,
-                b"ALPHA" => request.as_text = true,
+                b"ASC" => request.descending = false,
+                b"DESC" => request.descending = true,
+                b"ALPHA" => request.alpha = true,
                 b"LIMIT" if args.len() >= 2 => {
                     request.limit = Some((args.integer()?, args.integer()?))
                 }
@@ -118,14 +118,14 @@ impl<'a> Request<'a> {
                     }
                 }
                 b"GET" => {
-                    request.outputs.push(args.bytes()?);
+                    request.get_patterns.push(args.bytes()?);
                     authorize_pattern(cx, args, "GET")?;
                 }
                 _ => return Err(CommandError::SYNTAX),
             }
         }
-        if request.outputs.is_empty() {
-            request.outputs.push(b"#");
+        if request.get_patterns.is_empty() {
+            request.get_patterns.push(b"#");
         }
         Ok(request)
     }
@@ -143,7 +143,7 @@ impl<'a> Request<'a> {
         range: impl FnOnce(Range<usize>) -> I,
     ) -> Vec<I::Item> {
         let window = self.window(length);
-        if self.descends {
+        if self.descending {
             End::Back.walk(range(length - window.end..length - window.start)).collect()
         } else {
             range(window).collect()
@@ -174,16 +174,16 @@ impl<'a> Request<'a> {
     }
 
     fn sort<'v>(&self, db: &'v Keyspace, elements: &mut Vec<&'v [u8]>) -> Outcome {
-        let directed = |order: Ordering| if self.descends { order.reverse() } else { order };
+        let directed = |order: Ordering| if self.descending { order.reverse() } else { order };
         let by = self.by.unwrap_or(b"#");
-        let weighed = elements.iter().map(|&element| (look_up(db, by, element), element));
-        if self.as_text {
-            let mut weighed: Vec<_> = weighed.collect();
-            weighed.sort_by(|left, right| directed(left.0.cmp(&right.0)));
-            *elements = weighed.into_iter().map(|(_, element)| element).collect();
+        let weighted = elements.iter().map(|&element| (look_up(db, by, element), element));
+        if self.alpha {
+            let mut weighted: Vec<_> = weighted.collect();
+            weighted.sort_by(|left, right| directed(left.0.cmp(&right.0)));
+            *elements = weighted.into_iter().map(|(_, element)| element).collect();
             return Ok(());
         }
-        let scored = weighed.map(|(weight, element)| {
+        let scored = weighted.map(|(weight, element)| {
             Some((weight.map_or(Some(0.0), |weight| float::parse(&weight))?, element))
         });
         let mut scored: Vec<_> = scored
@@ -194,7 +194,7 @@ impl<'a> Request<'a> {
         Ok(())
     }
 
-    /// Hands over what each `GET` pattern names for each element.
+    /// Passes to `take` what each `GET` pattern names for each element.
     fn emit(
         &self,
         db: &Keyspace,
@@ -203,7 +203,7 @@ impl<'a> Request<'a> {
     ) -> Outcome {
         let mut bytes = 0;
         for element in elements {
-            for pattern in &self.outputs {
+            for pattern in &self.get_patterns {
                 let value = look_up(db, pattern, element);
                 bytes += value.as_ref().map_or(0, |value| value.len()) + size_of::<usize>();
                 if bytes > MAX_REPEATING_REPLY_BYTES {
@@ -217,16 +217,16 @@ impl<'a> Request<'a> {
 }
 
 fn sort(cx: &mut Context, args: &mut Args) -> Outcome {
-    let (key, mut request) = (args.bytes()?, Request::parse(cx, args)?);
+    let (key, mut request) = (args.bytes()?, SortRequest::parse(cx, args)?);
     let value = cx.db.lookup(key).inspect(|slot| slot.touch(cx.db.now())).map(|slot| &slot.value);
-    // A set has no order to keep, and what is stored or given to a script must be repeatable.
-    let must_repeat = request.target.is_some() || cx.in_script;
-    if request.keeps_order && must_repeat && matches!(value, Some(Value::Set(_))) {
-        request = Request { by: None, keeps_order: false, as_text: true, ..request };
+    // A set has no order to keep, and what is stored or given to a script must be deterministic.
+    let must_be_deterministic = request.target.is_some() || cx.in_script;
+    if request.keeps_order && must_be_deterministic && matches!(value, Some(Value::Set(_))) {
+        request = SortRequest { by: None, keeps_order: false, alpha: true, ..request };
     }
     let elements = value.map_or(Ok(Vec::new()), |value| request.elements(&cx.db, value))?;
     let Some(target) = request.target else {
-        cx.reply.array(elements.len() * request.outputs.len());
+        cx.reply.array(elements.len() * request.get_patterns.len());
         return request.emit(&cx.db, &elements, |value| cx.reply.bulk_or_null(value));
     };
     let mut list = List::default();

@@ -1,4 +1,4 @@
-//! Turns a row's syntax line into the tree of arguments that `COMMAND DOCS` gives.
+//! Turns a row's syntax line into the tree of arguments that `COMMAND DOCS` returns.
 
 use std::iter::Peekable;
 
@@ -8,14 +8,14 @@ const KEY_NAMES: &[&str] =
     &["key", "key1", "key2", "newkey", "source", "destination", "deadletter-key"];
 
 #[derive(Debug, Clone, PartialEq)]
-enum Piece<'a> {
+enum SyntaxNode<'a> {
     Word(&'a str),
     Group {
         optional: bool,
-        choices: Vec<Vec<Piece<'a>>>,
+        choices: Vec<Vec<SyntaxNode<'a>>>,
     },
     /// `a b [a b ...]`.
-    Repeated(Vec<Piece<'a>>),
+    Repeated(Vec<SyntaxNode<'a>>),
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -30,18 +30,18 @@ pub struct Argument<'a> {
 pub fn parse(syntax: &str) -> Vec<Argument<'_>> {
     const PUNCTUATION: [char; 5] = ['[', ']', '<', '>', '|'];
     let tokens = syntax.split_whitespace().flat_map(|word| word.split_inclusive(PUNCTUATION));
-    let tokens = tokens.flat_map(|piece| {
-        let (word, mark) = piece.split_at(piece.trim_end_matches(PUNCTUATION).len());
+    let tokens = tokens.flat_map(|node| {
+        let (word, mark) = node.split_at(node.trim_end_matches(PUNCTUATION).len());
         [word, mark]
     });
     arguments(&sequence(&mut tokens.filter(|token| !token.is_empty()).peekable()))
 }
 
-fn sequence<'a>(tokens: &mut Peekable<impl Iterator<Item = &'a str>>) -> Vec<Piece<'a>> {
-    let mut pieces = Vec::new();
+fn sequence<'a>(tokens: &mut Peekable<impl Iterator<Item = &'a str>>) -> Vec<SyntaxNode<'a>> {
+    let mut nodes = Vec::new();
     while let Some(token) = tokens.next_if(|token| !matches!(*token, "]" | ">" | "|")) {
         if !matches!(token, "[" | "<") {
-            pieces.push(Piece::Word(token));
+            nodes.push(SyntaxNode::Word(token));
             continue;
         }
         let mut choices = vec![sequence(tokens)];
@@ -50,30 +50,30 @@ fn sequence<'a>(tokens: &mut Peekable<impl Iterator<Item = &'a str>>) -> Vec<Pie
         }
         let optional = token == "[";
         if let [choice] = &choices[..]
-            && let Some(unit) = choice.strip_suffix(&[Piece::Word("...")])
+            && let Some(unit) = choice.strip_suffix(&[SyntaxNode::Word("...")])
         {
-            let repeated = Piece::Repeated(unit.to_vec());
-            if pieces.ends_with(unit) {
-                pieces.truncate(pieces.len() - unit.len());
-                pieces.push(repeated);
+            let repeated = SyntaxNode::Repeated(unit.to_vec());
+            if nodes.ends_with(unit) {
+                nodes.truncate(nodes.len() - unit.len());
+                nodes.push(repeated);
             } else {
-                pieces.push(Piece::Group { optional, choices: vec![vec![repeated]] });
+                nodes.push(SyntaxNode::Group { optional, choices: vec![vec![repeated]] });
             }
         } else {
-            pieces.push(Piece::Group { optional, choices });
+            nodes.push(SyntaxNode::Group { optional, choices });
         }
     }
-    pieces
+    nodes
 }
 
 fn is_literal(word: &str) -> bool {
     !word.bytes().any(|byte| byte.is_ascii_lowercase())
 }
 
-fn arguments<'a>(pieces: &[Piece<'a>]) -> Vec<Argument<'a>> {
+fn arguments<'a>(nodes: &[SyntaxNode<'a>]) -> Vec<Argument<'a>> {
     let mut arguments: Vec<Argument> = Vec::new();
-    for piece in pieces {
-        let mut argument = argument(piece);
+    for node in nodes {
+        let mut argument = argument(node);
         // A keyword and the required value after it are one argument.
         let is_value = argument.token.is_none() && !argument.flags.contains(&"optional");
         let is_keyword = |last: &mut Argument| last.kind == "pure-token" && last.flags.is_empty();
@@ -85,23 +85,23 @@ fn arguments<'a>(pieces: &[Piece<'a>]) -> Vec<Argument<'a>> {
     arguments
 }
 
-fn argument<'a>(piece: &Piece<'a>) -> Argument<'a> {
-    match piece {
-        &Piece::Word(name) if is_literal(name) => {
+fn argument<'a>(node: &SyntaxNode<'a>) -> Argument<'a> {
+    match node {
+        &SyntaxNode::Word(name) if is_literal(name) => {
             Argument { name, kind: "pure-token", token: Some(name), ..Argument::default() }
         }
-        &Piece::Word(name) => Argument {
+        &SyntaxNode::Word(name) => Argument {
             name,
             kind: if KEY_NAMES.contains(&name) { "key" } else { "string" },
             ..Argument::default()
         },
-        Piece::Repeated(unit) => {
+        SyntaxNode::Repeated(unit) => {
             let mut argument = combine("block", arguments(unit));
             argument.flags.push("multiple");
             argument.flags.extend(argument.token.map(|_| "multiple_token"));
             argument
         }
-        Piece::Group { optional, choices } => {
+        SyntaxNode::Group { optional, choices } => {
             let choices = choices.iter().map(|choice| combine("block", arguments(choice)));
             let mut argument = combine("oneof", choices.collect());
             if *optional && !argument.flags.contains(&"optional") {

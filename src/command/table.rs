@@ -45,8 +45,8 @@ type Key = (u128, usize);
 #[inline]
 fn key(word: &[u8], parent: Option<&Command>) -> Option<Key> {
     let pack = |packed: u128, byte: &u8| packed << 8 | u128::from(byte.to_ascii_lowercase());
-    let place = parent.map_or(0, |parent| parent.index + 1) << 8;
-    (word.len() <= size_of::<u128>()).then(|| (word.iter().fold(0, pack), place | word.len()))
+    let parent_bits = parent.map_or(0, |parent| parent.index + 1) << 8;
+    (word.len() <= size_of::<u128>()).then(|| (word.iter().fold(0, pack), parent_bits | word.len()))
 }
 
 struct Table {
@@ -74,8 +74,8 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| {
             if !row.key_specs.iter().all(|keys| is_fixed(keys.begin, keys.extent)) {
                 row = row.flags(&[Flag::MovableKeys]);
             }
-            let twin = table.by_name.insert(key, row.index);
-            assert!(twin.is_none(), "{} is in the table twice", row.name);
+            let duplicate = table.by_name.insert(key, row.index);
+            assert!(duplicate.is_none(), "{} is in the table twice", row.name);
             table.rows.push(row);
         }
     }
@@ -108,7 +108,7 @@ fn find(word: &[u8], parent: Option<&Command>) -> Option<&'static Command> {
     table.by_name.get(&key(word, parent)?).map(|&index| &table.rows[index])
 }
 
-/// The row for a request of one word or more, whatever its arity.
+/// The row for a non-empty request, whatever its arity.
 #[inline]
 pub fn lookup(argv: &[&[u8]]) -> Result<&'static Command, CommandError> {
     let command = find(argv[0], None).ok_or_else(|| unknown_command(argv))?;
@@ -127,8 +127,8 @@ fn unknown_command(argv: &[&[u8]]) -> CommandError {
         let Some(room @ 1..) = 128_usize.checked_sub(quoted.len()) else { break };
         quoted.extend([b"'", excerpt(word, room), b"' "].concat());
     }
-    let link: &[u8] = if quoted.is_empty() { b"'" } else { b"', with args beginning with: " };
-    CommandError::from_parts(&[b"ERR unknown command '", excerpt(argv[0], 128), link, &quoted])
+    let separator: &[u8] = if quoted.is_empty() { b"'" } else { b"', with args beginning with: " };
+    CommandError::from_parts(&[b"ERR unknown command '", excerpt(argv[0], 128), separator, &quoted])
 }
 
 #[cold]

@@ -42,7 +42,7 @@ pub fn queue(cx: &mut Context, command: &Command, argv: &[&[u8]]) {
     cx.reply.simple("QUEUED");
 }
 
-/// Ends the caller's transaction and watches, and gives the transaction.
+/// Ends the caller's transaction and watches, and returns the transaction.
 pub fn abandon(cx: &mut Context) -> Option<Box<Transaction>> {
     clear_watches(cx);
     cx.client_mut().transaction.take()

@@ -1,6 +1,6 @@
 //! The classes of keyspace events, and the letters that stand for them.
 
-use super::kinds::{Events, Kind};
+use super::kinds::{Events, Syntax};
 
 bitflags::bitflags! {
     #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -43,7 +43,7 @@ const LETTERS: &[u8] = b"g$lshzxetdanocKEmSTIV";
 /// What `A` stands for: `GENERIC` to `ARRAY`.
 const ALL_DATA: EventClasses = EventClasses::from_bits_retain(EventClasses::NEW.bits() - 1);
 
-impl Kind<EventClasses> for Events {
+impl Syntax<EventClasses> for Events {
     fn parse(&self, text: &[u8]) -> Result<EventClasses, String> {
         let class = |letter: &u8| match LETTERS.iter().position(|known| known == letter) {
             Some(bit) => Ok(EventClasses::from_bits_retain(1 << bit)),
@@ -53,7 +53,7 @@ impl Kind<EventClasses> for Events {
         Ok(text.iter().map(class).collect::<Result<_, _>>()?)
     }
 
-    fn show(&self, classes: &EventClasses) -> Vec<u8> {
+    fn format(&self, classes: &EventClasses) -> Vec<u8> {
         let (mut text, mut rest) = (Vec::new(), *classes);
         if classes.contains(ALL_DATA) {
             // Redis leaves `n`, `o` and `c` out here, so its answer cannot be set again.

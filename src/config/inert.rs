@@ -1,11 +1,11 @@
 //! Redis's options that do nothing here: some are kept for `CONFIG GET`, and some refused.
 
 use super::Config;
-use super::kinds::{Kind, YesNo, parse_size};
-use super::table::{Change, Setting};
+use super::kinds::{Syntax, YesNo, parse_size};
+use super::table::{Mutability, Setting};
 use crate::base::number::parse_integer;
 
-/// Each promises what xrill lacks, unless it has this value. The last column says why.
+/// Options for features that xrill lacks: the name, the only accepted value, and the reason.
 pub(super) const REFUSED: &[(&str, &str, &str)] = &[
     ("cluster-enabled", "no", "xrill has no cluster mode"),
     ("maxmemory-clients", "0", "xrill does not evict clients; use client-output-buffer-limit"),
@@ -33,7 +33,7 @@ pub(super) const REFUSED_DIRECTIVES: &[(&str, &str)] = &[
     ("rename-command", "xrill does not rename commands; take them from a user with an ACL rule"),
 ];
 
-/// Each tunes Redis's internals or a feature that stays off. With Redis's defaults.
+/// Options that tune Redis's internals or a feature that stays off, with Redis's defaults.
 const NO_EFFECT: &[(&str, &str)] = &[
     ("active-defrag-cycle-max", "25"),
     ("active-defrag-cycle-min", "1"),
@@ -179,23 +179,23 @@ pub(super) fn settings() -> impl Iterator<Item = Setting> {
 }
 
 fn setting(name: &'static str, default: &'static str) -> Setting {
-    // Nobody is to think that a file or a protection has been changed.
+    // These are immutable, so that nobody believes a file or a protection has been changed.
     let is_fixed = name.ends_with("-file") || name.ends_with("-dir") || name.starts_with("enable-");
     Setting {
         name,
         section: "",
         about: "",
         default,
-        change: if is_fixed { Change::Start } else { Change::Live },
+        mutability: if is_fixed { Mutability::AtStart } else { Mutability::Live },
         takes_list: true,
         read: |setting, config| {
             config.inert.get(setting.name).cloned().unwrap_or_else(|| setting.default.into())
         },
-        write: keep,
+        write: store_unused,
     }
 }
 
-/// Those whose default is `yes` or `no`, but which take other words too.
+/// Options whose default is `yes` or `no`, but which take other words too.
 const NOT_ONLY_YES_OR_NO: &[&str] = &[
     "cluster-slot-stats-enabled",
     "enable-debug-command",
@@ -205,11 +205,12 @@ const NOT_ONLY_YES_OR_NO: &[&str] = &[
     "sanitize-dump-payload",
 ];
 
-/// The default tells what kind of value is wanted, so that a slip is still caught.
-fn keep(setting: &Setting, config: &mut Config, text: &[u8]) -> Result<(), String> {
+/// Stores a value that has no effect. It must be of the same type as the default, so that a typo is
+/// still caught.
+fn store_unused(setting: &Setting, config: &mut Config, text: &[u8]) -> Result<(), String> {
     let default = setting.default.as_bytes();
     let value = if YesNo.parse(default).is_ok() && !NOT_ONLY_YES_OR_NO.contains(&setting.name) {
-        YesNo.show(&YesNo.parse(text)?)
+        YesNo.format(&YesNo.parse(text)?)
     } else if parse_integer(default).is_some() {
         let number = parse_size(text).map(i128::from).or(parse_integer(text).map(i128::from));
         number.ok_or("argument couldn't be parsed into an integer")?.to_string().into_bytes()

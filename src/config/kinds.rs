@@ -1,4 +1,4 @@
-//! How each kind of value is read from text and shown again. The errors are Redis's.
+//! How each kind of value is parsed from text and formatted. The errors are Redis's.
 
 use std::ffi::OsStr;
 use std::fmt::Display;
@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use super::values::{Named, OutputLimit, OutputLimits, Port};
 use crate::base::number::{parse_digits, parse_integer};
 
-pub trait Kind<T> {
+pub trait Syntax<T> {
     fn parse(&self, text: &[u8]) -> Result<T, String>;
 
-    fn show(&self, value: &T) -> Vec<u8>;
+    fn format(&self, value: &T) -> Vec<u8>;
 
     fn update(&self, value: &mut T, text: &[u8]) -> Result<(), String> {
         self.parse(text).map(|parsed| *value = parsed)
@@ -22,7 +22,7 @@ pub trait Kind<T> {
     }
 }
 
-fn shown(value: impl Display) -> Vec<u8> {
+fn to_bytes(value: impl Display) -> Vec<u8> {
     value.to_string().into_bytes()
 }
 
@@ -34,14 +34,14 @@ fn utf8(text: &[u8]) -> Result<String, String> {
     String::from_utf8(text.to_vec()).map_err(|_| "argument must be UTF-8".to_owned())
 }
 
-fn within<T: TryFrom<i128>>(value: i128, least: i128, most: i128) -> Result<T, String> {
-    let fitted = T::try_from(value).ok().filter(|_| (least..=most).contains(&value));
-    fitted.ok_or_else(|| format!("argument must be between {least} and {most} inclusive"))
+fn within<T: TryFrom<i128>>(value: i128, min: i128, max: i128) -> Result<T, String> {
+    let converted = T::try_from(value).ok().filter(|_| (min..=max).contains(&value));
+    converted.ok_or_else(|| format!("argument must be between {min} and {max} inclusive"))
 }
 
 pub struct YesNo;
 
-impl Kind<bool> for YesNo {
+impl Syntax<bool> for YesNo {
     fn parse(&self, text: &[u8]) -> Result<bool, String> {
         match &text.to_ascii_lowercase()[..] {
             b"yes" => Ok(true),
@@ -50,22 +50,22 @@ impl Kind<bool> for YesNo {
         }
     }
 
-    fn show(&self, value: &bool) -> Vec<u8> {
-        shown(if *value { "yes" } else { "no" })
+    fn format(&self, value: &bool) -> Vec<u8> {
+        to_bytes(if *value { "yes" } else { "no" })
     }
 }
 
-/// With its least and greatest values.
+/// An integer between a minimum and a maximum.
 pub struct Integer(pub i128, pub i128);
 
-impl<T: TryFrom<i128> + Display> Kind<T> for Integer {
+impl<T: TryFrom<i128> + Display> Syntax<T> for Integer {
     fn parse(&self, text: &[u8]) -> Result<T, String> {
         let value = parse_integer(text).ok_or("argument couldn't be parsed into an integer")?;
         within(value.into(), self.0, self.1)
     }
 
-    fn show(&self, value: &T) -> Vec<u8> {
-        shown(value)
+    fn format(&self, value: &T) -> Vec<u8> {
+        to_bytes(value)
     }
 }
 
@@ -85,36 +85,36 @@ pub fn parse_size(text: &[u8]) -> Option<u64> {
     parse_digits(digits)?.checked_mul(unit)
 }
 
-/// With its least and greatest values.
+/// A size in bytes, between a minimum and a maximum.
 pub struct Size(pub i128, pub i128);
 
-impl<T: TryFrom<i128> + Display> Kind<T> for Size {
+impl<T: TryFrom<i128> + Display> Syntax<T> for Size {
     fn parse(&self, text: &[u8]) -> Result<T, String> {
         within(parse_size(text).ok_or("argument must be a memory value")?.into(), self.0, self.1)
     }
 
-    fn show(&self, value: &T) -> Vec<u8> {
-        shown(value)
+    fn format(&self, value: &T) -> Vec<u8> {
+        to_bytes(value)
     }
 }
 
 /// A file's permissions, in octal.
 pub struct Mode;
 
-impl Kind<u32> for Mode {
+impl Syntax<u32> for Mode {
     fn parse(&self, text: &[u8]) -> Result<u32, String> {
         let mode = u32::from_str_radix(&utf8(text)?, 8).ok().filter(|mode| *mode <= 0o777);
         Ok(mode.ok_or("argument must be an octal mode between 0 and 777")?)
     }
 
-    fn show(&self, value: &u32) -> Vec<u8> {
-        shown(format_args!("{value:o}"))
+    fn format(&self, value: &u32) -> Vec<u8> {
+        to_bytes(format_args!("{value:o}"))
     }
 }
 
 pub struct PortNumber;
 
-impl Kind<Port> for PortNumber {
+impl Syntax<Port> for PortNumber {
     fn parse(&self, text: &[u8]) -> Result<Port, String> {
         if text.eq_ignore_ascii_case(b"auto") {
             return Ok(Port::Auto);
@@ -123,11 +123,11 @@ impl Kind<Port> for PortNumber {
         Ok(if port == 0 { Port::Off } else { Port::Fixed(port) })
     }
 
-    fn show(&self, value: &Port) -> Vec<u8> {
+    fn format(&self, value: &Port) -> Vec<u8> {
         match value {
-            Port::Off => shown(0),
-            Port::Auto => shown("auto"),
-            Port::Fixed(port) => shown(port),
+            Port::Off => to_bytes(0),
+            Port::Auto => to_bytes("auto"),
+            Port::Fixed(port) => to_bytes(port),
         }
     }
 }
@@ -135,7 +135,7 @@ impl Kind<Port> for PortNumber {
 /// One of an enum's names.
 pub struct Choice;
 
-impl<T: Named> Kind<T> for Choice {
+impl<T: Named> Syntax<T> for Choice {
     fn parse(&self, text: &[u8]) -> Result<T, String> {
         let found = T::ALL.iter().find(|value| text.eq_ignore_ascii_case(value.name().as_bytes()));
         found.copied().ok_or_else(|| {
@@ -144,31 +144,31 @@ impl<T: Named> Kind<T> for Choice {
         })
     }
 
-    fn show(&self, value: &T) -> Vec<u8> {
-        shown(value.name())
+    fn format(&self, value: &T) -> Vec<u8> {
+        to_bytes(value.name())
     }
 }
 
 pub struct Bytes;
 
-impl Kind<Vec<u8>> for Bytes {
+impl Syntax<Vec<u8>> for Bytes {
     fn parse(&self, text: &[u8]) -> Result<Vec<u8>, String> {
         Ok(text.to_vec())
     }
 
-    fn show(&self, value: &Vec<u8>) -> Vec<u8> {
+    fn format(&self, value: &Vec<u8>) -> Vec<u8> {
         value.clone()
     }
 }
 
 pub struct List;
 
-impl Kind<Vec<String>> for List {
+impl Syntax<Vec<String>> for List {
     fn parse(&self, text: &[u8]) -> Result<Vec<String>, String> {
         words(text).into_iter().map(utf8).collect()
     }
 
-    fn show(&self, value: &Vec<String>) -> Vec<u8> {
+    fn format(&self, value: &Vec<String>) -> Vec<u8> {
         value.join(" ").into_bytes()
     }
 
@@ -180,20 +180,20 @@ impl Kind<Vec<String>> for List {
 /// A path, or nothing.
 pub struct File;
 
-impl Kind<Option<PathBuf>> for File {
+impl Syntax<Option<PathBuf>> for File {
     fn parse(&self, text: &[u8]) -> Result<Option<PathBuf>, String> {
         Ok((!text.is_empty()).then(|| OsStr::from_bytes(text).into()))
     }
 
-    fn show(&self, value: &Option<PathBuf>) -> Vec<u8> {
-        value.as_ref().map(|path| Folder.show(path)).unwrap_or_default()
+    fn format(&self, value: &Option<PathBuf>) -> Vec<u8> {
+        value.as_ref().map(|path| Folder.format(path)).unwrap_or_default()
     }
 }
 
 /// Kept as an absolute path.
 pub struct Folder;
 
-impl Kind<PathBuf> for Folder {
+impl Syntax<PathBuf> for Folder {
     fn parse(&self, text: &[u8]) -> Result<PathBuf, String> {
         if text.is_empty() {
             return Err("argument can't be empty".to_owned());
@@ -202,7 +202,7 @@ impl Kind<PathBuf> for Folder {
         Ok(std::path::absolute(path).unwrap_or_else(|_| path.into()).components().collect())
     }
 
-    fn show(&self, value: &PathBuf) -> Vec<u8> {
+    fn format(&self, value: &PathBuf) -> Vec<u8> {
         value.as_os_str().as_bytes().to_vec()
     }
 }
@@ -210,7 +210,7 @@ impl Kind<PathBuf> for Folder {
 /// The name of something in `dir`.
 pub struct FileName;
 
-impl Kind<String> for FileName {
+impl Syntax<String> for FileName {
     fn parse(&self, text: &[u8]) -> Result<String, String> {
         if matches!(text, b"" | b"." | b"..") || text.contains(&b'/') {
             return Err("argument must be a name, not a path".to_owned());
@@ -218,15 +218,15 @@ impl Kind<String> for FileName {
         utf8(text)
     }
 
-    fn show(&self, value: &String) -> Vec<u8> {
-        shown(value)
+    fn format(&self, value: &String) -> Vec<u8> {
+        to_bytes(value)
     }
 }
 
 /// Pairs of seconds and changes.
 pub struct SavePoints;
 
-impl Kind<Vec<(u64, u64)>> for SavePoints {
+impl Syntax<Vec<(u64, u64)>> for SavePoints {
     fn parse(&self, text: &[u8]) -> Result<Vec<(u64, u64)>, String> {
         let point = |pair: &[&[u8]]| match pair {
             [seconds, changes] => {
@@ -238,8 +238,10 @@ impl Kind<Vec<(u64, u64)>> for SavePoints {
         Ok(points.ok_or("Invalid save parameters")?)
     }
 
-    fn show(&self, value: &Vec<(u64, u64)>) -> Vec<u8> {
-        List.show(&value.iter().map(|(seconds, changes)| format!("{seconds} {changes}")).collect())
+    fn format(&self, value: &Vec<(u64, u64)>) -> Vec<u8> {
+        List.format(
+            &value.iter().map(|(seconds, changes)| format!("{seconds} {changes}")).collect(),
+        )
     }
 
     fn takes_list(&self) -> bool {
@@ -250,7 +252,7 @@ impl Kind<Vec<(u64, u64)>> for SavePoints {
 /// Groups of `class hard soft seconds`. A class that is not named keeps its limit.
 pub struct BufferLimits;
 
-impl Kind<OutputLimits> for BufferLimits {
+impl Syntax<OutputLimits> for BufferLimits {
     fn parse(&self, text: &[u8]) -> Result<OutputLimits, String> {
         let mut limits = OutputLimits::default();
         self.update(&mut limits, text).map(|()| limits)
@@ -277,7 +279,7 @@ impl Kind<OutputLimits> for BufferLimits {
         Ok(())
     }
 
-    fn show(&self, limits: &OutputLimits) -> Vec<u8> {
+    fn format(&self, limits: &OutputLimits) -> Vec<u8> {
         let classes =
             [("normal", limits.normal), ("slave", limits.replica), ("pubsub", limits.pubsub)];
         let group = |(class, OutputLimit { hard, soft, soft_seconds })| {

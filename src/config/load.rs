@@ -22,8 +22,8 @@ const COMMAND_LINE: &str = "the command line";
 pub struct ConfigError(String);
 
 impl ConfigError {
-    pub(super) fn at(place: &str, problem: impl Display) -> Self {
-        Self(format!("{place}: {problem}"))
+    pub(super) fn at(location: &str, problem: impl Display) -> Self {
+        Self(format!("{location}: {problem}"))
     }
 }
 
@@ -40,7 +40,7 @@ impl Config {
         input: &mut dyn io::Read,
     ) -> Result<Self, ConfigError> {
         let args: Vec<_> = args.into_iter().map(|arg| arg.into().into_vec()).collect();
-        let mut loader = Loader { config: Self::default(), depth: 0 };
+        let mut loader = ConfigLoader { config: Self::default(), depth: 0 };
         let mut flags = &args[..];
         if let Some(file) = flags.first().filter(|first| !first.starts_with(b"-")) {
             let path = Path::new(OsStr::from_bytes(file));
@@ -68,12 +68,12 @@ fn without_dash(flags: &[Vec<u8>]) -> Option<&[Vec<u8>]> {
     }
 }
 
-pub(super) struct Loader {
+pub(super) struct ConfigLoader {
     pub config: Config,
     depth: usize,
 }
 
-impl Loader {
+impl ConfigLoader {
     fn read_flags(&mut self, mut flags: &[Vec<u8>]) -> Result<(), ConfigError> {
         while let Some(flag) = flags.split_off_first() {
             let Some(flag) = flag.strip_prefix(b"--") else {
@@ -102,10 +102,10 @@ impl Loader {
         Ok(())
     }
 
-    fn read_file(&mut self, place: &str, path: &Path) -> Result<(), ConfigError> {
+    fn read_file(&mut self, location: &str, path: &Path) -> Result<(), ConfigError> {
         let name = path.display().to_string();
         let text = std::fs::read(path)
-            .map_err(|error| ConfigError::at(place, format!("cannot read {name}: {error}")))?;
+            .map_err(|error| ConfigError::at(location, format!("cannot read {name}: {error}")))?;
         let is_toml = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml"));
         self.read_text(&name, &text, is_toml)
     }
@@ -121,45 +121,45 @@ impl Loader {
             return self.read_toml(file, text);
         }
         for (number, line) in directive_lines(text) {
-            let place = format!("{file}, line {number}");
-            let mut words = split(&place, line)?;
+            let location = format!("{file}, line {number}");
+            let mut words = split(&location, line)?;
             if words.len() > 2 && words[1] == b"=" {
                 return Err(ConfigError::at(
-                    &place,
+                    &location,
                     "this is TOML, so the file's name must end in .toml",
                 ));
             }
             if !words.is_empty() {
                 let name = words.remove(0);
-                self.apply(&place, &name, words)?;
+                self.apply(&location, &name, words)?;
             }
         }
         Ok(())
     }
 
-    /// Obeys one line of a file, or one flag.
+    /// Applies one line of a file, or one flag.
     pub fn apply(
         &mut self,
-        place: &str,
+        location: &str,
         name: &[u8],
         words: Vec<Vec<u8>>,
     ) -> Result<(), ConfigError> {
         let name = String::from_utf8_lossy(name).to_ascii_lowercase();
-        let fail = |problem: &str| ConfigError::at(place, format!("{name}: {problem}"));
+        let fail = |problem: &str| ConfigError::at(location, format!("{name}: {problem}"));
         if let Some((_, why)) = REFUSED_DIRECTIVES.iter().find(|(refused, _)| *refused == name) {
             return Err(fail(why));
         }
         match (&*name, &words[..]) {
-            ("include", [pattern]) => self.include(place, pattern),
+            ("include", [pattern]) => self.include(location, pattern),
             ("include", _) | ("user", []) => Err(fail("wrong number of arguments")),
             ("user", _) => {
-                let words = if let [line] = &words[..] { split(place, line)? } else { words };
-                self.config.users.push(UserLine { place: place.to_owned(), words });
+                let words = if let [line] = &words[..] { split(location, line)? } else { words };
+                self.config.users.push(UserLine { location: location.to_owned(), words });
                 Ok(())
             }
             _ => {
                 let setting = Setting::find(name.as_bytes());
-                let setting = setting.ok_or_else(|| ConfigError::at(place, unknown(&name)))?;
+                let setting = setting.ok_or_else(|| ConfigError::at(location, unknown(&name)))?;
                 self.set(setting, &words).map_err(|problem| fail(&problem))
             }
         }
@@ -184,22 +184,22 @@ impl Loader {
         setting.set(&mut self.config, &text)
     }
 
-    fn include(&mut self, place: &str, pattern: &[u8]) -> Result<(), ConfigError> {
+    fn include(&mut self, location: &str, pattern: &[u8]) -> Result<(), ConfigError> {
         if self.depth == MAX_INCLUDE_DEPTH {
-            return Err(ConfigError::at(place, "include: files include each other without end"));
+            return Err(ConfigError::at(location, "include: files include each other without end"));
         }
         let pattern = self.config.dir.join(OsStr::from_bytes(pattern));
         let unreadable =
-            |error| ConfigError::at(place, format!("include {}: {error}", pattern.display()));
+            |error| ConfigError::at(location, format!("include {}: {error}", pattern.display()));
         self.depth += 1;
         for path in expand(&pattern).map_err(unreadable)? {
-            self.read_file(place, &path)?;
+            self.read_file(location, &path)?;
         }
         self.depth -= 1;
         Ok(())
     }
 
-    /// Redis moves into `dir`, so its other paths start from there.
+    /// Redis changes its working directory to `dir`, so other paths are relative to that.
     fn finish(mut self) -> Config {
         let config = &mut self.config;
         let paths = [
@@ -226,8 +226,8 @@ pub fn directive_lines(text: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
     (1..).zip(lines.map(<[u8]>::trim_ascii)).filter(|(_, line)| !matches!(line, [] | [b'#', ..]))
 }
 
-fn split(place: &str, line: &[u8]) -> Result<Vec<Vec<u8>>, ConfigError> {
-    split_words(line).ok_or_else(|| ConfigError::at(place, "unbalanced quotes"))
+fn split(location: &str, line: &[u8]) -> Result<Vec<Vec<u8>>, ConfigError> {
+    split_words(line).ok_or_else(|| ConfigError::at(location, "unbalanced quotes"))
 }
 
 /// The files that a path stands for, in order. Its last part may have wildcards.
@@ -248,9 +248,9 @@ fn expand(pattern: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 fn unknown(name: &str) -> String {
-    const MOST_SLIPS: usize = 2;
-    let slips = |known: &&str| strsim::osa_distance(&name.replace('_', "-"), known);
-    let nearest = Setting::names().min_by_key(slips).filter(|known| slips(known) <= MOST_SLIPS);
+    const MAX_TYPOS: usize = 2;
+    let typos = |known: &&str| strsim::osa_distance(&name.replace('_', "-"), known);
+    let nearest = Setting::names().min_by_key(typos).filter(|known| typos(known) <= MAX_TYPOS);
     let hint = nearest.map(|known| format!("; did you mean '{known}'?")).unwrap_or_default();
     format!("unknown option '{}'{hint}", name.escape_debug())
 }

@@ -20,7 +20,7 @@ pub use events::EventClasses;
 pub use load::directive_lines;
 pub use options::Config;
 pub use rules::{PolicyRule, RetentionRule, RuleReferences};
-pub use table::{Change, Setting};
+pub use table::{Mutability, Setting};
 pub use values::{
     ChannelDefault, ClientCertificates, Fsync, LogFormat, LogLevel, Port, Supervisor,
 };
@@ -30,7 +30,7 @@ pub const MAX_DATABASES: usize = 65_536;
 /// The words of one `user` line, its name first, and where it was written.
 #[derive(Clone)]
 pub struct UserLine {
-    pub place: String,
+    pub location: String,
     pub words: Vec<Vec<u8>>,
 }
 
@@ -40,8 +40,8 @@ type InertValues = BTreeMap<&'static str, Vec<u8>>;
 impl Config {
     /// Whether the data goes to disk.
     pub fn persists(&self) -> bool {
-        let is_asked_for = self.given.contains("dir") || self.given.contains("save");
-        self.appendonly || (is_asked_for && !self.save.is_empty())
+        let is_requested = self.given.contains("dir") || self.given.contains("save");
+        self.appendonly || (is_requested && !self.save.is_empty())
     }
 
     /// The options that were given but do nothing here.
@@ -50,7 +50,7 @@ impl Config {
     }
 }
 
-/// Names alone, because values include passwords.
+/// Shows only option names, because values include passwords.
 impl std::fmt::Debug for Config {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         out.debug_struct("Config").field("given", &self.given).finish_non_exhaustive()

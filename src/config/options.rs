@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use super::kinds::*;
-use super::table::{Change, Setting};
+use super::table::{Mutability, Setting};
 use super::values::*;
 use super::{EventClasses, InertValues, MAX_DATABASES, PolicyRule, RetentionRule, UserLine};
 
@@ -12,11 +12,11 @@ const INT: i128 = i32::MAX as i128;
 const LONG: i128 = i64::MAX as i128;
 const MEGABYTE: i128 = 1024 * 1024;
 
-/// A row reads `field: Type = "default", Kind, Change;` under its one-line description.
+/// A row reads `field: Type = "default", Syntax, Mutability;` under its one-line description.
 macro_rules! options {
     ($($section:literal { $(
         #[doc = $about:literal]
-        $field:ident: $type:ty = $default:literal, $kind:expr, $change:ident;
+        $field:ident: $type:ty = $default:literal, $kind:expr, $mutability:ident;
     )* })*) => {
         #[derive(Clone)]
         pub struct Config {
@@ -26,7 +26,7 @@ macro_rules! options {
             pub users: Vec<UserLine>,
             pub policy_rules: Vec<PolicyRule>,
             pub retention_rules: Vec<RetentionRule>,
-            /// Whoever owns the process's log sets this, to follow `CONFIG SET loglevel`.
+            /// Called after `CONFIG SET loglevel`. The owner of the process's logger sets it.
             pub on_loglevel: fn(LogLevel),
             pub(super) given: BTreeSet<&'static str>,
             pub(super) inert: InertValues,
@@ -53,9 +53,9 @@ macro_rules! options {
                 section: $section,
                 about: $about.trim(),
                 default: $default,
-                change: Change::$change,
-                takes_list: Kind::<$type>::takes_list(&$kind),
-                read: |_, config| $kind.show(&config.$field),
+                mutability: Mutability::$mutability,
+                takes_list: Syntax::<$type>::takes_list(&$kind),
+                read: |_, config| $kind.format(&config.$field),
                 write: |_, config, text| $kind.update(&mut config.$field, text),
             },)*)*]
         }
@@ -65,13 +65,13 @@ macro_rules! options {
 options! {
     "Network" {
         /// Addresses to listen on. `*` and `::*` mean all; a leading `-` makes one optional.
-        bind: Vec<String> = "127.0.0.1 -::1", List, Start;
+        bind: Vec<String> = "127.0.0.1 -::1", List, AtStart;
         /// The TCP port. `auto` takes a free one and `0` none.
-        port: Port = "6379", PortNumber, Start;
+        port: Port = "6379", PortNumber, AtStart;
         /// A Unix socket to listen on as well.
-        unixsocket: Option<PathBuf> = "", File, Start;
+        unixsocket: Option<PathBuf> = "", File, AtStart;
         /// The socket's mode, in octal. `0` leaves it to the umask.
-        unixsocketperm: u32 = "0", Mode, Start;
+        unixsocketperm: u32 = "0", Mode, AtStart;
         /// While the default user has no password, accept only local connections.
         protected_mode: bool = "yes", YesNo, Live;
         /// The most connections at one time.
@@ -81,27 +81,27 @@ options! {
         /// Seconds of silence before TCP keepalive probes. `0` means none.
         tcp_keepalive: u64 = "300", Integer(0, INT), Live;
         /// The queue of connections not yet accepted.
-        tcp_backlog: u32 = "511", Integer(0, INT), Start;
+        tcp_backlog: u32 = "511", Integer(0, INT), AtStart;
     }
     "Process" {
         /// Go into the background once listening.
-        daemonize: bool = "no", YesNo, Start;
+        daemonize: bool = "no", YesNo, AtStart;
         /// `systemd` or `auto` tells systemd when the server is ready.
-        supervised: Supervisor = "no", Choice, Start;
+        supervised: Supervisor = "no", Choice, AtStart;
         /// A file that holds the process ID while the server runs.
-        pidfile: Option<PathBuf> = "", File, Start;
+        pidfile: Option<PathBuf> = "", File, AtStart;
         /// A file to append the log to, in place of standard output.
-        logfile: Option<PathBuf> = "", File, Start;
+        logfile: Option<PathBuf> = "", File, AtStart;
         /// `debug`, `verbose`, `notice`, `warning` or `nothing`.
         loglevel: LogLevel = "notice", Choice, Live;
         /// `text`, or `json` for one object a line.
-        log_format: LogFormat = "text", Choice, Start;
+        log_format: LogFormat = "text", Choice, AtStart;
         /// The number of databases.
-        databases: usize = "16", Integer(1, MAX_DATABASES as i128), Start;
+        databases: usize = "16", Integer(1, MAX_DATABASES as i128), AtStart;
         /// The classes of keyspace events to publish, in Redis's letters.
         notify_keyspace_events: EventClasses = "", Events, Live;
         /// Allow `XRILL.CLOCK` and `XRILL.FAULT`.
-        test_controls: bool = "no", YesNo, Start;
+        test_controls: bool = "no", YesNo, AtStart;
     }
     "Persistence" {
         /// The data folder. Giving it turns persistence on, unless `save` is empty.
@@ -119,13 +119,13 @@ options! {
         /// The RDB file in `dir` that is imported at start and written by `SAVE`.
         dbfilename: String = "dump.rdb", FileName, Protected;
         /// The folder in `dir` that holds a Redis AOF to import.
-        appenddirname: String = "appendonlydir", FileName, Start;
+        appenddirname: String = "appendonlydir", FileName, AtStart;
         /// The base name of that AOF's files.
-        appendfilename: String = "appendonly.aof", FileName, Start;
+        appendfilename: String = "appendonly.aof", FileName, AtStart;
         /// Import a Redis AOF even if its last command is cut short.
         aof_load_truncated: bool = "yes", YesNo, Live;
         /// On import, skip keys of types that xrill lacks instead of stopping.
-        import_skip_unsupported: bool = "no", YesNo, Start;
+        import_skip_unsupported: bool = "no", YesNo, AtStart;
     }
     "Streams" {
         /// The most entries in a block, the unit of `~` trimming. `0` means no limit.
@@ -156,7 +156,7 @@ options! {
         /// The default user's password.
         requirepass: Vec<u8> = "", Bytes, Live;
         /// A file of `user` lines, read at start and by `ACL LOAD` and written by `ACL SAVE`.
-        aclfile: Option<PathBuf> = "", File, Start;
+        aclfile: Option<PathBuf> = "", File, AtStart;
         /// A new user's channels: `resetchannels` or `allchannels`.
         acl_pubsub_default: ChannelDefault = "resetchannels", Choice, Live;
         /// The entries that `ACL LOG` keeps.
@@ -164,25 +164,25 @@ options! {
     }
     "TLS" {
         /// The TLS port. `auto` takes a free one and `0` none.
-        tls_port: Port = "0", PortNumber, Start;
+        tls_port: Port = "0", PortNumber, AtStart;
         /// The server's certificate chain, in PEM.
-        tls_cert_file: Option<PathBuf> = "", File, Start;
+        tls_cert_file: Option<PathBuf> = "", File, AtStart;
         /// Its private key, in PEM and not encrypted.
-        tls_key_file: Option<PathBuf> = "", File, Start;
+        tls_key_file: Option<PathBuf> = "", File, AtStart;
         /// The authorities that sign clients' certificates, in PEM.
-        tls_ca_cert_file: Option<PathBuf> = "", File, Start;
+        tls_ca_cert_file: Option<PathBuf> = "", File, AtStart;
         /// Whether clients need a certificate: `yes`, `no` or `optional`.
-        tls_auth_clients: ClientCertificates = "yes", Choice, Start;
+        tls_auth_clients: ClientCertificates = "yes", Choice, AtStart;
         /// `TLSv1.2`, `TLSv1.3` or both. Empty means both.
-        tls_protocols: Vec<String> = "", List, Start;
+        tls_protocols: Vec<String> = "", List, AtStart;
         /// The milliseconds that a client has to finish its handshake.
-        tls_handshake_timeout: u64 = "10000", Integer(1, INT), Start;
+        tls_handshake_timeout: u64 = "10000", Integer(1, INT), AtStart;
     }
     "Monitoring" {
         /// The port for the dashboard, `/metrics` and `/healthz`. `auto` takes a free one.
-        http_port: Port = "0", PortNumber, Start;
+        http_port: Port = "0", PortNumber, AtStart;
         /// Host names, beside localhost and IP addresses, to serve while no password is set.
-        http_hosts: Vec<String> = "", List, Start;
+        http_hosts: Vec<String> = "", List, AtStart;
         /// The most series for streams and groups in `/metrics`.
         metrics_max_series: usize = "10000", Integer(0, LONG), Live;
         /// The microseconds from which a command enters `SLOWLOG`. `-1` means never.

@@ -117,7 +117,8 @@ fn refuse_empty(key: &str, name: Option<&String>) -> Result<(), String> {
     if name.is_some_and(String::is_empty) { Err(format!("{key} can't be empty")) } else { Ok(()) }
 }
 
-/// A misspelt one would send every stream's letters to one key. Other braces are hash tags.
+/// A misspelt placeholder would send every stream's dead letters to one key. Other braces are hash
+/// tags.
 fn has_unknown_placeholder(template: &str) -> bool {
     let mut names = template.split('{').skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
     names.any(|name| {
@@ -130,7 +131,7 @@ fn any_name() -> String {
     "*".to_owned()
 }
 
-/// Words such as `"1m 30s"`. A bare number could be seconds or milliseconds, so it is refused.
+/// A duration such as `"1m 30s"`. A bare number could be seconds or milliseconds, so it is refused.
 #[derive(Deserialize)]
 #[serde(try_from = "toml::Value")]
 struct Milliseconds(u64);

@@ -6,11 +6,12 @@ use super::{Config, inert, options};
 
 /// When an option can be changed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Change {
+pub enum Mutability {
     /// At start, or by `CONFIG SET`.
     Live,
-    Start,
-    /// At start. Redis words its refusal of these differently.
+    /// Only at start.
+    AtStart,
+    /// Only at start. Redis uses a different error message for these.
     Protected,
 }
 
@@ -21,8 +22,8 @@ pub struct Setting {
     pub section: &'static str,
     pub about: &'static str,
     pub default: &'static str,
-    pub change: Change,
-    /// Its value may be several words.
+    pub mutability: Mutability,
+    /// Whether the value may be several words.
     pub takes_list: bool,
     pub(super) read: fn(&Self, &Config) -> Vec<u8>,
     pub(super) write: fn(&Self, &mut Config, &[u8]) -> Result<(), String>,
@@ -31,7 +32,7 @@ pub struct Setting {
 static SETTINGS: LazyLock<Vec<Setting>> =
     LazyLock::new(|| options::settings().into_iter().chain(inert::settings()).collect());
 
-/// Each older name that Redis still takes, and today's.
+/// Old option names that Redis still accepts, each with its current name.
 pub(super) const ALIASES: &[(&str, &str)] = &[
     ("aof_rewrite_cpulist", "aof-rewrite-cpulist"),
     ("bgsave_cpulist", "bgsave-cpulist"),
@@ -69,14 +70,14 @@ impl Setting {
         SETTINGS.iter().map(|setting| setting.name).chain(ALIASES.iter().map(|(old, _)| *old))
     }
 
-    /// By any of its names, in any case.
+    /// Finds an option by any of its names, ignoring case.
     pub fn find(name: &[u8]) -> Option<&'static Self> {
         let alias = ALIASES.iter().find(|(old, _)| name.eq_ignore_ascii_case(old.as_bytes()));
         let name = alias.map_or(name, |(_, current)| current.as_bytes());
         SETTINGS.iter().find(|setting| name.eq_ignore_ascii_case(setting.name.as_bytes()))
     }
 
-    /// The value as `CONFIG GET` spells it.
+    /// The value as `CONFIG GET` formats it.
     pub fn get(&self, config: &Config) -> Vec<u8> {
         (self.read)(self, config)
     }

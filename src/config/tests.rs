@@ -9,7 +9,7 @@ fn flags(line: &str) -> Result<Config, String> {
     Config::from_args(shlex::split(line).unwrap()).map_err(|error| error.to_string())
 }
 
-/// Starts from the first of these files, in a folder that `FOLDER` in them stands for.
+/// Writes the files to a temporary folder, which replaces `FOLDER` in them, and loads the first.
 fn files(files: &[(&str, &str)]) -> Result<Config, String> {
     let folder = tempfile::tempdir().unwrap();
     let name = folder.path().to_str().unwrap();
@@ -28,23 +28,23 @@ fn toml(text: &str) -> Result<Config, String> {
     files(&[("x.toml", text)])
 }
 
-fn shown(config: &Config, name: &str) -> String {
+fn value_of(config: &Config, name: &str) -> String {
     String::from_utf8(Setting::find(name.as_bytes()).unwrap().get(config)).unwrap()
 }
 
-fn everything(config: &Config) -> Vec<(&'static str, String)> {
-    Setting::names().map(|name| (name, shown(config, name))).collect()
+fn all_values(config: &Config) -> Vec<(&'static str, String)> {
+    Setting::names().map(|name| (name, value_of(config, name))).collect()
 }
 
 #[test]
 fn every_name_is_unique_and_takes_back_what_it_shows() {
-    let (defaults, mut config) = (everything(&Config::default()), Config::default());
+    let (defaults, mut config) = (all_values(&Config::default()), Config::default());
     for (name, value) in &defaults {
         assert_eq!(Setting::names().filter(|other| other == name).count(), 1, "{name}");
         let outcome = Setting::find(name.as_bytes()).unwrap().set(&mut config, value.as_bytes());
         assert_eq!(outcome, Ok(()), "{name}");
     }
-    assert_eq!(everything(&config), defaults);
+    assert_eq!(all_values(&config), defaults);
 }
 
 #[test]
@@ -57,7 +57,7 @@ fn flags_and_both_formats_give_the_same_options() {
         (&expected.bind.join(","), &expected.save[..]),
         (&"a,-b".to_owned(), &[(1, 2), (3, 4)][..])
     );
-    let spellings = [
+    let variants = [
         flags(
             "--port=7 '--bind a -b' --APPENDONLY YES --maxmemory=2MB --save '1 2' --save 3 4 --hz 5",
         ),
@@ -75,8 +75,8 @@ fn flags_and_both_formats_give_the_same_options() {
             "\u{feff}Port = '7'\r\nbind = 'a -b'\r\nappendonly = 'yes'\r\nmaxmemory = 2_097_152\r\nsave = ['1 2', '3 4']\r\nhz = 5",
         ),
     ];
-    for config in spellings {
-        assert_eq!(everything(&config.unwrap()), everything(&expected));
+    for config in variants {
+        assert_eq!(all_values(&config.unwrap()), all_values(&expected));
     }
 }
 
@@ -118,7 +118,7 @@ fn it_persists_when_asked_to() {
 fn relative_paths_start_from_dir() {
     let config = flags("--logfile x.log --dir /a/b/ --pidfile /run/x.pid").unwrap();
     assert_eq!(
-        ["dir", "logfile", "pidfile"].map(|name| shown(&config, name)),
+        ["dir", "logfile", "pidfile"].map(|name| value_of(&config, name)),
         ["/a/b", "/a/b/x.log", "/run/x.pid"]
     );
 }
@@ -257,7 +257,7 @@ fn reference() -> String {
         } else {
             format!("`{}`", setting.default)
         };
-        let live = if setting.change == Change::Live { "yes" } else { "" };
+        let live = if setting.mutability == Mutability::Live { "yes" } else { "" };
         writeln!(text, "| `{}` | {default} | {live} | {} |", setting.name, setting.about).unwrap();
     }
     text.push_str("\n### Refused\n\n| Option | Accepted value | Why |\n|---|---|---|\n");

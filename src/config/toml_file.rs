@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
-use super::load::{ConfigError, Loader};
+use super::load::{ConfigError, ConfigLoader};
 use super::{PolicyRule, RetentionRule};
 
 #[derive(Deserialize)]
@@ -16,14 +16,15 @@ struct Rules {
     retention: Vec<Spanned<RetentionRule>>,
 }
 
-impl Loader {
+impl ConfigLoader {
     pub(super) fn read_toml(&mut self, file: &str, text: &[u8]) -> Result<(), ConfigError> {
-        let place = |offset: usize| {
+        let location = |offset: usize| {
             let line = text.iter().take(offset).filter(|byte| **byte == b'\n').count() + 1;
             format!("{file}, line {line}")
         };
-        let text = str::from_utf8(text)
-            .map_err(|error| ConfigError::at(&place(error.valid_up_to()), "TOML must be UTF-8"))?;
+        let text = str::from_utf8(text).map_err(|error| {
+            ConfigError::at(&location(error.valid_up_to()), "TOML must be UTF-8")
+        })?;
         // The error's own display quotes the line, which may hold a password.
         let located = |error: toml::de::Error| {
             let span = error.span().unwrap_or_default();
@@ -34,7 +35,7 @@ impl Loader {
                 Some(space) => format!("; the line has an unusual space, U+{:04X}", space as u32),
                 None => String::new(),
             };
-            ConfigError::at(&place(span.start), format!("{}{hint}", error.message()))
+            ConfigError::at(&location(span.start), format!("{}{hint}", error.message()))
         };
         let options: BTreeMap<Spanned<String>, Value> = toml::from_str(text).map_err(located)?;
         let rules: Rules = toml::from_str(text).map_err(located)?;
@@ -42,13 +43,13 @@ impl Loader {
         // A file's own rules come before those that it includes, since the first match wins.
         for rule in rules.policy {
             let invalid =
-                |why| ConfigError::at(&place(rule.span().start), format!("policy: {why}"));
+                |why| ConfigError::at(&location(rule.span().start), format!("policy: {why}"));
             rule.get_ref().validate().map_err(invalid)?;
             self.config.policy_rules.push(rule.into_inner());
         }
         for rule in rules.retention {
             let invalid =
-                |why| ConfigError::at(&place(rule.span().start), format!("retention: {why}"));
+                |why| ConfigError::at(&location(rule.span().start), format!("retention: {why}"));
             rule.get_ref().validate().map_err(invalid)?;
             self.config.retention_rules.push(rule.into_inner());
         }
@@ -56,22 +57,27 @@ impl Loader {
         options.retain(|(name, _)| !matches!(&**name.get_ref(), "policy" | "retention"));
         options.sort_by_key(|(name, _)| name.span().start);
         options.iter().try_for_each(|(name, value)| {
-            self.apply_value(&place(name.span().start), name.get_ref(), value)
+            self.apply_value(&location(name.span().start), name.get_ref(), value)
         })
     }
 
-    fn apply_value(&mut self, place: &str, name: &str, value: &Value) -> Result<(), ConfigError> {
+    fn apply_value(
+        &mut self,
+        location: &str,
+        name: &str,
+        value: &Value,
+    ) -> Result<(), ConfigError> {
         let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
         let words = values.iter().map(|value| word(name, value)).collect::<Result<Vec<_>, _>>();
-        let words = words.map_err(|why| ConfigError::at(place, format!("{name}: {why}")))?;
+        let words = words.map_err(|why| ConfigError::at(location, format!("{name}: {why}")))?;
         // These are lines that a redis.conf repeats.
         if name.eq_ignore_ascii_case("include") || name.eq_ignore_ascii_case("user") {
             return words
                 .into_iter()
-                .try_for_each(|word| self.apply(place, name.as_bytes(), vec![word]));
+                .try_for_each(|word| self.apply(location, name.as_bytes(), vec![word]));
         }
         let words = if words.is_empty() { vec![Vec::new()] } else { words };
-        self.apply(place, name.as_bytes(), words)
+        self.apply(location, name.as_bytes(), words)
     }
 }
 

@@ -3,7 +3,7 @@
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Port {
     Off,
-    /// Whichever is free.
+    /// Any free port.
     Auto,
     Fixed(u16),
 }
@@ -48,7 +48,7 @@ macro_rules! choices {
 choices! {
     /// When the log is synced.
     Fsync { EverySec = "everysec", Always = "always", No = "no" }
-    /// The least weighty messages that are logged.
+    /// The least severe messages that are logged.
     LogLevel { Debug = "debug", Verbose = "verbose", Notice = "notice", Warning = "warning", Nothing = "nothing" }
     /// The form of a log line.
     LogFormat { Text = "text", Json = "json" }

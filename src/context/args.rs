@@ -4,7 +4,7 @@ use super::spec::Command;
 use super::{CommandError, Outcome, excerpt};
 use crate::base::number::parse_integer;
 
-/// It starts after the command's name, and after the subcommand's. Arity is already checked.
+/// The arguments after the command's name, and after the subcommand's. Arity is already checked.
 #[derive(Clone)]
 pub struct Args<'a> {
     command: &'static Command,
@@ -27,7 +27,7 @@ impl<'a> Args<'a> {
         self.all
     }
 
-    /// What is left, without taking it.
+    /// The remaining arguments, without consuming them.
     #[inline]
     pub fn rest(&self) -> &'a [&'a [u8]] {
         self.rest

@@ -1,4 +1,4 @@
-//! Why a command was refused, in the words that the client gets.
+//! The error replies of commands.
 
 use std::borrow::Cow;
 use std::fmt::Display;
@@ -61,7 +61,7 @@ impl From<WrongType> for CommandError {
     }
 }
 
-/// As much of a client's word as an error quotes.
+/// Truncates an argument for quoting in an error, at `limit` bytes or at a NUL.
 pub fn excerpt(word: &[u8], limit: usize) -> &[u8] {
     let end = memchr::memchr(0, word).unwrap_or(word.len());
     &word[..end.min(limit)]

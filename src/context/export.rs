@@ -12,7 +12,8 @@ const IN_PROGRESS: CommandError = CommandError::fixed("ERR Background save alrea
 
 pub enum ExportJob {
     Save(ExportData, Waiter),
-    /// Inside a transaction there is no export yet: it must hold all of that or none.
+    /// `None` inside a transaction: the data is taken after it, so that the file has all of it or
+    /// none.
     BackgroundSave(Option<ExportData>),
     /// `force` stops the server even if the save fails.
     SaveAndStop {
@@ -35,7 +36,7 @@ impl ExportData {
     }
 }
 
-/// A client whose commands wait for a job. It may have gone by the time that ends.
+/// A client whose commands wait for a job. It may have disconnected by the time the job ends.
 pub struct Waiter {
     pub id: ClientId,
     serial: u64,
@@ -68,14 +69,14 @@ impl Waiter {
 
 #[derive(Default)]
 pub struct Exports {
-    /// Those that the I/O layer has not yet taken.
+    /// The jobs that the I/O layer has not yet taken.
     pub jobs: VecDeque<ExportJob>,
     pub transfers: usize,
     /// What the import at start found.
     pub loaded: Loaded,
     /// How many changes the last file holds.
     pub saved_changes: u64,
-    pub dump_is_quiet_until: MonotonicMs,
+    pub next_dump_warning_at: MonotonicMs,
     pub saved_at: UnixMs,
     pub started: u64,
     pub failures_in_a_row: u64,
@@ -88,7 +89,7 @@ impl Exports {
         Self { saved_at: now, ..Self::default() }
     }
 
-    /// `changes` is that of the export, if it is now on disk.
+    /// Records the end of a save. `changes` is the export's change count, or `None` if it failed.
     pub fn note_end(&mut self, changes: Option<u64>, now: UnixMs) {
         match changes {
             Some(changes) => {

@@ -1,4 +1,4 @@
-//! The faults that `XRILL.FAULT` has planned for later commands.
+//! The faults that `XRILL.FAULT` has injected for later commands.
 
 use std::collections::VecDeque;
 

@@ -1,4 +1,4 @@
-//! Where the context lives while Lua runs.
+//! Lends the context to the Lua thread while a script runs.
 //!
 //! A script holds it only for one command at a time. So whatever Lua is doing, another thread can
 //! borrow it between commands to answer `BUSY` and `SCRIPT KILL`. The context moves by being
@@ -18,7 +18,7 @@ enum State {
     Lent,
     /// Others are being answered, and the script's next command must wait.
     Borrowed,
-    /// The server has stopped while it had the context.
+    /// The server stopped while the context was borrowed from the script.
     Abandoned,
 }
 
@@ -32,7 +32,7 @@ pub struct Loan {
     returned: Condvar,
 }
 
-/// The part of the context that is the running script's own.
+/// The running script's part of the context, saved while other clients are answered.
 pub struct Suspended {
     caller: ClientId,
     in_transaction: bool,
@@ -82,7 +82,8 @@ impl Loan {
         (holder.state == State::Lent).then(|| work(&mut holder.cx))
     }
 
-    /// If a script is running, swaps `cx`, a stand-in, for the context, ready to answer `BUSY`.
+    /// If a script is running, swaps the stand-in `cx` for the real context, set up to answer
+    /// `BUSY`.
     pub fn borrow(&self, cx: &mut Box<Context>) -> Option<Suspended> {
         let mut holder = self.lock();
         if holder.state != State::Lent {
@@ -111,12 +112,14 @@ impl Loan {
         self.returned.notify_one();
     }
 
-    /// Keeps a borrowed context for good, and ends the script, whose writes are never sealed.
+    /// Keeps a borrowed context for good, and ends the script, whose writes never reach the log.
     pub fn abandon(&self, cx: &Context) {
         let mut holder = self.lock();
         if holder.state == State::Borrowed {
             holder.state = State::Abandoned;
-            cx.scripts.running.iter().for_each(|running| running.guard.kill());
+            if let Some(running) = &cx.scripts.running {
+                running.guard.kill();
+            }
             self.returned.notify_one();
         }
     }

@@ -34,27 +34,27 @@ impl Context {
         self.limit_output(id, 0);
     }
 
-    /// A script's messages wait for its end, which may never come. This drops now the listeners that
-    /// they would drop then, so that no more pile up.
+    /// A script's messages are queued until it ends, which may be never. This disconnects at once
+    /// the subscribers that would then be over their limit, so that no more pile up.
     pub fn limit_outbox(&mut self) {
-        for (id, bytes) in self.outbox.shares_if_grown() {
+        for (id, bytes) in self.outbox.queued_bytes_if_doubled() {
             self.limit_output(id, bytes);
         }
     }
 
-    fn limit_output(&mut self, id: ClientId, bytes_to_come: usize) {
-        let (unsent, now) = (self.unsent_bytes(id) + bytes_to_come, self.clock.monotonic());
+    fn limit_output(&mut self, id: ClientId, extra_bytes: usize) {
+        let (unsent, now) = (self.unsent_bytes(id) + extra_bytes, self.clock.monotonic());
         let client = &mut self.clients[id];
         let limits = &self.config.client_output_buffer_limit;
         // Backpressure cannot slow what a monitor is sent, any more than a subscriber's messages.
         let is_listener = client.is_monitor || !client.subscriptions.is_empty();
         let limit = if is_listener { &limits.pubsub } else { &limits.normal };
-        let passes = |limit: usize| limit != 0 && unsent >= limit;
+        let exceeds = |limit: usize| limit != 0 && unsent >= limit;
         let since = &mut client.output.over_soft_limit_since;
-        *since = passes(limit.soft).then(|| since.unwrap_or(now));
-        let lingers =
+        *since = exceeds(limit.soft).then(|| since.unwrap_or(now));
+        let over_soft_too_long =
             since.is_some_and(|since| now.saturating_sub(since) / 1000 > limit.soft_seconds);
-        if (passes(limit.hard) || lingers) && client.closing != Closing::Now {
+        if (exceeds(limit.hard) || over_soft_too_long) && client.closing != Closing::Now {
             let address = &client.peer.address;
             tracing::warn!("Closed the connection from {address}: it left {unsent} bytes unread");
             self.stats.totals.output_limit_disconnections += 1;

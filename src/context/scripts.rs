@@ -15,14 +15,14 @@ pub struct Scripts {
 }
 
 pub struct Running {
-    /// For a function alone: the request, which `FUNCTION STATS` shows.
+    /// Only for a function: the request, which `FUNCTION STATS` shows.
     pub function_request: Option<OwnedRequest>,
-    /// By the host's stopwatch.
+    /// The host's stopwatch reading at the start.
     pub started: u64,
     pub guard: Arc<Guard>,
     pub is_read_only: bool,
-    /// Memory was over the limit at the start, and the script's flags do not excuse that.
-    pub lacks_memory: bool,
+    /// Memory was over the limit at the start, and the script's flags do not allow that.
+    pub started_out_of_memory: bool,
     pub has_written: bool,
     pub is_killed: bool,
 }

@@ -200,7 +200,7 @@ pub struct Command {
     /// symbols are literal. `COMMAND DOCS`, `HELP` and the reference page all come from it.
     pub syntax: &'static str,
     pub summary: &'static str,
-    /// The table fills in these four.
+    /// The command table fills in this field and the next three.
     pub index: usize,
     pub group: &'static str,
     pub is_subcommand: bool,

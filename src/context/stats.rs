@@ -28,10 +28,10 @@ pub struct Totals {
     pub expired_fields: u64,
     pub query_limit_disconnections: u64,
     pub output_limit_disconnections: u64,
-    /// By `acl::Reason`.
+    /// Indexed by `acl::Reason`.
     pub access_denied: [u64; 4],
     pub peak_memory: usize,
-    /// Commands, bytes in and bytes out, each for one second.
+    /// Commands, bytes in and bytes out, per second.
     pub rates: [u64; 3],
     last_sample: Option<(MonotonicMs, [u64; 3])>,
 }

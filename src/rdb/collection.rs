@@ -53,7 +53,7 @@ pub fn write_text(writer: &mut RdbWriter, text: &Text) -> io::Result<()> {
         return writer.string(short);
     }
     writer.count(text.len())?;
-    text.pieces().try_for_each(|piece| writer.raw(piece))
+    text.chunks().try_for_each(|chunk| writer.raw(chunk))
 }
 
 pub fn read_list(reader: &mut RdbReader, encoding: u8) -> Result<List, Error> {

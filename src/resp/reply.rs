@@ -48,7 +48,7 @@ impl Reply {
         self.raw(b"\r\n");
     }
 
-    /// A line that may quote a user, whose line breaks must not end it early.
+    /// Writes a line that may quote user input, with line breaks replaced by spaces.
     fn text_line(&mut self, kind: u8, text: &[u8]) {
         self.bytes.push(kind);
         self.bytes.extend(text.iter().map(|&byte| match byte {

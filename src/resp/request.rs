@@ -59,7 +59,7 @@ impl Input {
         self.bytes.len() - self.start
     }
 
-    /// Drops the bytes that were run, once they outweigh the rest, which keeps the moving linear.
+    /// Drops the bytes already run, once they outnumber the rest, which keeps the copying linear.
     pub fn compact(&mut self) {
         if self.start >= self.unread() {
             self.bytes.drain(..self.start);
@@ -99,7 +99,8 @@ pub enum ProtocolError {
 #[derive(Debug)]
 pub enum Parsed {
     Incomplete,
-    /// The words are in the caller's `Argv`. There may be none, which asks for nothing.
+    /// The words are in the caller's `Argv`. There may be none, in which case the request is
+    /// ignored.
     Framed {
         length: usize,
     },
@@ -173,7 +174,7 @@ impl Parser {
         }
     }
 
-    /// Gives the offset past the last argument, if they are all there.
+    /// Returns the offset past the last argument, if they are all there.
     #[inline(always)]
     fn arguments<'a>(
         &mut self,

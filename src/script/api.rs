@@ -5,7 +5,7 @@ use std::sync::Arc;
 use mlua::{BorrowedBytes, Lua, Result, Table, Value};
 use smallvec::SmallVec;
 
-use super::interpreter::Dialect;
+use super::interpreter::ProgramKind;
 use super::native::{Call, Module, as_number, truncate};
 use super::{Digest, Dispatch, ScriptError, from_reply};
 use crate::base::version::REDIS_VERSION;
@@ -15,7 +15,7 @@ use crate::types::float;
 /// The state of one run.
 pub struct Session {
     dispatch: Arc<dyn Dispatch>,
-    /// Takes each command's reply, in the protocol that `redis.setresp` chose.
+    /// Receives each command's reply, in the protocol that `redis.setresp` chose.
     scratch: Reply,
 }
 
@@ -30,14 +30,15 @@ pub fn protocol(lua: &Lua) -> Protocol {
 }
 
 fn session(lua: &Lua) -> Result<mlua::AppDataRefMut<'_, Session>> {
-    lua.app_data_mut().ok_or_else(|| refusal("commands can only be called while a script runs"))
+    lua.app_data_mut()
+        .ok_or_else(|| script_error("commands can only be called while a script runs"))
 }
 
-pub fn refusal(message: &str) -> mlua::Error {
+pub fn script_error(message: &str) -> mlua::Error {
     ScriptError::err(message).into()
 }
 
-pub fn install(redis: &Module, dialect: Dialect) -> Result<()> {
+pub fn install(redis: &Module, kind: ProgramKind) -> Result<()> {
     install_basics(redis)?;
     redis.define("call", call_command)?;
     redis.define("pcall", |call| {
@@ -49,7 +50,9 @@ pub fn install(redis: &Module, dialect: Dialect) -> Result<()> {
         })
     })?;
     redis.define("acl_check_cmd", |call| {
-        with_request(call, |argv| session(call.lua)?.dispatch.is_permitted(argv).map_err(refusal))
+        with_request(call, |argv| {
+            session(call.lua)?.dispatch.is_permitted(argv).map_err(script_error)
+        })
     })?;
     redis.define("error_reply", |call| single_field(call, "err", error_line))?;
     redis.define("status_reply", |call| single_field(call, "ok", <[u8]>::to_vec))?;
@@ -60,7 +63,7 @@ pub fn install(redis: &Module, dialect: Dialect) -> Result<()> {
     for (name, bits) in targets {
         redis.table.raw_set(format!("REPL_{name}"), bits)?;
     }
-    if dialect == Dialect::Script {
+    if kind == ProgramKind::Script {
         // What Redis answers when effects are logged and no debugger is attached: here, always.
         redis.define("replicate_commands", |_| Ok(true))?;
         redis.define("breakpoint", |_| Ok(false))?;
@@ -69,7 +72,7 @@ pub fn install(redis: &Module, dialect: Dialect) -> Result<()> {
     Ok(())
 }
 
-/// The part that a library also has while it loads.
+/// Installs the part of the API that is also available while a library loads.
 pub fn install_basics(redis: &Module) -> Result<()> {
     redis.define("log", log)?;
     for (level, name) in ["DEBUG", "VERBOSE", "NOTICE", "WARNING"].into_iter().enumerate() {
@@ -82,21 +85,23 @@ pub fn install_basics(redis: &Module) -> Result<()> {
 
 enum Word {
     Text(BorrowedBytes),
-    Number(float::Spelling),
+    Number(float::Formatted),
 }
 
 fn with_request<R>(call: &Call, work: impl FnOnce(&[&[u8]]) -> Result<R>) -> Result<R> {
     if call.count() == 0 {
-        return Err(refusal("Please specify at least one argument for this redis lib call"));
+        return Err(script_error("Please specify at least one argument for this redis lib call"));
     }
     let mut words = SmallVec::<[Word; 8]>::with_capacity(call.count());
     for value in &call.values {
         words.push(match (value, as_number(value)) {
             (Value::String(text), _) => Word::Text(text.as_bytes()),
             // Adding zero drops the sign of a negative zero, which no command takes as an integer.
-            (_, Some(number)) => Word::Number(float::spell(number + 0.0)),
+            (_, Some(number)) => Word::Number(float::format(number + 0.0)),
             _ => {
-                return Err(refusal("Lua redis lib command arguments must be strings or integers"));
+                return Err(script_error(
+                    "Lua redis lib command arguments must be strings or integers",
+                ));
             }
         });
     }
@@ -106,7 +111,7 @@ fn with_request<R>(call: &Call, work: impl FnOnce(&[&[u8]]) -> Result<R>) -> Res
             Word::Number(text) => &**text,
         })
         .collect();
-    call.guard.admit(argv.iter().map(|word| word.len()).sum())?;
+    call.guard.check_size(argv.iter().map(|word| word.len()).sum())?;
     work(&argv)
 }
 
@@ -142,7 +147,7 @@ fn error_line(text: &[u8]) -> Vec<u8> {
 
 fn sha1hex(call: &Call) -> Result<mlua::LuaString> {
     if call.count() != 1 {
-        return Err(refusal("wrong number of arguments"));
+        return Err(script_error("wrong number of arguments"));
     }
     let digest =
         call.string(1).map_or_else(|_| Digest::of(b""), |text| Digest::of(&text.as_bytes()));
@@ -151,12 +156,12 @@ fn sha1hex(call: &Call) -> Result<mlua::LuaString> {
 
 fn setresp(call: &Call) -> Result<()> {
     if call.count() != 1 {
-        return Err(refusal("redis.setresp() requires one argument."));
+        return Err(script_error("redis.setresp() requires one argument."));
     }
     session(call.lua)?.scratch.protocol = match call.integer(1) {
         Ok(2) => Protocol::Resp2,
         Ok(3) => Protocol::Resp3,
-        _ => return Err(refusal("RESP version must be 2 or 3.")),
+        _ => return Err(script_error("RESP version must be 2 or 3.")),
     };
     Ok(())
 }
@@ -164,10 +169,10 @@ fn setresp(call: &Call) -> Result<()> {
 /// The choice is checked and then ignored: a log with gaps in its effects could not be replayed.
 fn set_repl(call: &Call) -> Result<()> {
     if call.count() != 1 {
-        return Err(refusal("redis.set_repl() requires one argument."));
+        return Err(script_error("redis.set_repl() requires one argument."));
     }
     if !(0..=3).contains(&call.integer(1).unwrap_or(0)) {
-        return Err(refusal(
+        return Err(script_error(
             "Invalid replication flags. Use REPL_AOF, REPL_REPLICA, REPL_ALL or REPL_NONE.",
         ));
     }
@@ -177,10 +182,10 @@ fn set_repl(call: &Call) -> Result<()> {
 fn log(call: &Call) -> Result<()> {
     const MAX_MESSAGE_BYTES: usize = 1024;
     if call.count() < 2 {
-        return Err(refusal("redis.log() requires two arguments or more."));
+        return Err(script_error("redis.log() requires two arguments or more."));
     }
     let level =
-        call.number(1).map_err(|_| refusal("First argument must be a number (log level)."))?;
+        call.number(1).map_err(|_| script_error("First argument must be a number (log level)."))?;
     let mut message = Vec::new();
     for word in (2..=call.count()).filter_map(|position| call.string(position).ok()) {
         let room = MAX_MESSAGE_BYTES.saturating_sub(message.len());
@@ -192,7 +197,7 @@ fn log(call: &Call) -> Result<()> {
         1 => tracing::debug!("Script:{message}"),
         2 => tracing::info!("Script:{message}"),
         3 => tracing::warn!("Script:{message}"),
-        _ => return Err(refusal("Invalid log level.")),
+        _ => return Err(script_error("Invalid log level.")),
     }
     Ok(())
 }

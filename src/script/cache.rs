@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::interpreter::{Dialect, Interpreter};
+use super::interpreter::{Interpreter, ProgramKind};
 use super::{Program, ScriptError, header};
 use crate::base::limits::MAX_EVAL_SCRIPTS;
 use crate::collections::hash::HashMap;
@@ -19,7 +19,7 @@ impl Digest {
         Self(digits)
     }
 
-    /// Anything of the right length, in either case.
+    /// Accepts any 40 bytes, in either case.
     pub fn parse(text: &[u8]) -> Option<Self> {
         <[u8; 40]>::try_from(text).ok().map(|text| Self(text.map(|byte| byte.to_ascii_lowercase())))
     }
@@ -30,7 +30,7 @@ impl Digest {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Retention {
+pub enum CacheLifetime {
     /// From `SCRIPT LOAD`.
     UntilFlush,
     /// From `EVAL`. Some programs put their data in the text, so that every script is new.
@@ -41,7 +41,7 @@ pub enum Retention {
 pub struct Cache {
     interpreter: Option<Arc<Interpreter>>,
     programs: HashMap<Digest, Program>,
-    /// When each script that may be evicted was last used, by the count of `uses`.
+    /// When each evictable script was last used, as a value of `uses`.
     last_used: HashMap<Digest, u64>,
     uses: u64,
 }
@@ -67,12 +67,12 @@ impl Cache {
         self.programs.get(digest).cloned()
     }
 
-    /// Compiles a script, unless it is known. Gives whether another was evicted for it.
+    /// Compiles a script, unless it is cached. Returns whether another was evicted for it.
     pub fn add(
         &mut self,
         digest: Digest,
         source: &[u8],
-        retention: Retention,
+        lifetime: CacheLifetime,
         memory_limit: usize,
     ) -> Result<bool, ScriptError> {
         if !self.contains(&digest) {
@@ -80,7 +80,7 @@ impl Cache {
             self.programs.insert(digest, program);
             self.last_used.insert(digest, self.uses + 1);
         }
-        if retention == Retention::UntilFlush {
+        if lifetime == CacheLifetime::UntilFlush {
             self.last_used.remove(&digest);
         }
         let is_full = self.last_used.len() > MAX_EVAL_SCRIPTS;
@@ -93,7 +93,7 @@ impl Cache {
 
     fn compile(&mut self, source: &[u8], memory_limit: usize) -> Result<Program, ScriptError> {
         let (flags, code) = header::parse_script(source)?;
-        let interpreter = Interpreter::in_slot(&mut self.interpreter, Dialect::Script)?;
+        let interpreter = Interpreter::get_or_create(&mut self.interpreter, ProgramKind::Script)?;
         let callback = interpreter.compile(code, memory_limit)?;
         let callback = Arc::new(interpreter.lua.create_registry_value(callback)?);
         Ok(Program { interpreter, callback, flags })

@@ -1,7 +1,8 @@
 //! Turns a command's reply into a Lua value.
 //!
-//! It reads the bytes itself. `redis-protocol` refuses a set of maps, which `COMMAND INFO` gives,
-//! and shuffles a map's pairs, which would change the order of a script's `pairs` from run to run.
+//! This parses the bytes itself, because `redis-protocol` refuses a set of maps, which `COMMAND
+//! INFO` returns, and shuffles a map's pairs, which would change the order of a script's `pairs`
+//! from run to run.
 
 use std::str::FromStr;
 
@@ -10,7 +11,7 @@ use mlua::{Error, IntoLua, Lua, Result, Table, Value};
 use super::ScriptError;
 use crate::resp::Reply;
 
-/// The field by which an error table says that the statistics already have it.
+/// The field that marks an error table as already counted in the error statistics.
 pub const COUNTED_FIELD: &str = "ignore_error_stats_update";
 
 /// An error as the whole reply is raised; one inside an array becomes a table.
@@ -67,7 +68,7 @@ impl<'a> ReplyParser<'a> {
         }
     }
 
-    /// Gives `length` bytes, and skips the line break after them.
+    /// Returns `length` bytes, and skips the line break after them.
     fn take_line(&mut self, length: usize) -> Result<&'a [u8]> {
         self.rest.split_off(..length + 2).map(|line| &line[..length]).ok_or_else(unreadable)
     }

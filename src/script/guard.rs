@@ -46,9 +46,9 @@ impl Guard {
         self.check()
     }
 
-    /// For a buffer outside Lua's heap: a small table that holds another twice, sixty deep, would
-    /// otherwise encode without end.
-    pub(super) fn admit(&self, bytes: usize) -> mlua::Result<()> {
+    /// Applies the memory limit to a buffer outside Lua's heap. Otherwise a small table that holds
+    /// another twice, sixty deep, would encode without end.
+    pub(super) fn check_size(&self, bytes: usize) -> mlua::Result<()> {
         match self.memory_limit() {
             limit @ 1.. if bytes > limit => {
                 Err(mlua::Error::MemoryError("not enough memory".into()))

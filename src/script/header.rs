@@ -104,7 +104,7 @@ impl<'a> LibraryHeader<'a> {
     }
 }
 
-/// For a library or a function.
+/// Checks the name of a library or a function.
 pub(super) fn check_name(name: &[u8]) -> Result<(), ScriptError> {
     if name.is_empty() || !name.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'_') {
         return Err(ScriptError::err(

@@ -22,7 +22,7 @@ const LIBRARIES: [&str; 9] =
 
 /// Scripts and functions have a state each, and get their arguments differently.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Dialect {
+pub enum ProgramKind {
     Script,
     Function,
 }
@@ -30,10 +30,10 @@ pub enum Dialect {
 pub struct Interpreter {
     pub(super) lua: Lua,
     pub(super) guard: Arc<Guard>,
-    dialect: Dialect,
+    kind: ProgramKind,
     sandbox: Table,
     run: Function,
-    /// As of the last run. Asking Lua would wait for a running script.
+    /// As of the last run, because querying Lua would wait for a running script.
     used_memory: AtomicUsize,
 }
 
@@ -41,21 +41,25 @@ pub struct Interpreter {
 struct Environment(Table);
 
 impl Interpreter {
-    /// The state in `slot`. It is made on first use, so a server without scripts pays nothing.
-    pub fn in_slot(slot: &mut Option<Arc<Self>>, dialect: Dialect) -> mlua::Result<Arc<Self>> {
+    /// Returns the interpreter in `slot`. It is created on first use, so a server without scripts
+    /// pays nothing.
+    pub fn get_or_create(
+        slot: &mut Option<Arc<Self>>,
+        kind: ProgramKind,
+    ) -> mlua::Result<Arc<Self>> {
         match slot {
             Some(interpreter) => Ok(Arc::clone(interpreter)),
-            None => Ok(Arc::clone(slot.insert(Self::new(dialect)?))),
+            None => Ok(Arc::clone(slot.insert(Self::new(kind)?))),
         }
     }
 
-    fn new(dialect: Dialect) -> mlua::Result<Arc<Self>> {
+    fn new(kind: ProgramKind) -> mlua::Result<Arc<Self>> {
         let standard = StdLib::TABLE | StdLib::STRING | StdLib::MATH | StdLib::OS;
         let lua = Lua::new_with(standard, LuaOptions::new())?;
         let guard = Arc::new(Guard::default());
         let globals = Module { lua: &lua, guard: &guard, table: lua.globals() };
         libs::install(&globals)?;
-        api::install(&globals.child("redis")?, dialect)?;
+        api::install(&globals.child("redis")?, kind)?;
 
         let support = globals.sibling()?;
         support.define("tick", |call| call.guard.tick())?;
@@ -66,16 +70,16 @@ impl Interpreter {
         let chunk = lua.load(include_str!("sandbox.lua")).set_name(SANDBOX_CHUNK);
         let sandbox: Table = chunk.call((support.table, LIBRARIES))?;
         lua.set_app_data(Environment(sandbox.get("environment")?));
-        let run = sandbox.get(match dialect {
-            Dialect::Script => "run_script",
-            Dialect::Function => "run_function",
+        let run = sandbox.get(match kind {
+            ProgramKind::Script => "run_script",
+            ProgramKind::Function => "run_function",
         })?;
 
         let hooked = Arc::clone(&guard);
         let triggers = HookTriggers::new().every_nth_instruction(STEPS_PER_TICK);
         lua.set_global_hook(triggers, move |_, _| hooked.tick().map(|()| VmState::Continue))?;
         let used_memory = AtomicUsize::new(lua.used_memory());
-        Ok(Arc::new(Self { lua, guard, dialect, sandbox, run, used_memory }))
+        Ok(Arc::new(Self { lua, guard, kind, sandbox, run, used_memory }))
     }
 
     pub fn used_memory(&self) -> usize {
@@ -83,7 +87,7 @@ impl Interpreter {
     }
 
     /// Does `work` within the memory limit, and tidies up after it.
-    fn limited<R>(&self, limit: usize, work: impl FnOnce() -> R) -> R {
+    fn with_memory_limit<R>(&self, limit: usize, work: impl FnOnce() -> R) -> R {
         let set_limit = |limit| self.lua.set_memory_limit(limit).expect("mlua made this state");
         set_limit(limit.min(isize::MAX as usize));
         let result = work();
@@ -98,11 +102,11 @@ impl Interpreter {
     }
 
     pub fn compile(&self, code: &[u8], memory_limit: usize) -> Result<Function, ScriptError> {
-        let (name, failure) = match self.dialect {
-            Dialect::Script => ("@user_script", "Error compiling script (new function)"),
-            Dialect::Function => ("@user_function", "Error compiling function"),
+        let (name, failure) = match self.kind {
+            ProgramKind::Script => ("@user_script", "Error compiling script (new function)"),
+            ProgramKind::Function => ("@user_function", "Error compiling function"),
         };
-        self.limited(memory_limit, || compile(&self.lua, code, name))
+        self.with_memory_limit(memory_limit, || compile(&self.lua, code, name))
             .map_err(|error| ScriptError::err(format!("{failure}: {}", native::message(&error))))
     }
 
@@ -115,7 +119,7 @@ impl Interpreter {
     ) -> Result<(), ScriptError> {
         self.guard.reset(MAX_LIBRARY_LOAD_STEPS, limit);
         let load = self.sandbox.get("load_library")?;
-        self.limited(limit, || self.enter(&load, (chunk, api))).map(drop)
+        self.with_memory_limit(limit, || self.enter(&load, (chunk, api))).map(drop)
     }
 
     /// Calls one of the sandbox's entry points, which answer as `pcall` does.
@@ -183,7 +187,7 @@ fn uncaught(lua: &Lua, thrown: Value) -> mlua::Result<ScriptError> {
 pub struct Program {
     pub(super) interpreter: Arc<Interpreter>,
     pub(super) callback: Arc<RegistryKey>,
-    /// `None` for a script with no `#!` line, which is judged command by command.
+    /// `None` for a script with no `#!` line, which is checked command by command.
     pub flags: Option<Flags>,
 }
 
@@ -207,7 +211,7 @@ impl Program {
         let Interpreter { lua, guard, run, .. } = &*self.interpreter;
         let callback: Function = lua.registry_value(&self.callback)?;
         lua.set_app_data(Session::new(invocation.dispatch));
-        let outcome = self.interpreter.limited(guard.memory_limit(), || {
+        let outcome = self.interpreter.with_memory_limit(guard.memory_limit(), || {
             let list =
                 |words: &[&[u8]]| lua.create_sequence_from(words.iter().map(mlua::LuaString::wrap));
             let arguments = (callback, list(invocation.keys)?, list(invocation.arguments)?);

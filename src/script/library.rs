@@ -1,9 +1,10 @@
-//! The compiled function libraries. The keyspace holds their sources, and this follows it.
+//! The compiled function libraries. The keyspace holds their sources, and this is kept in sync with
+//! it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::interpreter::{Dialect, Interpreter};
+use super::interpreter::{Interpreter, ProgramKind};
 use super::{LibraryHeader, Program, ScriptError, register};
 use crate::collections::hash::HashMap;
 use crate::keyspace::Libraries;
@@ -21,7 +22,7 @@ pub struct Library {
     pub functions: Vec<Function>,
 }
 
-/// What becomes of a library whose name is taken.
+/// What to do when a library's name is already taken.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Conflict {
     Refuse,
@@ -33,10 +34,10 @@ pub enum Conflict {
 pub struct Registry {
     interpreter: Option<Arc<Interpreter>>,
     libraries: BTreeMap<Vec<u8>, Arc<Library>>,
-    /// By name in lower case: the library, and the function's place in it.
+    /// By name in lower case: the library, and the function's index in it.
     functions: HashMap<Vec<u8>, (Arc<Library>, usize)>,
-    /// The sources as they were when last followed.
-    followed: Option<triomphe::Arc<Libraries>>,
+    /// The sources as of the last sync.
+    synced_sources: Option<triomphe::Arc<Libraries>>,
 }
 
 impl Registry {
@@ -53,13 +54,13 @@ impl Registry {
     }
 
     pub fn function(&self, name: &[u8]) -> Option<&Function> {
-        let (library, place) = self.functions.get(&name.to_ascii_lowercase())?;
-        Some(&library.functions[*place])
+        let (library, index) = self.functions.get(&name.to_ascii_lowercase())?;
+        Some(&library.functions[*index])
     }
 
     /// Compiles what a restart, an import or a command has put in `sources`, and drops the rest.
-    pub fn follow(&mut self, sources: &triomphe::Arc<Libraries>, memory_limit: usize) {
-        if self.followed.as_ref().is_some_and(|seen| triomphe::Arc::ptr_eq(seen, sources)) {
+    pub fn sync_with(&mut self, sources: &triomphe::Arc<Libraries>, memory_limit: usize) {
+        if self.synced_sources.as_ref().is_some_and(|seen| triomphe::Arc::ptr_eq(seen, sources)) {
             return;
         }
         let is_stale = |library: &&Library| sources.get(&library.name) != Some(&library.source);
@@ -75,7 +76,7 @@ impl Registry {
                 tracing::warn!("The stored library '{name}' does not load: {error}");
             }
         }
-        self.followed = Some(sources.clone());
+        self.synced_sources = Some(sources.clone());
     }
 
     /// Changes nothing unless it succeeds.
@@ -89,25 +90,25 @@ impl Registry {
         if conflict == Conflict::Refuse && self.libraries.contains_key(&name) {
             return Err(ScriptError::quoting("Library '", &name, "' already exists"));
         }
-        let interpreter = Interpreter::in_slot(&mut self.interpreter, Dialect::Function)?;
+        let interpreter = Interpreter::get_or_create(&mut self.interpreter, ProgramKind::Function)?;
         let functions = register::load(&interpreter, code, memory_limit)?;
         for function in &functions {
-            let holder = self.functions.get(&function.name.to_ascii_lowercase());
-            if holder.is_some_and(|(holder, _)| holder.name != name) {
+            let owner = self.functions.get(&function.name.to_ascii_lowercase());
+            if owner.is_some_and(|(owner, _)| owner.name != name) {
                 return Err(ScriptError::quoting("Function ", &function.name, " already exists"));
             }
         }
         self.remove(&name);
         let library = Arc::new(Library { name, source: source.to_vec(), functions });
-        for (place, function) in library.functions.iter().enumerate() {
+        for (index, function) in library.functions.iter().enumerate() {
             self.functions
-                .insert(function.name.to_ascii_lowercase(), (Arc::clone(&library), place));
+                .insert(function.name.to_ascii_lowercase(), (Arc::clone(&library), index));
         }
         self.libraries.insert(library.name.clone(), Arc::clone(&library));
         Ok(library)
     }
 
-    /// Gives whether there was such a library.
+    /// Returns whether there was such a library.
     pub fn remove(&mut self, name: &[u8]) -> bool {
         let Some(library) = self.libraries.remove(name) else { return false };
         for function in &library.functions {

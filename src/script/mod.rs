@@ -12,7 +12,7 @@ mod native;
 mod register;
 mod to_reply;
 
-pub use cache::{Cache, Digest, Retention};
+pub use cache::{Cache, CacheLifetime, Digest};
 pub use guard::Guard;
 pub use header::{Flags, LibraryHeader};
 pub use interpreter::{Invocation, Program};
@@ -23,7 +23,7 @@ use crate::resp::Reply;
 
 /// The server, as a running script sees it.
 pub trait Dispatch: Send + Sync {
-    /// Runs a request of one word or more, and writes its reply or its error.
+    /// Runs a non-empty request, and writes its reply or its error.
     fn call(&self, argv: &[&[u8]], reply: &mut Reply);
 
     /// Whether the script's user may make a request, or why the request makes no sense.
@@ -35,7 +35,7 @@ pub trait Dispatch: Send + Sync {
 #[error("{}", String::from_utf8_lossy(line))]
 pub struct ScriptError {
     pub line: Vec<u8>,
-    /// It came from a command, so the error statistics already have it.
+    /// The error came from a command, so the error statistics already count it.
     pub is_counted: bool,
 }
 

@@ -133,7 +133,7 @@ pub fn type_name(value: &Value) -> &'static str {
     }
 }
 
-/// The place in a script's own code that is now running.
+/// The line of a script's own code that is now running.
 pub struct SourceLine {
     pub source: String,
     short_source: String,
@@ -159,7 +159,7 @@ pub fn locate(lua: &Lua, message: &str) -> String {
     }
 }
 
-/// An error's own words, without the traceback and the labels that mlua adds.
+/// An error's own message, without the traceback and the labels that mlua adds.
 pub fn message(error: &Error) -> String {
     match error {
         Error::CallbackError { cause, .. } => message(cause),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use mlua::{Lua, Result, Table, Value};
 
-use super::api::{self, refusal};
+use super::api::{self, script_error};
 use super::interpreter::Interpreter;
 use super::native::{Call, Module};
 use super::{Flags, Function, Program, ScriptError, header};
@@ -14,7 +14,7 @@ struct Registered {
     interpreter: Arc<Interpreter>,
     /// By name in lower case, as `FCALL` finds them.
     functions: indexmap::IndexMap<Vec<u8>, Function>,
-    /// What they take outside Lua's heap.
+    /// The memory that the functions take outside Lua's heap.
     bytes: usize,
 }
 
@@ -42,7 +42,7 @@ pub fn load(
 }
 
 #[derive(Default)]
-struct Request {
+struct Registration {
     name: Option<Vec<u8>>,
     callback: Option<mlua::Function>,
     description: Option<Vec<u8>>,
@@ -51,67 +51,70 @@ struct Request {
 
 fn register(call: &Call) -> Result<()> {
     let mut registered = (call.lua.app_data_mut::<Registered>()).ok_or_else(|| {
-        refusal("redis.register_function can only be called on FUNCTION LOAD command")
+        script_error("redis.register_function can only be called on FUNCTION LOAD command")
     })?;
-    let request = match (call.count(), call.value(1)) {
+    let registration = match (call.count(), call.value(1)) {
         (1, Value::Table(fields)) => named_arguments(call.lua, fields)?,
         (1, _) => {
-            return Err(refusal(
+            return Err(script_error(
                 "calling redis.register_function with a single argument is only applicable to Lua \
                  table (representing named arguments).",
             ));
         }
-        (2, name) => Request {
+        (2, name) => Registration {
             name: Some(text(call.lua, name, "first argument")?),
             callback: Some(callback(call.value(2), "second argument")?),
-            ..Request::default()
+            ..Registration::default()
         },
-        _ => return Err(refusal("wrong number of arguments to redis.register_function")),
+        _ => return Err(script_error("wrong number of arguments to redis.register_function")),
     };
-    let missing = |what| refusal(&format!("redis.register_function must get a {what} argument"));
-    let name = request.name.ok_or_else(|| missing("function name"))?;
-    let callback = request.callback.ok_or_else(|| missing("callback"))?;
+    let missing =
+        |what| script_error(&format!("redis.register_function must get a {what} argument"));
+    let name = registration.name.ok_or_else(|| missing("function name"))?;
+    let callback = registration.callback.ok_or_else(|| missing("callback"))?;
     header::check_name(&name)?;
     if registered.functions.contains_key(&name.to_ascii_lowercase()) {
-        return Err(refusal("Function already exists in the library"));
+        return Err(script_error("Function already exists in the library"));
     }
     let program = Program {
         interpreter: Arc::clone(&registered.interpreter),
         callback: Arc::new(call.lua.create_registry_value(callback)?),
-        flags: Some(request.flags),
+        flags: Some(registration.flags),
     };
     registered.bytes += size_of::<Function>() + 2 * name.len();
-    registered.bytes += request.description.as_ref().map_or(0, Vec::len);
-    call.guard.admit(registered.bytes)?;
-    let function = Function { name: name.clone(), description: request.description, program };
+    registered.bytes += registration.description.as_ref().map_or(0, Vec::len);
+    call.guard.check_size(registered.bytes)?;
+    let function = Function { name: name.clone(), description: registration.description, program };
     registered.functions.insert(name.to_ascii_lowercase(), function);
     Ok(())
 }
 
-fn named_arguments(lua: &Lua, fields: &Table) -> Result<Request> {
-    let mut request = Request::default();
+fn named_arguments(lua: &Lua, fields: &Table) -> Result<Registration> {
+    let mut registration = Registration::default();
     for pair in fields.pairs() {
         let (key, value) = pair?;
         let key = lua.coerce_string(key)?.ok_or_else(|| {
-            refusal("named argument key given to redis.register_function is not a string")
+            script_error("named argument key given to redis.register_function is not a string")
         })?;
         match &*key.as_bytes().to_ascii_lowercase() {
             b"function_name" => {
-                request.name = Some(text(lua, &value, "function_name argument given")?)
+                registration.name = Some(text(lua, &value, "function_name argument given")?)
             }
             b"description" => {
-                request.description = Some(text(lua, &value, "description argument given")?);
+                registration.description = Some(text(lua, &value, "description argument given")?);
             }
-            b"callback" => request.callback = Some(callback(&value, "callback argument given")?),
-            b"flags" => request.flags = flags(&value)?,
-            _ => return Err(refusal("unknown argument given to redis.register_function")),
+            b"callback" => {
+                registration.callback = Some(callback(&value, "callback argument given")?)
+            }
+            b"flags" => registration.flags = flags(&value)?,
+            _ => return Err(script_error("unknown argument given to redis.register_function")),
         }
     }
-    Ok(request)
+    Ok(registration)
 }
 
 fn wrong_type(argument: &str, expected: &str) -> mlua::Error {
-    refusal(&format!("{argument} to redis.register_function must be a {expected}"))
+    script_error(&format!("{argument} to redis.register_function must be a {expected}"))
 }
 
 fn text(lua: &Lua, value: &Value, argument: &str) -> Result<Vec<u8>> {
@@ -129,6 +132,6 @@ fn flags(value: &Value) -> Result<Flags> {
     let flag = |name: Value| Flags::named(&name.as_string()?.as_bytes().to_ascii_lowercase());
     names
         .sequence_values()
-        .map(|name| flag(name?).ok_or_else(|| refusal("unknown flag given")))
+        .map(|name| flag(name?).ok_or_else(|| script_error("unknown flag given")))
         .collect()
 }

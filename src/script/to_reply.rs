@@ -9,17 +9,17 @@ use crate::base::limits::MAX_SCRIPT_NESTING;
 use crate::resp::{Protocol, Reply};
 use crate::types::float;
 
-/// `dialect` is the protocol that the script chose, which decides what a boolean means.
+/// `script_protocol` is the protocol that the script chose, which decides what a boolean means.
 pub fn write(
     value: &Value,
-    dialect: Protocol,
+    script_protocol: Protocol,
     guard: &Guard,
     reply: &mut Reply,
 ) -> std::result::Result<(), ScriptError> {
     if let Some(error) = value.as_table().map(as_error).transpose()?.flatten() {
         return Err(error);
     }
-    Ok(Writer { start: reply.bytes.len(), reply, dialect, guard }.value(value, 0)?)
+    Ok(Writer { start: reply.bytes.len(), reply, script_protocol, guard }.value(value, 0)?)
 }
 
 pub fn as_error(table: &Table) -> Result<Option<ScriptError>> {
@@ -31,18 +31,20 @@ pub fn as_error(table: &Table) -> Result<Option<ScriptError>> {
 struct Writer<'a> {
     reply: &'a mut Reply,
     start: usize,
-    dialect: Protocol,
+    script_protocol: Protocol,
     guard: &'a Guard,
 }
 
 impl Writer<'_> {
     fn value(&mut self, value: &Value, depth: usize) -> Result<()> {
-        self.guard.admit(self.reply.bytes.len() - self.start)?;
+        self.guard.check_size(self.reply.bytes.len() - self.start)?;
         match *value {
             Value::String(ref text) => self.reply.bulk(text.as_bytes()),
             Value::Integer(integer) => self.reply.integer(truncate(integer as f64)),
             Value::Number(number) => self.reply.integer(truncate(number)),
-            Value::Boolean(truth) if self.dialect == Protocol::Resp3 => self.reply.boolean(truth),
+            Value::Boolean(truth) if self.script_protocol == Protocol::Resp3 => {
+                self.reply.boolean(truth)
+            }
             Value::Boolean(true) => self.reply.integer(1),
             Value::Table(_) if depth >= MAX_SCRIPT_NESTING => {
                 return Err(ScriptError::err("reached lua stack limit").into());
@@ -57,14 +59,14 @@ impl Writer<'_> {
         Ok(())
     }
 
-    /// Gives whether the table stands for a single value, which is then written.
+    /// Returns whether the table stands for a single value, which is then written.
     fn scalar(&mut self, table: &Table) -> Result<bool> {
         if let Value::String(line) = table.raw_get("err")? {
             self.reply.error(line.as_bytes());
         } else if let Value::String(status) = table.raw_get("ok")? {
             self.reply.simple(status.as_bytes());
         } else if let Some(number) = as_number(&table.raw_get("double")?) {
-            self.reply.double(float::spell(number));
+            self.reply.double(float::format(number));
         } else if let Value::String(digits) = table.raw_get("big_number")? {
             self.reply.big_number(&digits.as_bytes());
         } else if let Value::Table(verbatim) = table.raw_get("verbatim_string")?
@@ -80,7 +82,7 @@ impl Writer<'_> {
         Ok(true)
     }
 
-    /// Gives whether the table stands for a map or a set, which is then written.
+    /// Returns whether the table stands for a map or a set, which is then written.
     fn collection(&mut self, table: &Table, depth: usize) -> Result<bool> {
         let (members, is_map) = match (table.raw_get("map")?, table.raw_get("set")?) {
             (Value::Table(members), _) => (members, true),
@@ -101,7 +103,7 @@ impl Writer<'_> {
         Ok(true)
     }
 
-    /// It ends at the first nil.
+    /// Writes a table as an array, up to its first nil.
     fn array(&mut self, table: &Table, depth: usize) -> Result<()> {
         let open = self.reply.open(Reply::array, table.raw_len());
         let mut length = 0;

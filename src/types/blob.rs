@@ -1,4 +1,4 @@
-//! Bytes that never change, and so are cheap to clone whatever their length.
+//! Immutable bytes, which are cheap to clone whatever their length.
 
 use std::cmp::Ordering;
 use std::ops::Deref;
@@ -53,7 +53,7 @@ impl AsRef<[u8]> for Blob {
     }
 }
 
-/// The order of two names that each follow a number, which is never NaN.
+/// Compares two pairs by number, which is never NaN, and then by name.
 #[inline]
 pub fn compare<N: PartialOrd>(left: (N, &[u8]), right: (N, &[u8])) -> Ordering {
     left.0.partial_cmp(&right.0).unwrap_or(Ordering::Equal).then_with(|| left.1.cmp(right.1))

@@ -11,7 +11,7 @@ const EXPONENT_BIAS: i32 = 16383;
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
 pub struct Extended(X87DoubleExtended);
 
-/// The value, and whether it escaped being clamped to zero or infinity.
+/// The value, and whether it is in range, rather than clamped to zero or infinity.
 fn with_range<F: Float>(StatusAnd { status, value }: StatusAnd<F>) -> (F, bool) {
     (value, status == Status::OK || !(value.is_zero() || value.is_infinite()))
 }
@@ -32,7 +32,7 @@ pub(super) fn parse_hexadecimal<F: Float>(text: &str) -> Option<(F, bool)> {
 }
 
 impl Extended {
-    /// The longest spelling that Redis reads.
+    /// The longest text that Redis parses as a float.
     pub const MAX_TEXT_BYTES: usize = 5 * 1024 - 1;
     pub const ZERO: Self = Self(X87DoubleExtended::ZERO);
 
@@ -43,7 +43,7 @@ impl Extended {
     /// Never NaN.
     pub fn parse(text: &[u8]) -> Option<Self> {
         let text = str::from_utf8(text).ok().filter(|text| text.len() <= Self::MAX_TEXT_BYTES)?;
-        // The standard parser judges the grammar, which is C's.
+        // The standard parser checks the grammar, which is C's.
         let (value, in_range) = match text.parse::<f64>() {
             Err(_) => parse_hexadecimal(text)?,
             Ok(value) if value.is_nan() => return None,
@@ -61,13 +61,13 @@ impl Extended {
     }
 
     /// A finite value, rounded to 17 decimals, without trailing zeros.
-    pub fn spell(self) -> String {
+    pub fn format(self) -> String {
         let bits = self.0.to_bits();
         let significand = bits as u64;
         let exponent = ((bits >> 64) as i32 & 0x7fff) - EXPONENT_BIAS - 63;
         let digits = match u32::try_from(exponent) {
-            Ok(shift) => spell_shifted_left(significand, shift),
-            Err(_) => spell_shifted_right(significand, exponent.unsigned_abs()),
+            Ok(shift) => format_shifted_left(significand, shift),
+            Err(_) => format_shifted_right(significand, exponent.unsigned_abs()),
         };
         if self.0.is_negative() && digits != "0" { format!("-{digits}") } else { digits }
     }
@@ -89,7 +89,7 @@ impl std::ops::Neg for Extended {
     }
 }
 
-fn spell_shifted_right(significand: u64, shift: u32) -> String {
+fn format_shifted_right(significand: u64, shift: u32) -> String {
     const SCALE: u128 = 10_u128.pow(DECIMALS as u32);
     let (scaled, shift) = (u128::from(significand) * SCALE, shift.min(127));
     let (mut units, rest, half) = (scaled >> shift, scaled % (1 << shift), 1 << (shift - 1));
@@ -98,7 +98,7 @@ fn spell_shifted_right(significand: u64, shift: u32) -> String {
     text.trim_end_matches('0').trim_end_matches('.').to_owned()
 }
 
-fn spell_shifted_left(significand: u64, mut shift: u32) -> String {
+fn format_shifted_left(significand: u64, mut shift: u32) -> String {
     const BASE: u128 = 10_u128.pow(18);
     // Groups of 18 digits, lowest first.
     let mut groups = vec![u128::from(significand) % BASE, u128::from(significand) / BASE];
@@ -133,14 +133,14 @@ mod tests {
             ("-1e-20", "0", "0"),
             ("10", "-110", "-100"),
         ] {
-            assert_eq!((number(left) + number(right)).spell(), sum);
+            assert_eq!((number(left) + number(right)).format(), sum);
         }
         assert!(!number("-inf").is_finite());
         assert_eq!(Extended::parse(b"1e5000"), None);
     }
 
     #[test]
-    fn any_finite_text_is_spelt_near_to_the_double_that_it_names() {
+    fn any_finite_text_formats_close_to_its_double() {
         let mut rng = fastrand::Rng::with_seed(1);
         let parts = ["0", "1", "9", "0x", ".", "e", "p", "-", "+", "f", "inf", "99999999999"];
         for _ in 0..20_000 {
@@ -148,8 +148,8 @@ mod tests {
             let extended = Extended::parse(text.as_bytes());
             let double = crate::types::float::parse(text.as_bytes());
             if let Some(double) = double.filter(|double| double.is_finite()) {
-                let spelt: f64 = extended.unwrap().spell().parse().unwrap();
-                assert!((spelt - double).abs() <= double.abs() * 1e-15 + 1e-17, "{text}");
+                let formatted: f64 = extended.unwrap().format().parse().unwrap();
+                assert!((formatted - double).abs() <= double.abs() * 1e-15 + 1e-17, "{text}");
             }
         }
     }

@@ -1,4 +1,4 @@
-//! Doubles, as Redis reads and spells scores.
+//! Doubles, as Redis parses and formats scores.
 
 use std::io::Write;
 
@@ -8,9 +8,10 @@ use smallvec::SmallVec;
 
 use super::extended::parse_hexadecimal;
 
-pub type Spelling = SmallVec<[u8; 32]>;
+pub type Formatted = SmallVec<[u8; 32]>;
 
-/// Whatever C's `strtod` would read whole, short of NaN, and whether a double can hold its size.
+/// Parses whatever C's `strtod` would consume in full, except NaN. Also returns whether the value
+/// is in a double's range.
 fn read(text: &[u8]) -> Option<(f64, bool)> {
     let text = str::from_utf8(text).ok()?;
     let Ok(value) = text.parse::<f64>() else {
@@ -34,28 +35,28 @@ pub fn parse_leniently(text: &[u8]) -> Option<f64> {
 }
 
 /// The fewest digits that read back as `value`, with an exponent where Redis would use one.
-pub fn spell(value: f64) -> Spelling {
-    let mut out = Spelling::new();
+pub fn format(value: f64) -> Formatted {
+    let mut out = Formatted::new();
     if value.is_nan() {
-        return Spelling::from_slice(b"nan");
+        return Formatted::from_slice(b"nan");
     }
     if value.is_sign_negative() {
         out.push(b'-');
     }
-    let size = value.abs();
-    if size.is_infinite() {
+    let magnitude = value.abs();
+    if magnitude.is_infinite() {
         out.extend_from_slice(b"inf");
-    } else if size <= (1_u64 << 62) as f64 && size.fract() == 0.0 {
-        out.extend_from_slice(itoa::Buffer::new().format(size as u64).as_bytes());
+    } else if magnitude <= (1_u64 << 62) as f64 && magnitude.fract() == 0.0 {
+        out.extend_from_slice(itoa::Buffer::new().format(magnitude as u64).as_bytes());
     } else {
-        spell_digits(size, &mut out).expect("memory can be written");
+        format_digits(magnitude, &mut out).expect("memory can be written");
     }
     out
 }
 
-fn spell_digits(size: f64, out: &mut Spelling) -> std::io::Result<()> {
-    let mut buffer = Spelling::new();
-    write!(buffer, "{size:e}")?;
+fn format_digits(magnitude: f64, out: &mut Formatted) -> std::io::Result<()> {
+    let mut buffer = Formatted::new();
+    write!(buffer, "{magnitude:e}")?;
     let parts = str::from_utf8(&buffer).ok().and_then(|text| text.split_once('e'));
     let (significand, exponent) = parts.expect("the format has an exponent");
     let exponent: i32 = exponent.parse().expect("the exponent is an integer");
@@ -64,7 +65,7 @@ fn spell_digits(size: f64, out: &mut Spelling) -> std::io::Result<()> {
         zeros @ 0.. => zeros < 8,
         decimals => decimals > -7 || exponent.abs() < 4,
     };
-    if is_plain { write!(out, "{size}") } else { write!(out, "{significand}e{exponent:+}") }
+    if is_plain { write!(out, "{magnitude}") } else { write!(out, "{significand}e{exponent:+}") }
 }
 
 #[cfg(test)]
@@ -72,8 +73,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn scores_are_spelt_as_redis_spells_them() {
-        for (text, spelt) in [
+    fn scores_are_formatted_as_in_redis() {
+        for (text, formatted) in [
             ("7365500960956416", "7365500960956416"),
             ("1e15", "1000000000000000"),
             ("1e19", "1e+19"),
@@ -86,7 +87,7 @@ mod tests {
             ("-Infinity", "-inf"),
             ("1e-320", "1e-320"),
         ] {
-            assert_eq!(&*spell(parse(text.as_bytes()).unwrap()), spelt.as_bytes(), "{text}");
+            assert_eq!(&*format(parse(text.as_bytes()).unwrap()), formatted.as_bytes(), "{text}");
         }
     }
 

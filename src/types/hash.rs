@@ -8,7 +8,7 @@ use crate::base::time::UnixMs;
 use crate::collections::rope::Rope;
 
 /// Redis's default `hash-max-listpack-entries`.
-const FEW: usize = 512;
+const MAX_SMALL: usize = 512;
 
 const NEVER: UnixMs = UnixMs::MAX;
 
@@ -30,10 +30,10 @@ impl Field {
 }
 
 /// A small hash shows the order that Redis's does: the fields that expire, soonest first, and then
-/// the others as they came.
+/// the others in insertion order.
 #[derive(Debug, Clone, Default)]
 pub struct Hash {
-    fields: Members<Field, FEW>,
+    fields: Members<Field, MAX_SMALL>,
     /// The fields that expire, sorted.
     schedule: Rope<(UnixMs, Blob)>,
 }
@@ -43,7 +43,7 @@ impl Hash {
         self.fields.len()
     }
 
-    pub fn members(&self) -> &Members<Field, FEW> {
+    pub fn members(&self) -> &Members<Field, MAX_SMALL> {
         &self.fields
     }
 
@@ -61,7 +61,7 @@ impl Hash {
         self.schedule.get(0).map(|&(time, _)| time)
     }
 
-    /// Adds a field last, in place of any of that name. Gives whether it is new.
+    /// Appends a field, replacing any of that name. Returns whether it is new.
     pub fn insert(&mut self, name: &[u8], value: &[u8], expires_at: Option<UnixMs>) -> bool {
         let is_new = self.remove(name).is_none();
         let expires_at = expires_at.unwrap_or(NEVER);
@@ -82,8 +82,8 @@ impl Hash {
     fn remove(&mut self, name: &[u8]) -> Option<Field> {
         let field = self.fields.remove(name)?;
         if field.expires_at != NEVER {
-            let place = self.place_in_schedule(name, field.expires_at);
-            self.schedule.remove(place..place + 1);
+            let index = self.index_in_schedule(name, field.expires_at);
+            self.schedule.remove(index..index + 1);
         }
         Some(field)
     }
@@ -100,11 +100,11 @@ impl Hash {
 
     fn schedule(&mut self, name: &[u8], time: UnixMs) {
         if time != NEVER {
-            self.schedule.insert(self.place_in_schedule(name, time), (time, name.into()));
+            self.schedule.insert(self.index_in_schedule(name, time), (time, name.into()));
         }
     }
 
-    fn place_in_schedule(&self, name: &[u8], time: UnixMs) -> usize {
+    fn index_in_schedule(&self, name: &[u8], time: UnixMs) -> usize {
         self.schedule.partition_point(|other| compare((other.0, &other.1), (time, name)).is_lt())
     }
 }
@@ -115,14 +115,14 @@ const EXPIRE: u8 = 3;
 const PERSIST: u8 = 4;
 const INSERT_EXPIRING: u8 = 5;
 
-enum Change<'a> {
+enum HashEffect<'a> {
     Put { name: &'a [u8], value: &'a [u8] },
     Remove { name: &'a [u8] },
     Expire { name: &'a [u8], at: Option<UnixMs> },
     InsertExpiring { name: &'a [u8], value: &'a [u8], at: UnixMs },
 }
 
-impl Effect for Change<'_> {
+impl Effect for HashEffect<'_> {
     fn encode(&self, out: &mut Vec<u8>) {
         let (tag, name, value, time) = match *self {
             Self::Put { name, value } => (PUT, name, Some(value), None),
@@ -134,20 +134,24 @@ impl Effect for Change<'_> {
         };
         out.push(tag);
         out.put_bytes(name);
-        value.inspect(|value| out.put_bytes(value));
-        time.inspect(|&time| out.put_uint(time));
+        if let Some(value) = value {
+            out.put_bytes(value);
+        }
+        if let Some(time) = time {
+            out.put_uint(time);
+        }
     }
 }
 
 impl Editor<'_, Hash> {
-    /// Sets a field's value and leaves its expiry. Gives whether it is new.
+    /// Sets a field's value and leaves its expiry. Returns whether it is new.
     pub fn put(&mut self, name: &[u8], value: &[u8]) -> bool {
         let (hash, recorder) = self.parts();
-        recorder.record(&Change::Put { name, value });
+        recorder.record(&HashEffect::Put { name, value });
         hash.put(name, value)
     }
 
-    /// Sets a field's value and takes away its expiry. Gives whether it is new.
+    /// Sets a field's value and clears its expiry. Returns whether it is new.
     pub fn overwrite(&mut self, name: &[u8], value: &[u8]) -> bool {
         let is_new = self.put(name, value);
         if !is_new && self.schedule.len() > 0 {
@@ -159,26 +163,28 @@ impl Editor<'_, Hash> {
     pub fn remove(&mut self, name: &[u8]) -> Option<Blob> {
         let (hash, recorder) = self.parts();
         let field = hash.remove(name)?;
-        recorder.record(&Change::Remove { name });
+        recorder.record(&HashEffect::Remove { name });
         Some(field.value)
     }
 
-    /// Gives whether the field exists and had another expiry.
+    /// Returns whether the field exists and had another expiry.
     pub fn set_expiry(&mut self, name: &[u8], at: Option<UnixMs>) -> bool {
         let differs = self.get(name).is_some_and(|field| field.expires_at() != at);
         if differs {
             let (hash, recorder) = self.parts();
-            recorder.record(&Change::Expire { name, at });
+            recorder.record(&HashEffect::Expire { name, at });
             hash.set_expiry(name, at.unwrap_or(NEVER));
         }
         differs
     }
 
-    /// Removes up to `limit` of the fields that have expired, and gives their names.
+    /// Removes up to `limit` of the fields that have expired, and returns their names.
     pub fn remove_expired(&mut self, now: UnixMs, limit: usize) -> Vec<Blob> {
         let due = self.schedule.partition_point(|&(time, _)| time < now).min(limit);
         let names: Vec<Blob> = self.schedule.range(0..due).map(|(_, name)| name.clone()).collect();
-        names.iter().for_each(|name| drop(self.remove(name)));
+        for name in &names {
+            self.remove(name);
+        }
         names
     }
 }
@@ -200,8 +206,8 @@ impl Stored for Hash {
     fn rebuild(&self, emit: &mut dyn FnMut(&dyn Effect)) {
         for (name, value, expires_at) in self.iter() {
             match expires_at {
-                Some(at) => emit(&Change::InsertExpiring { name, value, at }),
-                None => emit(&Change::Put { name, value }),
+                Some(at) => emit(&HashEffect::InsertExpiring { name, value, at }),
+                None => emit(&HashEffect::Put { name, value }),
             }
         }
     }

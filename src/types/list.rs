@@ -69,13 +69,13 @@ const INSERT: u8 = 1;
 const REPLACE: u8 = 2;
 const REMOVE: u8 = 3;
 
-enum Change<'a> {
+enum ListEffect<'a> {
     Insert { index: usize, item: &'a [u8] },
     Replace { index: usize, item: &'a [u8] },
     Remove { span: Range<usize> },
 }
 
-impl Effect for Change<'_> {
+impl Effect for ListEffect<'_> {
     fn encode(&self, out: &mut Vec<u8>) {
         match self {
             Self::Insert { index, item } | Self::Replace { index, item } => {
@@ -100,20 +100,20 @@ impl Editor<'_, List> {
 
     pub fn insert(&mut self, index: usize, item: &[u8]) {
         let (list, recorder) = self.parts();
-        recorder.record(&Change::Insert { index, item });
+        recorder.record(&ListEffect::Insert { index, item });
         list.items.insert(index, item.into());
     }
 
     pub fn replace(&mut self, index: usize, item: &[u8]) {
         let (list, recorder) = self.parts();
-        recorder.record(&Change::Replace { index, item });
+        recorder.record(&ListEffect::Replace { index, item });
         list.items.replace(index, item.into());
     }
 
     pub fn remove(&mut self, span: Range<usize>) {
         if !span.is_empty() {
             let (list, recorder) = self.parts();
-            recorder.record(&Change::Remove { span: span.clone() });
+            recorder.record(&ListEffect::Remove { span: span.clone() });
             list.items.remove(span);
         }
     }
@@ -153,7 +153,7 @@ impl Stored for List {
     }
 
     fn rebuild(&self, emit: &mut dyn FnMut(&dyn Effect)) {
-        self.iter().enumerate().for_each(|(index, item)| emit(&Change::Insert { index, item }));
+        self.iter().enumerate().for_each(|(index, item)| emit(&ListEffect::Insert { index, item }));
     }
 
     fn is_vacant(&self) -> bool {

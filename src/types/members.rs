@@ -6,16 +6,16 @@ use super::{Blob, estimate_total};
 use crate::collections::hash::HashSet;
 use crate::collections::table::Table;
 
-/// Up to `FEW` names stay in the list. A map that has outgrown it never goes back.
+/// Up to `MAX_SMALL` names stay in the list. A map that has outgrown it never goes back.
 #[derive(Debug, Clone)]
-pub enum Members<V, const FEW: usize> {
-    Few(Vec<(Blob, V)>),
-    Many(Table<V>),
+pub enum Members<V, const MAX_SMALL: usize> {
+    Small(Vec<(Blob, V)>),
+    Large(Table<V>),
 }
 
-impl<V, const FEW: usize> Default for Members<V, FEW> {
+impl<V, const MAX_SMALL: usize> Default for Members<V, MAX_SMALL> {
     fn default() -> Self {
-        Self::Few(Vec::new())
+        Self::Small(Vec::new())
     }
 }
 
@@ -25,71 +25,71 @@ fn position<V>(items: &[(Blob, V)], name: &[u8]) -> Option<usize> {
     items.iter().position(|(other, _)| other.last() == name.last() && **other == *name)
 }
 
-impl<V: Clone, const FEW: usize> Members<V, FEW> {
+impl<V: Clone, const MAX_SMALL: usize> Members<V, MAX_SMALL> {
     pub fn len(&self) -> usize {
         match self {
-            Self::Few(items) => items.len(),
-            Self::Many(table) => table.len(),
+            Self::Small(items) => items.len(),
+            Self::Large(table) => table.len(),
         }
     }
 
-    pub fn is_few(&self) -> bool {
-        matches!(self, Self::Few(_))
+    pub fn is_small(&self) -> bool {
+        matches!(self, Self::Small(_))
     }
 
     #[inline]
     pub fn get(&self, name: &[u8]) -> Option<&V> {
         match self {
-            Self::Few(items) => position(items, name).map(|at| &items[at].1),
-            Self::Many(table) => table.get(name),
+            Self::Small(items) => position(items, name).map(|at| &items[at].1),
+            Self::Large(table) => table.get(name),
         }
     }
 
     pub(super) fn get_mut(&mut self, name: &[u8]) -> Option<&mut V> {
         match self {
-            Self::Few(items) => position(items, name).map(|at| &mut items[at].1),
-            Self::Many(table) => table.get_mut(name),
+            Self::Small(items) => position(items, name).map(|at| &mut items[at].1),
+            Self::Large(table) => table.get_mut(name),
         }
     }
 
-    /// Adds a name that is absent, last.
+    /// Appends a name that is absent.
     pub(super) fn add(&mut self, name: &[u8], value: V) {
         self.add_at(name, value, <[_]>::len);
     }
 
-    /// Adds a name that is absent. `place` chooses its index while there is an order.
+    /// Adds a name that is absent. `choose_index` chooses its index while the map is small.
     pub(super) fn add_at(
         &mut self,
         name: &[u8],
         value: V,
-        place: impl FnOnce(&[(Blob, V)]) -> usize,
+        choose_index: impl FnOnce(&[(Blob, V)]) -> usize,
     ) {
         match self {
-            Self::Few(items) if items.len() < FEW => {
-                items.insert(place(items), (name.into(), value))
+            Self::Small(items) if items.len() < MAX_SMALL => {
+                items.insert(choose_index(items), (name.into(), value))
             }
-            Self::Few(items) => {
+            Self::Small(items) => {
                 let mut table = Table::default();
                 for (name, value) in items.drain(..).chain([(name.into(), value)]) {
                     table.insert(&name, value);
                 }
-                *self = Self::Many(table);
+                *self = Self::Large(table);
             }
-            Self::Many(table) => drop(table.insert(name, value)),
+            Self::Large(table) => drop(table.insert(name, value)),
         }
     }
 
     pub(super) fn remove(&mut self, name: &[u8]) -> Option<V> {
         match self {
-            Self::Few(items) => position(items, name).map(|at| items.remove(at).1),
-            Self::Many(table) => table.remove(name),
+            Self::Small(items) => position(items, name).map(|at| items.remove(at).1),
+            Self::Large(table) => table.remove(name),
         }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&[u8], &V)> + Clone {
         match self {
-            Self::Few(items) => Either::Left(items.iter().map(|(name, value)| (&**name, value))),
-            Self::Many(table) => Either::Right(table.iter()),
+            Self::Small(items) => Either::Left(items.iter().map(|(name, value)| (&**name, value))),
+            Self::Large(table) => Either::Right(table.iter()),
         }
     }
 
@@ -100,7 +100,7 @@ impl<V: Clone, const FEW: usize> Members<V, FEW> {
         count: usize,
         mut visit: impl FnMut(&'a [u8], &'a V),
     ) -> u64 {
-        if let Self::Many(table) = self {
+        if let Self::Large(table) = self {
             return table.scan(cursor, count, visit);
         }
         self.iter().for_each(|(name, value)| visit(name, value));
@@ -109,8 +109,8 @@ impl<V: Clone, const FEW: usize> Members<V, FEW> {
 
     pub fn random(&self, rng: &mut fastrand::Rng) -> Option<(&[u8], &V)> {
         match self {
-            Self::Few(items) => rng.choice(items).map(|(name, value)| (&**name, value)),
-            Self::Many(table) => table.random(rng),
+            Self::Small(items) => rng.choice(items).map(|(name, value)| (&**name, value)),
+            Self::Large(table) => table.random(rng),
         }
     }
 

@@ -6,13 +6,13 @@ use crate::base::effect::{Editor, Effect, Stored};
 use crate::base::number::parse_integer;
 
 /// Redis's default `set-max-intset-entries`.
-const FEW: usize = 512;
+const MAX_SMALL: usize = 512;
 
 /// A small set shows the order that Redis's does: numeric while it has only ever held integers,
 /// and from then on with each new member last.
 #[derive(Debug, Clone, Default)]
 pub struct Set {
-    members: Members<(), FEW>,
+    members: Members<(), MAX_SMALL>,
     has_held_text: bool,
 }
 
@@ -21,7 +21,7 @@ impl Set {
         self.members.len()
     }
 
-    pub fn members(&self) -> &Members<(), FEW> {
+    pub fn members(&self) -> &Members<(), MAX_SMALL> {
         &self.members
     }
 
@@ -37,7 +37,7 @@ impl Set {
         self.members.iter().map(|(member, ())| member)
     }
 
-    /// Gives whether the member is new.
+    /// Returns whether the member is new.
     pub fn insert(&mut self, member: &[u8]) -> bool {
         if self.contains(member) {
             return false;
@@ -69,13 +69,13 @@ const ADD: u8 = 1;
 const REMOVE: u8 = 2;
 const UNSORTED: u8 = 3;
 
-enum Change<'a> {
+enum SetEffect<'a> {
     Add(&'a [u8]),
     Remove(&'a [u8]),
     Unsorted,
 }
 
-impl Effect for Change<'_> {
+impl Effect for SetEffect<'_> {
     fn encode(&self, out: &mut Vec<u8>) {
         let (tag, member) = match *self {
             Self::Add(member) => (ADD, member),
@@ -88,20 +88,24 @@ impl Effect for Change<'_> {
 }
 
 impl Editor<'_, Set> {
-    /// Gives whether the member is new.
+    /// Returns whether the member is new.
     pub fn add(&mut self, member: &[u8]) -> bool {
         let (set, recorder) = self.parts();
         let added = set.insert(member);
         if added {
-            recorder.record(&Change::Add(member));
+            recorder.record(&SetEffect::Add(member));
         }
         added
     }
 
-    /// Gives whether the member was there.
+    /// Returns whether the member was there.
     pub fn remove(&mut self, member: &[u8]) -> bool {
         let (set, recorder) = self.parts();
-        set.members.remove(member).inspect(|()| recorder.record(&Change::Remove(member))).is_some()
+        let removed = set.members.remove(member).is_some();
+        if removed {
+            recorder.record(&SetEffect::Remove(member));
+        }
+        removed
     }
 }
 
@@ -118,9 +122,9 @@ impl Stored for Set {
 
     fn rebuild(&self, emit: &mut dyn FnMut(&dyn Effect)) {
         if self.has_held_text {
-            emit(&Change::Unsorted);
+            emit(&SetEffect::Unsorted);
         }
-        self.iter().for_each(|member| emit(&Change::Add(member)));
+        self.iter().for_each(|member| emit(&SetEffect::Add(member)));
     }
 
     fn is_vacant(&self) -> bool {

@@ -9,12 +9,12 @@ use crate::base::effect::{Editor, Effect, Stored};
 use crate::collections::rope::Rope;
 
 /// Redis's default `zset-max-listpack-entries`.
-const FEW: usize = 128;
+const MAX_SMALL: usize = 128;
 
 /// No score is NaN or negative zero.
 #[derive(Debug, Clone, Default)]
 pub struct SortedSet {
-    scores: Members<f64, FEW>,
+    scores: Members<f64, MAX_SMALL>,
     order: Rope<(f64, Blob)>,
 }
 
@@ -23,7 +23,7 @@ impl SortedSet {
         self.order.len()
     }
 
-    pub fn members(&self) -> &Members<f64, FEW> {
+    pub fn members(&self) -> &Members<f64, MAX_SMALL> {
         &self.scores
     }
 
@@ -53,26 +53,28 @@ impl SortedSet {
         self.range(0..self.len())
     }
 
-    /// Adds a member or changes its score, which must not be NaN. Gives whether it is new.
+    /// Adds a member or changes its score, which must not be NaN. Returns whether it is new.
     pub fn insert(&mut self, member: &[u8], score: f64) -> bool {
         // Adding zero turns negative zero into zero, and changes nothing else.
         let score = score + 0.0;
         let old = self.scores.get_mut(member).map(|old| std::mem::replace(old, score));
         match old {
-            Some(old) => self.unlist(member, old),
+            Some(old) => self.remove_from_order(member, old),
             None => self.scores.add(member, score),
         }
         self.order.insert(self.rank(member, score), (score, member.into()));
         old.is_none()
     }
 
-    fn unlist(&mut self, member: &[u8], score: f64) {
+    fn remove_from_order(&mut self, member: &[u8], score: f64) {
         let rank = self.rank(member, score);
         self.order.remove(rank..rank + 1);
     }
 
     fn remove(&mut self, member: &[u8]) -> Option<()> {
-        self.scores.remove(member).map(|score| self.unlist(member, score))
+        let score = self.scores.remove(member)?;
+        self.remove_from_order(member, score);
+        Some(())
     }
 
     fn remove_ranks(&mut self, ranks: Range<usize>) {
@@ -97,13 +99,13 @@ const PUT: u8 = 1;
 const REMOVE: u8 = 2;
 const REMOVE_RANKS: u8 = 3;
 
-enum Change<'a> {
+enum SortedSetEffect<'a> {
     Put { member: &'a [u8], score: f64 },
     Remove { member: &'a [u8] },
     RemoveRanks { ranks: Range<usize> },
 }
 
-impl Effect for Change<'_> {
+impl Effect for SortedSetEffect<'_> {
     fn encode(&self, out: &mut Vec<u8>) {
         match self {
             Self::Put { member, score } => {
@@ -128,21 +130,25 @@ impl Editor<'_, SortedSet> {
     /// The score must not be NaN.
     pub fn put(&mut self, member: &[u8], score: f64) {
         let (set, recorder) = self.parts();
-        recorder.record(&Change::Put { member, score });
+        recorder.record(&SortedSetEffect::Put { member, score });
         set.insert(member, score);
     }
 
-    /// Gives whether the member was there.
+    /// Returns whether the member was there.
     pub fn remove(&mut self, member: &[u8]) -> bool {
         let (set, recorder) = self.parts();
-        set.remove(member).inspect(|()| recorder.record(&Change::Remove { member })).is_some()
+        let removed = set.remove(member).is_some();
+        if removed {
+            recorder.record(&SortedSetEffect::Remove { member });
+        }
+        removed
     }
 
     /// The ranks must lie within the set.
     pub fn remove_ranks(&mut self, ranks: Range<usize>) {
         if !ranks.is_empty() {
             let (set, recorder) = self.parts();
-            recorder.record(&Change::RemoveRanks { ranks: ranks.clone() });
+            recorder.record(&SortedSetEffect::RemoveRanks { ranks: ranks.clone() });
             set.remove_ranks(ranks);
         }
     }
@@ -166,7 +172,7 @@ impl Stored for SortedSet {
     }
 
     fn rebuild(&self, emit: &mut dyn FnMut(&dyn Effect)) {
-        self.iter().for_each(|(member, score)| emit(&Change::Put { member, score }));
+        self.iter().for_each(|(member, score)| emit(&SortedSetEffect::Put { member, score }));
     }
 
     fn is_vacant(&self) -> bool {

@@ -53,7 +53,7 @@ fn span(rng: &mut Rng, length: usize) -> std::ops::Range<usize> {
 }
 
 #[test]
-fn a_string_follows_a_vector() {
+fn a_string_matches_a_vector() {
     let step = |rng: &mut Rng, text: &mut Editor<Text>, model: &mut Vec<u8>, spread| {
         let bytes = name(rng, spread);
         if rng.u32(..20) == 0 {
@@ -71,7 +71,7 @@ fn a_string_follows_a_vector() {
 }
 
 #[test]
-fn a_list_follows_a_vector() {
+fn a_list_matches_a_vector() {
     let step = |rng: &mut Rng, list: &mut Editor<List>, model: &mut Vec<Vec<u8>>, spread| {
         let (item, part) = (name(rng, spread), span(rng, model.len()));
         match rng.u32(..12) {
@@ -99,7 +99,7 @@ fn a_list_follows_a_vector() {
 }
 
 #[test]
-fn a_set_follows_a_set() {
+fn a_set_matches_a_set() {
     let step = |rng: &mut Rng, set: &mut Editor<Set>, model: &mut BTreeSet<Vec<u8>>, spread| {
         let member = name(rng, spread);
         if rng.u32(..4) == 0 {
@@ -116,7 +116,7 @@ fn a_set_follows_a_set() {
 }
 
 #[test]
-fn a_sorted_set_follows_a_sorted_vector() {
+fn a_sorted_set_matches_a_sorted_vector() {
     type Model = Vec<(i32, Vec<u8>)>;
     let step = |rng: &mut Rng, set: &mut Editor<SortedSet>, model: &mut Model, spread| {
         let (member, score) = (name(rng, spread), rng.i32(-20..20));
@@ -127,7 +127,9 @@ fn a_sorted_set_follows_a_sorted_vector() {
             set.remove_ranks(ranks.clone());
             return drop(model.drain(ranks));
         }
-        rank.map(|rank| model.remove(rank));
+        if let Some(rank) = rank {
+            model.remove(rank);
+        }
         if rng.u32(..5) == 0 {
             assert_eq!(set.remove(&member), rank.is_some());
         } else {
@@ -140,7 +142,7 @@ fn a_sorted_set_follows_a_sorted_vector() {
 }
 
 #[test]
-fn a_hash_follows_a_map() {
+fn a_hash_matches_a_map() {
     type Model = BTreeMap<Vec<u8>, (Vec<u8>, Option<u64>)>;
     let step = |rng: &mut Rng, hash: &mut Editor<Hash>, model: &mut Model, spread| {
         let (field, value, time) = (name(rng, spread), name(rng, spread), rng.u64(..50));

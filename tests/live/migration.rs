@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use crate::support::contents::{
-    GOVERNED_STREAM, REDIS_FIXTURES, assert_same_contents, copy_of, redis_fixture,
+    REDIS_FIXTURES, STREAM_WITH_POLICY, assert_same_contents, copy_of, redis_fixture,
 };
 use crate::support::generate::{self, Dice};
 use crate::support::{Client, Process, encode, peer_program, setting, wait_until};
@@ -291,7 +291,7 @@ fn redis_cli_fetches_a_file_that_redis_loads() {
 #[test]
 fn redis_can_claim_the_entries_that_a_policy_held_back() {
     let (xrill, restored) = (Process::xrill(&[]), wary_redis(&[]));
-    xrill.client().run(&format!("{GOVERNED_STREAM}\nSAVE"));
+    xrill.client().run(&format!("{STREAM_WITH_POLICY}\nSAVE"));
     copy_by_payload(&xrill, &restored);
     let (loaded, _copy) = start_on(wary_redis, xrill.folder(), "no");
     for redis in [restored, loaded] {

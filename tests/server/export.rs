@@ -5,7 +5,7 @@ use std::io::Read;
 use std::net::Shutdown;
 
 use crate::support::contents::{
-    GOVERNED_STREAM, assert_same_contents, copy_of, files_in, redis_fixture,
+    STREAM_WITH_POLICY, assert_same_contents, copy_of, files_in, redis_fixture,
 };
 use crate::support::generate::Dice;
 use crate::support::{Client, Process, Reply, setting, wait_until};
@@ -235,7 +235,7 @@ fn any_stream_that_restore_accepts_takes_commands_and_survives_a_restart() {
 
 fn governed() -> Process {
     let server = Process::xrill(&[]);
-    server.client().run(GOVERNED_STREAM);
+    server.client().run(STREAM_WITH_POLICY);
     server
 }
 

@@ -86,7 +86,7 @@ impl Client {
         Reply::read(&mut self.input)
     }
 
-    /// Waits for the server to hang up, and gives what it sent first.
+    /// Waits for the server to hang up, and returns what it sent first.
     #[track_caller]
     pub fn read_until_closed(&mut self) -> String {
         let mut rest = Vec::new();

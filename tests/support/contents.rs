@@ -18,7 +18,7 @@ pub const REDIS_FIXTURES: [(&str, usize); 7] = [
 ];
 
 /// Entry 1 is with a worker, 2 and 4 are held behind it, 3 has failed and 5 is unread.
-pub const GOVERNED_STREAM: &str = "XGROUP CREATE s g 0 MKSTREAM
+pub const STREAM_WITH_POLICY: &str = "XGROUP CREATE s g 0 MKSTREAM
     XRILL.POLICY SET s g ORDERBY k BACKOFF 900000 900000
     XRILL.RETENTION SET s MAXLEN 100
     XADD s 1 k a\nXADD s 2 k a\nXADD s 3 k b\nXADD s 4 k a

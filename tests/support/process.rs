@@ -13,7 +13,7 @@ use super::{Client, wait_until};
 
 const READY: &str = "Ready to accept connections tcp";
 
-/// It is killed when dropped.
+/// A running server, which is killed on drop.
 pub struct Process {
     child: Child,
     pub address: SocketAddr,
@@ -93,12 +93,12 @@ impl Process {
         self.child.id()
     }
 
-    /// Its working directory.
+    /// The server's working directory.
     pub fn folder(&self) -> &Path {
         self.folder.path()
     }
 
-    /// Its standard output so far.
+    /// The server's standard output so far.
     pub fn log(&self) -> String {
         self.log.lock().unwrap().clone()
     }

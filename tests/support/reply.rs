@@ -1,10 +1,11 @@
-//! A reply exactly as it was on the wire. `redis-protocol`'s frames will not do here: they forget
-//! a map's order, a double's spelling and which null was sent.
+//! A reply exactly as it was on the wire. `redis-protocol`'s frames will not do here: they forget a
+//! map's order, a double's exact text and which null was sent.
 
 use std::fmt::{self, Display, Formatter};
 use std::io::{self, BufRead, Read};
 
-/// It equals the text that it displays as, such as `[1, "a", nil]`, `OK` or `-ERR syntax error`.
+/// Compares equal to the text that it displays as, such as `[1, "a", nil]`, `OK` or `-ERR syntax
+/// error`.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reply {
     Simple(Vec<u8>),
@@ -35,16 +36,16 @@ impl Reply {
         let [kind, text @ .., b'\r', b'\n'] = &line[..] else {
             return Err(io::ErrorKind::UnexpectedEof.into());
         };
-        let spelling = || String::from_utf8_lossy(text).into_owned();
-        let number = || spelling().parse::<i64>().map_err(io::Error::other);
+        let as_string = || String::from_utf8_lossy(text).into_owned();
+        let number = || as_string().parse::<i64>().map_err(io::Error::other);
         let mut items =
             |count: i64| (0..count).map(|_| Self::read(input)).collect::<io::Result<_>>();
         Ok(match (kind, text) {
             (b'+', _) => Self::Simple(text.to_vec()),
             (b'-', _) => Self::Error(text.to_vec()),
             (b':', _) => Self::Integer(number()?),
-            (b',', _) => Self::Double(spelling()),
-            (b'(', _) => Self::BigNumber(spelling()),
+            (b',', _) => Self::Double(as_string()),
+            (b'(', _) => Self::BigNumber(as_string()),
             (b'#', _) => Self::Boolean(text == b"t"),
             (b'_', _) => Self::Null,
             (b'$', b"-1") => Self::NullBulk,

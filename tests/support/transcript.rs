@@ -110,8 +110,8 @@ impl Player {
                 wait_until(line, || self.observer.call(&listing).bytes().is_empty());
                 None
             }
-            b'<' => Some(steady(client.read(), "")),
-            _ => Some(steady(client.call(command), command)),
+            b'<' => Some(mask_unstable(client.read(), "")),
+            _ => Some(mask_unstable(client.call(command), command)),
         }
     }
 }
@@ -123,7 +123,7 @@ fn has_output(client: &Client) -> bool {
     has_output
 }
 
-fn steady(mut reply: Reply, command: &str) -> Reply {
+fn mask_unstable(mut reply: Reply, command: &str) -> Reply {
     reply.mask_fields(UNSTABLE);
     if command.starts_with("XPENDING") || command.contains(" CLAIM ") || command.is_empty() {
         mask_idle_times(&mut reply);

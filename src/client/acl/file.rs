@@ -2,36 +2,36 @@
 
 use std::collections::BTreeMap;
 
-use super::{Grammar, RuleError, User};
+use super::{RuleError, RuleParser, User};
 use crate::config::{UserLine, directive_lines};
 
 /// Users by name.
 pub type Definitions = BTreeMap<Vec<u8>, User>;
 
-impl Grammar {
+impl RuleParser {
     /// An ACL file has no quoting: its words are what lies between spaces.
     pub fn read_file(self, name: &str, text: &[u8]) -> Result<Definitions, String> {
         let mut lines = Vec::new();
         for (number, line) in directive_lines(text) {
-            let place = format!("{name}, line {number}");
+            let location = format!("{name}, line {number}");
             let mut words = line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
             if !words.next().is_some_and(|first| first.eq_ignore_ascii_case(b"user")) {
-                return Err(format!("{place}: a line must start with 'user'"));
+                return Err(format!("{location}: a line must start with 'user'"));
             }
-            lines.push(UserLine { place, words: words.map(<[u8]>::to_vec).collect() });
+            lines.push(UserLine { location, words: words.map(<[u8]>::to_vec).collect() });
         }
         self.read_lines(&lines)
     }
 
     pub fn read_lines(self, lines: &[UserLine]) -> Result<Definitions, String> {
         let mut users = Definitions::new();
-        for UserLine { place, words } in lines {
+        for UserLine { location, words } in lines {
             let named = words.split_first().filter(|(name, _)| User::is_valid_name(name));
             let (name, rules) =
-                named.ok_or_else(|| format!("{place}: a user needs a one-word name"))?;
+                named.ok_or_else(|| format!("{location}: a user needs a one-word name"))?;
             let fail =
-                |problem: &str| format!("{place}: user '{}': {problem}", name.escape_ascii());
-            let user = User::new(name, self).changed(rules, self);
+                |problem: &str| format!("{location}: user '{}': {problem}", name.escape_ascii());
+            let user = User::new(name, self).with_rules(rules, self);
             let user = user.map_err(|error| fail(&without_secrets(&error)))?;
             if users.insert(name.clone(), user).is_some() {
                 return Err(fail("it is defined twice"));
@@ -41,13 +41,15 @@ impl Grammar {
     }
 }
 
-/// These errors are logged, and a rule that makes no sense may be a password without its `>`.
+/// These errors are logged, and an invalid rule may be a password without its `>`.
 fn without_secrets(error: &RuleError) -> String {
     match error {
         RuleError::Unclosed(_) => "a selector has no closing parenthesis".to_owned(),
-        RuleError::Invalid { rule, why } => match rule.first() {
-            Some(b'+' | b'-' | b'~' | b'%' | b'&') => format!("'{}': {why}", rule.escape_ascii()),
-            _ => format!("{why}, in a rule that is not shown in case it is a password"),
+        RuleError::Invalid { rule, reason } => match rule.first() {
+            Some(b'+' | b'-' | b'~' | b'%' | b'&') => {
+                format!("'{}': {reason}", rule.escape_ascii())
+            }
+            _ => format!("{reason}, in a rule that is not shown in case it is a password"),
         },
     }
 }

@@ -4,11 +4,11 @@ use std::collections::VecDeque;
 
 use crate::base::time::UnixMs;
 
-/// A denial joins one of this many recent entries, if it is the same and this soon after.
+/// A denial is merged into an identical one among this many recent entries, within this window.
 const RECENT_ENTRIES: usize = 10;
 const REPEAT_WINDOW_MS: u64 = 60_000;
 
-/// A denied user is not to fill memory with huge names.
+/// Names are truncated, so that a denied user cannot fill memory with them.
 const MAX_NAME_BYTES: usize = 4096;
 
 /// Ordered by how far a request got.
@@ -42,8 +42,8 @@ pub struct Attempt {
 
 impl Attempt {
     pub fn new(reason: Reason, context: &'static str, object: &[u8], username: &[u8]) -> Self {
-        let kept = |name: &[u8]| name[..name.len().min(MAX_NAME_BYTES)].to_vec();
-        Self { reason, context, object: kept(object), username: kept(username) }
+        let truncated = |name: &[u8]| name[..name.len().min(MAX_NAME_BYTES)].to_vec();
+        Self { reason, context, object: truncated(object), username: truncated(username) }
     }
 }
 

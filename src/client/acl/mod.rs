@@ -1,4 +1,4 @@
-//! Users, their passwords and their rights.
+//! Users, their passwords and their permissions.
 
 mod file;
 mod log;
@@ -11,20 +11,21 @@ use std::collections::BTreeMap;
 
 pub use file::Definitions;
 pub use log::{Attempt, DenialLog, Reason};
-pub use selector::{Access, Catalog, Covered, Selector};
+pub use selector::{Access, Catalog, CommandSet, Selector};
 pub use user::{RuleError, User};
 
 use crate::config::{ChannelDefault, Config};
 
 pub const DEFAULT_NAME: &[u8] = b"default";
 
-/// It is never reused, so a deleted user's gives no rights. The default value is `default`'s.
+/// Identifies a user. IDs are never reused, so a deleted user's ID grants nothing. The default
+/// value is the `default` user's.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct UserId(usize);
 
-/// What reading rules depends on.
+/// What parsing ACL rules depends on.
 #[derive(Clone, Copy)]
-pub struct Grammar {
+pub struct RuleParser {
     pub catalog: Catalog,
     pub channels: ChannelDefault,
 }
@@ -44,7 +45,7 @@ impl Acl {
         acl
     }
 
-    /// Users that stay keep their IDs. Unless `default` is defined, `requirepass` guards it.
+    /// Users that stay keep their IDs. Unless `default` is defined, `requirepass` is its password.
     pub fn replace_all(&mut self, config: &Config, definitions: Definitions) {
         let names: Vec<_> = self.by_name.keys().cloned().collect();
         for name in names.iter().filter(|name| !definitions.contains_key(*name)) {
@@ -67,7 +68,7 @@ impl Acl {
         self.users[id.0] = Some(Box::new(user));
     }
 
-    /// Gives whether it went. `default` never does.
+    /// Returns whether the user was deleted. `default` cannot be.
     pub fn delete(&mut self, name: &[u8]) -> bool {
         let id = (name != DEFAULT_NAME).then(|| self.by_name.remove(name)).flatten();
         id.and_then(|id| self.users[id.0].take()).is_some()

@@ -1,4 +1,4 @@
-//! One set of rights: commands, keys and channels.
+//! One set of permissions: commands, keys and channels.
 
 use indexmap::{IndexMap, IndexSet};
 
@@ -9,16 +9,16 @@ const SYNTAX: &str = "Syntax error";
 const UNKNOWN: &str = "Unknown command or category name in ACL";
 
 /// The rows of the command table that a name stands for.
-pub struct Covered {
+pub struct CommandSet {
     pub rows: Vec<usize>,
     pub has_subcommands: bool,
 }
 
 /// Looks up `get`, `config|get` or `@read`, in lower case. The table is in a layer above.
-pub type Catalog = fn(&[u8]) -> Option<Covered>;
+pub type Catalog = fn(&[u8]) -> Option<CommandSet>;
 
 bitflags::bitflags! {
-    /// What is done to a key's content. Empty for a command that only sees that it is there.
+    /// What a command does to a key's value. Empty if it reads only metadata, such as existence.
     #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
     pub struct Access: u8 {
         const READ = 1;
@@ -30,12 +30,12 @@ bitflags::bitflags! {
 pub struct Selector {
     /// Whether the command rules start from `+@all` or `-@all`.
     starts_from_all: bool,
-    /// The rules since, as shown.
+    /// The command rules applied since then, as `ACL LIST` shows them.
     command_rules: Vec<Vec<u8>>,
-    /// By row. Rows past the end are as at the start.
+    /// Indexed by command table row. Rows past the end follow `starts_from_all`.
     allowed: Vec<bool>,
     /// Rows allowed only with a certain first argument, as by `+select|0`.
-    first_arguments: Vec<(usize, Vec<u8>)>,
+    allowed_first_args: Vec<(usize, Vec<u8>)>,
     all_keys: bool,
     keys: IndexMap<Vec<u8>, Access>,
     all_channels: bool,
@@ -61,11 +61,12 @@ impl Selector {
     }
 
     pub fn allows_command(&self, row: usize, first_argument: Option<&[u8]>) -> bool {
-        let is_excepted = |(excepted, argument): &(usize, Vec<u8>)| {
-            *excepted == row && first_argument.is_some_and(|it| it.eq_ignore_ascii_case(argument))
+        let is_allowed_arg = |(allowed_row, argument): &(usize, Vec<u8>)| {
+            *allowed_row == row
+                && first_argument.is_some_and(|it| it.eq_ignore_ascii_case(argument))
         };
         *self.allowed.get(row).unwrap_or(&self.starts_from_all)
-            || self.first_arguments.iter().any(is_excepted)
+            || self.allowed_first_args.iter().any(is_allowed_arg)
     }
 
     pub fn allows_key(&self, key: &[u8], needed: Access) -> bool {
@@ -80,7 +81,7 @@ impl Selector {
             || self.keys.get(&b"*"[..]).is_some_and(|access| access.contains(Access::READ))
     }
 
-    /// A pattern is allowed only by that very pattern.
+    /// A pattern subscription is allowed only by an identical pattern.
     pub fn allows_channel(&self, name: &[u8], is_pattern: bool) -> bool {
         match is_pattern {
             _ if self.all_channels => true,
@@ -95,8 +96,8 @@ impl Selector {
             b"resetkeys" => (self.all_keys, self.keys) = (false, IndexMap::new()),
             b"allchannels" | b"&*" => (self.all_channels, self.channels) = (true, IndexSet::new()),
             b"resetchannels" => (self.all_channels, self.channels) = (false, IndexSet::new()),
-            b"allcommands" | b"+@all" => self.restart_commands(true),
-            b"nocommands" | b"-@all" => self.restart_commands(false),
+            b"allcommands" | b"+@all" => self.reset_commands(true),
+            b"nocommands" | b"-@all" => self.reset_commands(false),
             [b'~' | b'%', ..] => self.add_keys(rule)?,
             [b'&', ..] => self.add_channels(&rule[1..])?,
             lower_case @ [b'+' | b'-', ..] => self.add_command_rule(lower_case, catalog)?,
@@ -134,25 +135,25 @@ impl Selector {
         Ok(())
     }
 
-    fn restart_commands(&mut self, from_all: bool) {
+    fn reset_commands(&mut self, from_all: bool) {
         self.starts_from_all = from_all;
         self.command_rules.clear();
         self.allowed.clear();
-        self.first_arguments.clear();
+        self.allowed_first_args.clear();
     }
 
     fn add_command_rule(&mut self, rule: &[u8], catalog: Catalog) -> Result<(), &'static str> {
         let (is_allowed, name) = (rule.starts_with(b"+"), &rule[1..]);
         match (catalog(name), memchr::memrchr(b'|', name)) {
-            (Some(covered), _) => {
-                covered.rows.into_iter().for_each(|row| self.set(row, is_allowed))
+            (Some(commands), _) => {
+                commands.rows.into_iter().for_each(|row| self.set(row, is_allowed))
             }
             (None, Some(bar)) if is_allowed && !name.starts_with(b"@") => {
                 self.allow_first_argument(&name[..bar], &name[bar + 1..], catalog)?;
             }
             (None, _) => return Err(UNKNOWN),
         }
-        // A rule makes earlier ones about its command, or that command's subcommands, idle.
+        // A rule overrides earlier ones about its command, or that command's subcommands.
         let is_overridden = |old: &[u8]| matches!(old.strip_prefix(name), Some([] | [b'|', ..]));
         self.command_rules.retain(|old| !is_overridden(&old[1..]));
         self.command_rules.push(rule.to_vec());
@@ -162,7 +163,7 @@ impl Selector {
     fn set(&mut self, row: usize, is_allowed: bool) {
         self.allowed.resize(self.allowed.len().max(row + 1), self.starts_from_all);
         self.allowed[row] = is_allowed;
-        self.first_arguments.retain(|(excepted, _)| *excepted != row);
+        self.allowed_first_args.retain(|(allowed_row, _)| *allowed_row != row);
     }
 
     fn allow_first_argument(
@@ -179,7 +180,8 @@ impl Selector {
         } else if command.has_subcommands {
             return Err(UNKNOWN);
         }
-        self.first_arguments.extend(command.rows.into_iter().map(|row| (row, argument.to_vec())));
+        self.allowed_first_args
+            .extend(command.rows.into_iter().map(|row| (row, argument.to_vec())));
         Ok(())
     }
 

@@ -4,7 +4,7 @@ use indexmap::IndexSet;
 use sha2::{Digest, Sha256};
 use subtle::{Choice, ConstantTimeEq};
 
-use super::Grammar;
+use super::RuleParser;
 use super::selector::Selector;
 
 pub type Hash = [u8; 32];
@@ -13,11 +13,11 @@ pub fn hash(password: &[u8]) -> Hash {
     Sha256::digest(password).into()
 }
 
-/// The rule may hold a password.
+/// An invalid ACL rule. Do not log it: it may contain a password.
 pub enum RuleError {
     Invalid {
         rule: Vec<u8>,
-        why: &'static str,
+        reason: &'static str,
     },
     /// The first word of a selector that never ends.
     Unclosed(Vec<u8>),
@@ -28,7 +28,7 @@ pub struct User {
     pub name: Vec<u8>,
     pub is_enabled: bool,
     pub needs_no_password: bool,
-    /// Only shown: every `RESTORE` payload is checked.
+    /// Only reported: every `RESTORE` payload is checked regardless.
     skips_sanitizing: bool,
     passwords: IndexSet<Hash>,
     pub root: Selector,
@@ -37,9 +37,9 @@ pub struct User {
 }
 
 impl User {
-    /// One that can do nothing.
-    pub fn new(name: &[u8], grammar: Grammar) -> Self {
-        Self::with_root(name, Selector::new(grammar.channels))
+    /// A disabled user with no permissions.
+    pub fn new(name: &[u8], parser: RuleParser) -> Self {
+        Self::with_root(name, Selector::new(parser.channels))
     }
 
     pub fn unrestricted(name: &[u8]) -> Self {
@@ -76,20 +76,20 @@ impl User {
     }
 
     pub(super) fn set_only_password(&mut self, password: &[u8]) {
-        self.forget_passwords(password.is_empty());
+        self.clear_passwords(password.is_empty());
         self.passwords.extend((!password.is_empty()).then(|| hash(password)));
     }
 
-    fn forget_passwords(&mut self, needs_none: bool) {
+    fn clear_passwords(&mut self, needs_none: bool) {
         self.passwords.clear();
         self.needs_no_password = needs_none;
     }
 
-    /// This user after the rules. A selector may be spread over several words.
-    pub fn changed(
+    /// Applies ACL rules to this user. A selector may span several arguments.
+    pub fn with_rules(
         mut self,
         words: &[impl AsRef<[u8]>],
-        grammar: Grammar,
+        parser: RuleParser,
     ) -> Result<Self, RuleError> {
         let mut words = words.iter().map(AsRef::as_ref);
         while let Some(first) = words.next() {
@@ -98,34 +98,34 @@ impl User {
                 rule.push(b' ');
                 rule.extend(words.next().ok_or_else(|| RuleError::Unclosed(first.to_vec()))?);
             }
-            self.apply(&rule, grammar).map_err(|why| RuleError::Invalid { rule, why })?;
+            self.apply(&rule, parser).map_err(|reason| RuleError::Invalid { rule, reason })?;
         }
         Ok(self)
     }
 
-    fn apply(&mut self, rule: &[u8], grammar: Grammar) -> Result<(), &'static str> {
+    fn apply(&mut self, rule: &[u8], parser: RuleParser) -> Result<(), &'static str> {
         match (rule, &rule.to_ascii_lowercase()[..]) {
             ([], _) => {}
             (_, b"on") => self.is_enabled = true,
             (_, b"off") => self.is_enabled = false,
-            (_, b"nopass") => self.forget_passwords(true),
-            (_, b"resetpass") => self.forget_passwords(false),
+            (_, b"nopass") => self.clear_passwords(true),
+            (_, b"resetpass") => self.clear_passwords(false),
             (_, b"sanitize-payload") => self.skips_sanitizing = false,
             (_, b"skip-sanitize-payload") => self.skips_sanitizing = true,
             (_, b"clearselectors") => self.selectors.clear(),
-            (_, b"reset") => *self = Self::new(&self.name, grammar),
+            (_, b"reset") => *self = Self::new(&self.name, parser),
             ([b'>', password @ ..], _) => self.add_password(hash(password)),
             ([b'#', digits @ ..], _) => self.add_password(parse_hash(digits)?),
             ([b'<', password @ ..], _) => self.remove_password(&hash(password))?,
             ([b'!', digits @ ..], _) => self.remove_password(&parse_hash(digits)?)?,
             ([b'(', rules @ .., b')'], _) => {
-                let mut selector = Selector::new(grammar.channels);
+                let mut selector = Selector::new(parser.channels);
                 for rule in rules.split(u8::is_ascii_whitespace).filter(|rule| !rule.is_empty()) {
-                    selector.apply(rule, grammar.catalog)?;
+                    selector.apply(rule, parser.catalog)?;
                 }
                 self.selectors.push(selector);
             }
-            _ => self.root.apply(rule, grammar.catalog)?,
+            _ => self.root.apply(rule, parser.catalog)?,
         }
         Ok(())
     }

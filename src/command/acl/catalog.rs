@@ -1,11 +1,11 @@
 //! The names that a command rule may use.
 
-use crate::client::acl::Covered;
+use crate::client::acl::CommandSet;
 use crate::command::table;
 use crate::context::spec::{Category, Command};
 
 /// Redis's commands that xrill lacks. A rule may name them, so that an ACL file carries over.
-const ABSENT: &str = "\
+const UNSUPPORTED: &str = "\
     arcount ardel ardelrange arget argetrange argrep arinfo arinsert arlastitems arlen armget \
     armset arnext arop arring arscan arseek arset asking bitcount bitfield bitfield_ro bitop \
     bitpos client|caching client|getredir client|no-evict client|no-touch client|pause \
@@ -23,18 +23,19 @@ pub fn category(name: &[u8]) -> Option<impl Iterator<Item = &'static Command> + 
     Some(table::all().iter().filter(move |command| command.is_in(category)))
 }
 
-pub fn look_up(name: &[u8]) -> Option<Covered> {
+pub fn look_up(name: &[u8]) -> Option<CommandSet> {
     if let Some(name) = name.strip_prefix(b"@") {
         let rows = category(name)?.map(|command| command.index).collect();
-        return Some(Covered { rows, has_subcommands: false });
+        return Some(CommandSet { rows, has_subcommands: false });
     }
     let Some(command) = table::by_name(name) else {
         let is_named = |absent: &str| {
             matches!(name.strip_prefix(absent.as_bytes()), Some([] | [b'|', b'a'..=b'z', ..]))
         };
-        let is_absent = name.iter().all(u8::is_ascii_graphic) && ABSENT.split(' ').any(is_named);
-        return is_absent.then_some(Covered { rows: Vec::new(), has_subcommands: false });
+        let is_unsupported =
+            name.iter().all(u8::is_ascii_graphic) && UNSUPPORTED.split(' ').any(is_named);
+        return is_unsupported.then_some(CommandSet { rows: Vec::new(), has_subcommands: false });
     };
     let rows = table::subcommands_of(command.name).chain([command]).map(|row| row.index).collect();
-    Some(Covered { rows, has_subcommands: command.has_subcommands })
+    Some(CommandSet { rows, has_subcommands: command.has_subcommands })
 }

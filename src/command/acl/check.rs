@@ -14,7 +14,7 @@ impl Denial {
         if self.0 == Reason::Command { command.name.as_bytes() } else { argv[self.1] }
     }
 
-    /// For an administrator, who may see what a denied user may not.
+    /// The full explanation, for an administrator, who may see what a denied user may not.
     pub(super) fn explain(self, username: &[u8], command: &Command, argv: &[&[u8]]) -> Vec<u8> {
         explain(self.0, username, self.object(command, argv))
     }
@@ -71,7 +71,8 @@ pub(super) fn selectors(cx: &Context, user: UserId) -> impl Iterator<Item = &Sel
     cx.acl.user(user).into_iter().flat_map(|user| user.all_selectors())
 }
 
-/// If no selector allows the request, gives the denial of the one that came nearest.
+/// If no selector allows the request, returns the denial of the one that came closest to allowing
+/// it.
 pub(super) fn check(
     cx: &Context,
     user: UserId,
@@ -92,7 +93,7 @@ fn check_selector(selector: &Selector, command: &Command, argv: &[&[u8]]) -> Res
     if !command.has(NoAuth) && !selector.allows_command(command.index, argv.get(1).copied()) {
         return Err(Denial(Reason::Command, 0));
     }
-    // Where the keys cannot be told, the command itself refuses the request.
+    // If the keys cannot be determined, the command itself rejects the request.
     for (index, spec) in command.find_keys(argv).unwrap_or_default() {
         if !selector.allows_key(argv[index], access_needed(&spec)) {
             return Err(Denial(Reason::Key, index));
@@ -165,7 +166,7 @@ pub fn log_in(cx: &mut Context, name: &[u8], password: &[u8]) -> Outcome {
     Ok(())
 }
 
-/// For a wrong password that came by another way than a command.
+/// Logs a failed login that did not come from a command, such as the dashboard's.
 pub fn log_failed_login(cx: &mut Context, name: &[u8], client_info: String) {
     record(cx, Reason::Auth, b"AUTH", name, client_info);
 }

@@ -11,12 +11,12 @@ use super::prelude::*;
 use super::table;
 use crate::context::spec::Handler;
 
-const fn open(name: &'static str, arity: i32, handler: Handler) -> Command {
+const fn unprivileged(name: &'static str, arity: i32, handler: Handler) -> Command {
     Command::new(name, arity, handler).flags(&[NoScript, Loading, Stale])
 }
 
 const fn admin(name: &'static str, arity: i32, handler: Handler) -> Command {
-    open(name, arity, handler).flags(&[Admin])
+    unprivileged(name, arity, handler).flags(&[Admin])
 }
 
 pub const COMMANDS: &[Command] = &[
@@ -35,13 +35,14 @@ pub const COMMANDS: &[Command] = &[
         "username command [arg [arg ...]]",
         "Says whether a user may run a command, without running it.",
     ),
-    open("acl|whoami", 2, who_am_i).doc("", "Gives the connection's user."),
-    open("acl|cat", -2, categories).doc("[category]", "Lists the categories, or one's commands."),
-    open("acl|genpass", -2, generate_password).doc("[bits]", "Makes a random password."),
+    unprivileged("acl|whoami", 2, who_am_i).doc("", "Gives the connection's user."),
+    unprivileged("acl|cat", -2, categories)
+        .doc("[category]", "Lists the categories, or one's commands."),
+    unprivileged("acl|genpass", -2, generate_password).doc("[bits]", "Makes a random password."),
     help_row("acl|help"),
 ];
 
-/// The one argument of a subcommand that may have none.
+/// The optional single argument of a subcommand.
 fn optional<'a>(args: &Args<'a>) -> Result<Option<&'a [u8]>, CommandError> {
     match args.rest() {
         [] | [_] => Ok(args.rest().first().copied()),
@@ -71,9 +72,9 @@ fn categories(cx: &mut Context, args: &mut Args) -> Outcome {
 }
 
 fn generate_password(cx: &mut Context, args: &mut Args) -> Outcome {
-    const MOST_BITS: usize = 4096;
+    const MAX_BITS: usize = 4096;
     let bits = optional(args)?.map_or(Ok(256), integer)?;
-    let Ok(bits @ 1..=MOST_BITS) = usize::try_from(bits) else {
+    let Ok(bits @ 1..=MAX_BITS) = usize::try_from(bits) else {
         return Err(CommandError::err(
             "ACL GENPASS argument must be the number of bits for the output password, a positive \
              number up to 4096",

@@ -5,20 +5,20 @@ use std::path::{Path, PathBuf};
 use super::{catalog, check};
 use crate::base::host::Host;
 use crate::client::Client;
-use crate::client::acl::{Acl, DEFAULT_NAME, Definitions, Grammar, RuleError, Selector, User};
+use crate::client::acl::{Acl, DEFAULT_NAME, Definitions, RuleError, RuleParser, Selector, User};
 use crate::client::pubsub::Topic;
 use crate::command::prelude::*;
 use crate::config::Config;
 use crate::resp::Reply;
 
-fn grammar(config: &Config) -> Grammar {
-    Grammar { catalog: catalog::look_up, channels: config.acl_pubsub_default }
+fn rule_parser(config: &Config) -> RuleParser {
+    RuleParser { catalog: catalog::look_up, channels: config.acl_pubsub_default }
 }
 
 /// The users that a server starts with.
 pub fn initial_users(config: &Config, host: &Host) -> Result<Acl, String> {
     let definitions = match &config.aclfile {
-        None => grammar(config).read_lines(&config.users)?,
+        None => rule_parser(config).read_lines(&config.users)?,
         Some(path) if config.users.is_empty() => read_file(config, host, path)?,
         Some(_) => return Err("aclfile and user lines cannot be used together".to_owned()),
     };
@@ -29,19 +29,19 @@ fn read_file(config: &Config, host: &Host, path: &Path) -> Result<Definitions, S
     let name = path.display().to_string();
     let text = (host.read_file)(path)
         .map_err(|error| format!("cannot read the aclfile {name}: {error}"))?;
-    grammar(config).read_file(&name, &text)
+    rule_parser(config).read_file(&name, &text)
 }
 
 pub fn set(cx: &mut Context, args: &mut Args) -> Outcome {
-    let (name, grammar) = (args.bytes()?, grammar(&cx.config));
+    let (name, parser) = (args.bytes()?, rule_parser(&cx.config));
     if !User::is_valid_name(name) {
         return Err(CommandError::err("Usernames can't contain spaces or null characters"));
     }
-    let user = named(&cx.acl, name).cloned().unwrap_or_else(|| User::new(name, grammar));
-    let user = user.changed(args.rest(), grammar).map_err(|error| match error {
-        RuleError::Invalid { rule, why } => {
+    let user = find_user(&cx.acl, name).cloned().unwrap_or_else(|| User::new(name, parser));
+    let user = user.with_rules(args.rest(), parser).map_err(|error| match error {
+        RuleError::Invalid { rule, reason } => {
             let start = b"ERR Error in ACL SETUSER modifier '";
-            CommandError::from_parts(&[start, &rule, b"': ", why.as_bytes()])
+            CommandError::from_parts(&[start, &rule, b"': ", reason.as_bytes()])
         }
         RuleError::Unclosed(first) => {
             let start = b"ERR Unmatched parenthesis in acl selector starting at '";
@@ -49,18 +49,18 @@ pub fn set(cx: &mut Context, args: &mut Args) -> Outcome {
         }
     })?;
     cx.acl.put(user);
-    close_outlawed(cx);
+    close_unauthorized(cx);
     cx.reply.ok();
     Ok(())
 }
 
-fn named<'a>(acl: &'a Acl, name: &[u8]) -> Option<&'a User> {
+fn find_user<'a>(acl: &'a Acl, name: &[u8]) -> Option<&'a User> {
     acl.user(acl.find(name)?)
 }
 
 pub fn get(cx: &mut Context, args: &mut Args) -> Outcome {
     let reply = &mut cx.reply;
-    let Some(user) = named(&cx.acl, args.bytes()?) else {
+    let Some(user) = find_user(&cx.acl, args.bytes()?) else {
         reply.null();
         return Ok(());
     };
@@ -68,16 +68,16 @@ pub fn get(cx: &mut Context, args: &mut Args) -> Outcome {
     reply.field("flags").set(user.flags().len());
     user.flags().into_iter().for_each(|flag| reply.bulk(flag));
     reply.field("passwords").bulk_array(user.password_hashes().collect::<Vec<_>>());
-    reply_rights(reply, &user.root);
+    reply_permissions(reply, &user.root);
     reply.field("selectors").array(user.selectors.len());
     for selector in &user.selectors {
         reply.map(3);
-        reply_rights(reply, selector);
+        reply_permissions(reply, selector);
     }
     Ok(())
 }
 
-fn reply_rights(reply: &mut Reply, selector: &Selector) {
+fn reply_permissions(reply: &mut Reply, selector: &Selector) {
     reply.field("commands").bulk(selector.describe_commands());
     reply.field("keys").bulk(selector.describe_keys());
     reply.field("channels").bulk(selector.describe_channels());
@@ -88,7 +88,7 @@ pub fn delete(cx: &mut Context, args: &mut Args) -> Outcome {
         return Err(CommandError::err("The 'default' user cannot be removed"));
     }
     let deleted = args.filter(|name| cx.acl.delete(name)).count();
-    close_outlawed(cx);
+    close_unauthorized(cx);
     cx.reply.integer(deleted);
     Ok(())
 }
@@ -115,7 +115,7 @@ pub fn load(cx: &mut Context, _: &mut Args) -> Outcome {
     let definitions = read_file(&cx.config, &cx.host, &acl_file(cx)?)
         .map_err(|problem| CommandError::err(format_args!("{problem}. No user was changed")))?;
     cx.acl.replace_all(&cx.config, definitions);
-    close_outlawed(cx);
+    close_unauthorized(cx);
     cx.reply.ok();
     Ok(())
 }
@@ -125,27 +125,27 @@ pub fn save(cx: &mut Context, _: &mut Args) -> Outcome {
     let text: Vec<u8> =
         cx.acl.users().flat_map(|user| [user.describe(), b"\n".into()]).flatten().collect();
     // The format has no quoting, so a selector's pattern that ends in `)` would not read back.
-    let saved = grammar(&cx.config).read_file("the file would not load", &text);
+    let saved = rule_parser(&cx.config).read_file("the file would not load", &text);
     saved
         .and_then(|_| (cx.host.replace_file)(&path, &text).map_err(|error| error.to_string()))
-        .map_err(|why| {
-            CommandError::err(format_args!("There was an error trying to save the ACLs: {why}"))
+        .map_err(|reason| {
+            CommandError::err(format_args!("There was an error trying to save the ACLs: {reason}"))
         })?;
     cx.reply.ok();
     Ok(())
 }
 
-/// Closes the connections whose user is gone, or may no longer hear what they listen to.
-/// A blocked client is checked again when its wait ends.
-fn close_outlawed(cx: &mut Context) {
+/// Closes the connections whose user was deleted, or has lost access to a channel that they
+/// subscribe to. A blocked client is checked again when its wait ends.
+fn close_unauthorized(cx: &mut Context) {
     let may_stay = |client: &Client| {
-        let may_hear = |topic: Topic| {
+        let may_subscribe = |topic: Topic| {
             client.subscriptions.of(topic).iter().all(|name| {
                 check::selectors(cx, client.user)
                     .any(|it| it.allows_channel(name, topic == Topic::Pattern))
             })
         };
-        cx.acl.user(client.user).is_some() && Topic::ALL.into_iter().all(may_hear)
+        cx.acl.user(client.user).is_some() && Topic::ALL.into_iter().all(may_subscribe)
     };
     for id in cx.clients.ids_where(|client| !may_stay(client)) {
         cx.kill(id);

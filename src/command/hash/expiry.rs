@@ -1,7 +1,7 @@
 //! The expiry of a hash's fields.
 
-use super::Changed;
-use super::fields_clause::{AccessRequest, ExpireRequest, closing_fields};
+use super::ChangedFields;
+use super::fields_clause::{ExpireRequest, GetOrSetRequest, trailing_fields};
 use super::read::{live_hash, value_of};
 use crate::base::limits::FIELD_EXPIRIES_PER_STEP;
 use crate::base::time::UnixMs;
@@ -10,20 +10,20 @@ use crate::command::prelude::*;
 use crate::keyspace::{Edit, Keyspace};
 use crate::types::{Field, Hash};
 
-// The answers for one field.
+// The reply codes for one field.
 const NO_FIELD: i64 = -2;
 const NO_EXPIRY: i64 = -1;
-const REFUSED: i64 = 0;
+const CONDITION_NOT_MET: i64 = 0;
 const CHANGED: i64 = 1;
 const REMOVED: i64 = 2;
 
-/// Fields with an earlier expiry than this are gone. None is while expiry is suspended.
-pub fn horizon(db: &Keyspace) -> UnixMs {
+/// Fields with an earlier expiry than this are gone. It is 0 while expiry is suspended.
+pub fn expiry_cutoff(db: &Keyspace) -> UnixMs {
     if db.has_passed(0) { db.now() } else { 0 }
 }
 
 fn remove_expired(cx: &mut Context, key: &[u8], limit: usize) {
-    let now = horizon(&cx.db);
+    let now = expiry_cutoff(&cx.db);
     let Ok(Some(mut hash)) = cx.db.edit::<Hash>(key) else { return };
     let removed = hash.remove_expired(now, limit);
     if !removed.is_empty() {
@@ -37,7 +37,8 @@ pub fn on_alarm(cx: &mut Context, key: &[u8]) {
     remove_expired(cx, key, FIELD_EXPIRIES_PER_STEP);
 }
 
-/// Takes a write's key. In a script that has run too long no alarm rings, so this stands in.
+/// Takes a write command's key. Timers do not run during a busy script, so this removes the key's
+/// expired fields instead.
 #[inline]
 pub fn key_to_write<'a>(cx: &mut Context, args: &mut Args<'a>) -> Result<&'a [u8], CommandError> {
     let key = args.bytes()?;
@@ -50,18 +51,18 @@ pub fn key_to_write<'a>(cx: &mut Context, args: &mut Args<'a>) -> Result<&'a [u8
 
 /// What a command does to the expiry of each of its fields.
 #[derive(Clone, Copy)]
-enum Fate {
+enum ExpiryAction {
     Persist,
     ExpireAt(UnixMs),
     Remove,
 }
 
-impl Fate {
+impl ExpiryAction {
     fn at(db: &Keyspace, time: i64) -> Self {
         if db.has_passed(time) { Self::Remove } else { Self::ExpireAt(time as UnixMs) }
     }
 
-    /// Gives the answer for the field.
+    /// Returns the reply code for the field.
     fn apply(self, hash: &mut Edit<Hash>, name: &[u8]) -> i64 {
         match self {
             _ if hash.get(name).is_none() => NO_FIELD,
@@ -87,12 +88,13 @@ impl Fate {
     }
 }
 
-/// Applies `fate` to each field whose present expiry is `allowed`, and answers for each.
+/// Applies `action` to each field whose current expiry is `allowed`, and replies with a code for
+/// each.
 fn change_each(
     cx: &mut Context,
     key: &[u8],
     names: &[&[u8]],
-    fate: Fate,
+    action: ExpiryAction,
     allowed: impl Fn(Option<UnixMs>) -> bool,
 ) -> Outcome {
     cx.reply.array(names.len());
@@ -100,15 +102,15 @@ fn change_each(
         names.iter().for_each(|_| cx.reply.integer(NO_FIELD));
         return Ok(());
     };
-    let mut changed = Changed::new();
+    let mut changed = ChangedFields::new();
     for name in names {
         let is_refused = hash.get(name).is_some_and(|field| !allowed(field.expires_at()));
-        let answer = if is_refused { REFUSED } else { fate.apply(&mut hash, name) };
-        changed.extend((answer >= CHANGED).then_some(*name));
-        cx.reply.integer(answer);
+        let code = if is_refused { CONDITION_NOT_MET } else { action.apply(&mut hash, name) };
+        changed.extend((code >= CHANGED).then_some(*name));
+        cx.reply.integer(code);
     }
     if !changed.is_empty() {
-        hash.changed_fields(fate.event(), changed);
+        hash.changed_fields(action.event(), changed);
     }
     Ok(())
 }
@@ -117,19 +119,19 @@ pub fn set(cx: &mut Context, args: &mut Args, unit: Unit) -> Outcome {
     let key = key_to_write(cx, args)?;
     cx.db.inspect::<Hash>(key)?;
     let request = ExpireRequest::parse(cx, args, unit)?;
-    let fate = Fate::at(&cx.db, request.time);
-    change_each(cx, key, request.names, fate, |present| request.allows(present))
+    let action = ExpiryAction::at(&cx.db, request.time);
+    change_each(cx, key, request.names, action, |present| request.allows(present))
 }
 
 pub fn persist(cx: &mut Context, args: &mut Args) -> Outcome {
     let key = key_to_write(cx, args)?;
     cx.db.inspect::<Hash>(key)?;
-    change_each(cx, key, closing_fields(args)?, Fate::Persist, |_| true)
+    change_each(cx, key, trailing_fields(args)?, ExpiryAction::Persist, |_| true)
 }
 
 pub fn get(cx: &mut Context, args: &mut Args, unit: Unit) -> Outcome {
     let hash = live_hash(&cx.db, args.bytes()?)?.unwrap_or_default();
-    let names = closing_fields(args)?;
+    let names = trailing_fields(args)?;
     cx.reply.array(names.len());
     for name in names {
         match hash.get(name).map(Field::expires_at) {
@@ -144,30 +146,30 @@ pub fn get(cx: &mut Context, args: &mut Args, unit: Unit) -> Outcome {
 pub fn get_and_expire(cx: &mut Context, args: &mut Args) -> Outcome {
     let key = key_to_write(cx, args)?;
     cx.db.inspect::<Hash>(key)?;
-    let request = AccessRequest::parse(cx, args, false)?;
-    let fate = request.time.map(|time| Fate::at(&cx.db, time));
-    let fate = fate.or(request.has_flag.then_some(Fate::Persist));
+    let request = GetOrSetRequest::parse(cx, args, false)?;
+    let action = request.time.map(|time| ExpiryAction::at(&cx.db, time));
+    let action = action.or(request.has_flag.then_some(ExpiryAction::Persist));
     cx.reply.array(request.words.len());
     let Some(mut hash) = cx.db.edit::<Hash>(key)? else {
         request.words.iter().for_each(|_| cx.reply.null());
         return Ok(());
     };
-    let mut changed = Changed::new();
+    let mut changed = ChangedFields::new();
     for name in request.words {
         cx.reply.bulk_or_null(value_of(Some(&hash), name));
-        if fate.is_some_and(|fate| fate.apply(&mut hash, name) >= CHANGED) {
+        if action.is_some_and(|action| action.apply(&mut hash, name) >= CHANGED) {
             changed.push(name);
         }
     }
-    if let Some(fate) = fate.filter(|_| !changed.is_empty()) {
-        hash.changed_fields(fate.event(), changed);
+    if let Some(action) = action.filter(|_| !changed.is_empty()) {
+        hash.changed_fields(action.event(), changed);
     }
     Ok(())
 }
 
 pub fn set_and_expire(cx: &mut Context, args: &mut Args) -> Outcome {
     let key = key_to_write(cx, args)?;
-    let request = AccessRequest::parse(cx, args, true)?;
+    let request = GetOrSetRequest::parse(cx, args, true)?;
     let (pairs, present) = (request.words.as_chunks().0, cx.db.inspect::<Hash>(key)?);
     let allowed = request.must_exist.is_none_or(|must_exist| {
         pairs.iter().all(|[name, _]| value_of(present, name).is_some() == must_exist)
@@ -176,17 +178,19 @@ pub fn set_and_expire(cx: &mut Context, args: &mut Args) -> Outcome {
     if !allowed {
         return Ok(());
     }
-    let fate = request.time.map(|time| Fate::at(&cx.db, time));
+    let action = request.time.map(|time| ExpiryAction::at(&cx.db, time));
     let mut hash = cx.db.edit_or_create::<Hash>(key)?;
     for [name, value] in pairs {
-        if request.has_flag || fate.is_some() {
+        if request.has_flag || action.is_some() {
             hash.put(name, value);
         } else {
             hash.overwrite(name, value);
         }
-        fate.map(|fate| fate.apply(&mut hash, name));
+        if let Some(action) = action {
+            action.apply(&mut hash, name);
+        }
     }
-    for event in ["hset"].into_iter().chain(fate.map(Fate::event)) {
+    for event in ["hset"].into_iter().chain(action.map(ExpiryAction::event)) {
         hash.changed_fields(event, pairs.iter().map(|[name, _]| name));
     }
     Ok(())

@@ -26,8 +26,8 @@ fn parse_time(cx: &Context, args: &mut Args, unit: Unit) -> Result<i64, CommandE
     Ok(time.ok_or_else(|| invalid_time(args))?.min(latest))
 }
 
-/// A clause that is all the rest of the request.
-pub fn closing_fields<'a>(args: &mut Args<'a>) -> Result<Words<'a>, CommandError> {
+/// Parses a `FIELDS` clause that ends the request.
+pub fn trailing_fields<'a>(args: &mut Args<'a>) -> Result<Words<'a>, CommandError> {
     if !args.accept("FIELDS") {
         let message = "Mandatory argument FIELDS is missing or not at the right position";
         return Err(CommandError::err(message));
@@ -48,7 +48,7 @@ enum Condition {
     Earlier,
 }
 
-/// `HEXPIRE` and its kin.
+/// `HEXPIRE` and its variants.
 pub struct ExpireRequest<'a> {
     pub time: i64,
     pub names: Words<'a>,
@@ -91,21 +91,21 @@ impl<'a> ExpireRequest<'a> {
         Ok(request)
     }
 
-    pub fn allows(&self, present: Option<u64>) -> bool {
+    pub fn allows(&self, current: Option<u64>) -> bool {
         let time = self.time as u64;
         match self.condition {
             None => true,
-            Some(Condition::Unset) => present.is_none(),
-            Some(Condition::Set) => present.is_some(),
-            Some(Condition::Later) => present.is_some_and(|present| time > present),
-            Some(Condition::Earlier) => present.is_none_or(|present| time < present),
+            Some(Condition::Unset) => current.is_none(),
+            Some(Condition::Set) => current.is_some(),
+            Some(Condition::Later) => current.is_some_and(|current| time > current),
+            Some(Condition::Earlier) => current.is_none_or(|current| time < current),
         }
     }
 }
 
 /// `HGETEX` and `HSETEX`.
 #[derive(Default)]
-pub struct AccessRequest<'a> {
+pub struct GetOrSetRequest<'a> {
     /// Names, each followed by its value in `HSETEX`.
     pub words: Words<'a>,
     pub time: Option<i64>,
@@ -115,7 +115,7 @@ pub struct AccessRequest<'a> {
     pub must_exist: Option<bool>,
 }
 
-impl<'a> AccessRequest<'a> {
+impl<'a> GetOrSetRequest<'a> {
     pub fn parse(cx: &Context, args: &mut Args<'a>, sets: bool) -> Result<Self, CommandError> {
         let (mut request, flag) = (Self::default(), if sets { "KEEPTTL" } else { "PERSIST" });
         while let Some(word) = args.next() {

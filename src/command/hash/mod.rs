@@ -5,7 +5,7 @@ mod fields_clause;
 mod read;
 mod write;
 
-pub use expiry::{horizon, on_alarm};
+pub use expiry::{expiry_cutoff, on_alarm};
 
 use super::collection::*;
 use super::lifetime::Unit;
@@ -13,7 +13,7 @@ use super::prelude::*;
 use crate::context::spec::Handler;
 
 /// The fields that a command has changed.
-type Changed<'a> = smallvec::SmallVec<[&'a [u8]; 8]>;
+type ChangedFields<'a> = smallvec::SmallVec<[&'a [u8]; 8]>;
 
 const fn row(name: &'static str, arity: i32, handler: Handler) -> Command {
     Command::new(name, arity, handler).categories(&[Category::Hash])
@@ -33,7 +33,7 @@ pub const COMMANDS: &[Command] = &[
     writer("hset", -4, write::set)
         .flags(&[DenyOom])
         .doc("key field value [field value ...]", "Sets fields, and counts those that are new."),
-    writer("hmset", -4, write::set_quietly)
+    writer("hmset", -4, write::set_and_reply_ok)
         .flags(&[DenyOom])
         .doc("key field value [field value ...]", "The same as HSET, but answers OK."),
     writer("hsetnx", 4, write::set_if_absent)
@@ -50,7 +50,7 @@ pub const COMMANDS: &[Command] = &[
         .doc("key field increment", "Adds to a field's decimal number."),
     writer("hdel", -3, write::delete).keys(DELETES).doc("key field [field ...]", "Removes fields."),
     writer("hgetdel", -5, write::get_and_delete)
-        .keys(TAKES)
+        .keys(READS_AND_DELETES)
         .doc(KEY_AND_FIELDS, "Gives fields' values, and removes them."),
     reader("hget", 3, read::get).flags(&[Fast]).doc("key field", "Gives a field's value."),
     reader("hmget", -3, read::get_many)
@@ -58,13 +58,13 @@ pub const COMMANDS: &[Command] = &[
         .doc("key field [field ...]", "Gives several fields' values."),
     reader("hexists", 3, read::exists)
         .flags(&[Fast])
-        .keys(MEASURES)
+        .keys(READS_METADATA)
         .doc("key field", "Tells whether a field exists."),
     reader("hstrlen", 3, read::value_length)
         .flags(&[Fast])
-        .keys(MEASURES)
+        .keys(READS_METADATA)
         .doc("key field", "Counts the bytes of a field's value."),
-    reader("hlen", 2, read::length).flags(&[Fast]).keys(MEASURES).doc("key", "Counts the fields."),
+    reader("hlen", 2, read::length).flags(&[Fast]).keys(READS_METADATA).doc("key", "Counts the fields."),
     reader("hgetall", 2, read::get_all).doc("key", "Gives every field and its value."),
     reader("hkeys", 2, read::names).doc("key", "Gives every field's name."),
     reader("hvals", 2, read::values).doc("key", "Gives every field's value."),

@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use super::expiry::horizon;
+use super::expiry::expiry_cutoff;
 use crate::base::effect::edit_detached;
-use crate::command::collection::{Draw, scan};
+use crate::command::collection::{RandomMembers, scan};
 use crate::command::prelude::*;
 use crate::keyspace::Keyspace;
 use crate::types::{Field, Hash};
@@ -15,8 +15,8 @@ use crate::types::{Field, Hash};
 pub fn live_hash<'a>(db: &'a Keyspace, key: &[u8]) -> Result<Option<Cow<'a, Hash>>, CommandError> {
     let Some(hash) = db.get::<Hash>(key)? else { return Ok(None) };
     let mut hash = Cow::Borrowed(hash);
-    if hash.first_expiry().is_some_and(|time| time < horizon(db)) {
-        edit_detached(hash.to_mut(), |copy| copy.remove_expired(horizon(db), usize::MAX));
+    if hash.first_expiry().is_some_and(|time| time < expiry_cutoff(db)) {
+        edit_detached(hash.to_mut(), |copy| copy.remove_expired(expiry_cutoff(db), usize::MAX));
     }
     Ok(Some(hash))
 }
@@ -81,17 +81,17 @@ pub fn values(cx: &mut Context, args: &mut Args) -> Outcome {
 }
 
 pub fn random(cx: &mut Context, args: &mut Args) -> Outcome {
-    let (key, draw) = (args.bytes()?, Draw::parse(args, Some("WITHVALUES"))?);
+    let (key, request) = (args.bytes()?, RandomMembers::parse(args, Some("WITHVALUES"))?);
     let hash = live_hash(&cx.db, key)?.filter(|hash| hash.len() > 0);
     let fields = hash.as_deref().map(Hash::members);
-    draw.reply(&mut cx.reply, &mut cx.rng, fields, |reply, field| reply.bulk(&field.value))
+    request.reply(&mut cx.reply, &mut cx.rng, fields, |reply, field| reply.bulk(&field.value))
 }
 
 pub fn scan_fields(cx: &mut Context, args: &mut Args) -> Outcome {
-    let horizon = horizon(&cx.db);
+    let expiry_cutoff = expiry_cutoff(&cx.db);
     scan(cx, args, |hash: &Hash, cursor, options, items| {
         hash.members().scan(cursor, options.count, |name, field: &Field| {
-            if field.is_live(horizon) && options.matches(name) {
+            if field.is_live(expiry_cutoff) && options.matches(name) {
                 items.push(name.into());
                 items.extend((!options.without_values).then(|| (*field.value).into()));
             }

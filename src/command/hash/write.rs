@@ -1,8 +1,8 @@
 //! Setting and removing a hash's fields.
 
-use super::Changed;
+use super::ChangedFields;
 use super::expiry::key_to_write;
-use super::fields_clause::closing_fields;
+use super::fields_clause::trailing_fields;
 use super::read::value_of;
 use crate::base::number::parse_integer;
 use crate::command::collection::{NOT_FINITE, NOT_FLOAT, OVERFLOW};
@@ -24,7 +24,7 @@ pub fn set(cx: &mut Context, args: &mut Args) -> Outcome {
     set_pairs(cx, args).map(|added| cx.reply.integer(added))
 }
 
-pub fn set_quietly(cx: &mut Context, args: &mut Args) -> Outcome {
+pub fn set_and_reply_ok(cx: &mut Context, args: &mut Args) -> Outcome {
     set_pairs(cx, args).map(|_| cx.reply.ok())
 }
 
@@ -59,13 +59,13 @@ pub fn add_float(cx: &mut Context, args: &mut Args) -> Outcome {
     }
     let value = value_of(cx.db.inspect(key)?, name).map_or(Some(Extended::ZERO), Extended::parse);
     let value = value.ok_or(CommandError::fixed("ERR hash value is not a float"))?;
-    let sum = Some(value + increment).filter(|sum| sum.is_finite()).ok_or(NOT_FINITE)?.spell();
+    let sum = Some(value + increment).filter(|sum| sum.is_finite()).ok_or(NOT_FINITE)?.format();
     cx.reply.bulk(&sum);
     put(cx, key, name, sum.as_bytes(), "hincrbyfloat")
 }
 
 pub fn delete(cx: &mut Context, args: &mut Args) -> Outcome {
-    let (key, mut removed) = (key_to_write(cx, args)?, Changed::new());
+    let (key, mut removed) = (key_to_write(cx, args)?, ChangedFields::new());
     if let Some(mut hash) = cx.db.edit::<Hash>(key)? {
         removed.extend(args.filter(|name| hash.remove(name).is_some()));
         if !removed.is_empty() {
@@ -78,9 +78,9 @@ pub fn delete(cx: &mut Context, args: &mut Args) -> Outcome {
 
 pub fn get_and_delete(cx: &mut Context, args: &mut Args) -> Outcome {
     let key = key_to_write(cx, args)?;
-    let (mut hash, names) = (cx.db.edit::<Hash>(key)?, closing_fields(args)?);
+    let (mut hash, names) = (cx.db.edit::<Hash>(key)?, trailing_fields(args)?);
     cx.reply.array(names.len());
-    let mut removed = Changed::new();
+    let mut removed = ChangedFields::new();
     for &name in names {
         let value = hash.as_mut().and_then(|hash| hash.remove(name));
         removed.extend(value.is_some().then_some(name));

@@ -83,7 +83,7 @@ pub fn pop_many(cx: &mut Context, args: &mut Args) -> Outcome {
     pop_from_first(cx, args, &request)
 }
 
-/// `LMOVE` and its kin. `ends` are for those that do not name their own.
+/// `LMOVE` and its variants. `ends` is for the commands whose names fix them.
 pub fn transfer(cx: &mut Context, args: &mut Args, ends: Option<(End, End)>) -> Outcome {
     let (source, target) = (args.bytes()?, args.bytes()?);
     let (from, to) = match ends {

@@ -1,6 +1,6 @@
 //! Reading and changing a list at any index.
 
-use crate::command::collection::{at_least, parse_end, span, symmetric_integer};
+use crate::command::collection::{at_least, negatable_integer, parse_end, span};
 use crate::command::prelude::*;
 use crate::types::{End, List};
 
@@ -44,41 +44,46 @@ pub fn range(cx: &mut Context, args: &mut Args) -> Outcome {
 }
 
 /// The options of `LPOS`.
-struct Search {
+struct LposOptions {
     rank: i64,
     count: Option<usize>,
-    depth: usize,
+    max_len: usize,
 }
 
-impl Search {
+impl LposOptions {
     fn parse(args: &mut Args) -> Result<Self, CommandError> {
-        let mut search = Self { rank: 1, count: None, depth: 0 };
+        let mut options = Self { rank: 1, count: None, max_len: 0 };
         while let Some(option) = args.next() {
             let value = args.bytes()?;
             match &*keyword(option) {
-                b"RANK" => search.rank = symmetric_integer(value)?,
-                b"COUNT" => search.count = Some(at_least(0, value, "ERR COUNT can't be negative")?),
-                b"MAXLEN" => search.depth = at_least(0, value, "ERR MAXLEN can't be negative")?,
+                b"RANK" => options.rank = negatable_integer(value)?,
+                b"COUNT" => {
+                    options.count = Some(at_least(0, value, "ERR COUNT can't be negative")?)
+                }
+                b"MAXLEN" => options.max_len = at_least(0, value, "ERR MAXLEN can't be negative")?,
                 _ => return Err(CommandError::SYNTAX),
             }
-            if search.rank == 0 {
+            if options.rank == 0 {
                 return Err(CommandError::err(
                     "RANK can't be zero: use 1 to start from the first match, 2 from the second \
                      ... or use negative to start from the end of the list",
                 ));
             }
         }
-        Ok(search)
+        Ok(options)
     }
 }
 
 pub fn find(cx: &mut Context, args: &mut Args) -> Outcome {
-    let (key, wanted, search) = (args.bytes()?, args.bytes()?, Search::parse(args)?);
+    let (key, wanted, options) = (args.bytes()?, args.bytes()?, LposOptions::parse(args)?);
     let list = cx.db.get::<List>(key)?;
-    let items = list.into_iter().flat_map(|list| end_of(search.rank).walk(list.iter().enumerate()));
-    let matches = items.take(zero_as_unlimited(search.depth)).filter(|&(_, item)| item == wanted);
-    let mut indexes = matches.map(|(index, _)| index).skip(search.rank.unsigned_abs() as usize - 1);
-    if let Some(count) = search.count {
+    let items =
+        list.into_iter().flat_map(|list| end_of(options.rank).walk(list.iter().enumerate()));
+    let matches =
+        items.take(zero_as_unlimited(options.max_len)).filter(|&(_, item)| item == wanted);
+    let mut indexes =
+        matches.map(|(index, _)| index).skip(options.rank.unsigned_abs() as usize - 1);
+    if let Some(count) = options.count {
         let indexes: Vec<usize> = indexes.take(zero_as_unlimited(count)).collect();
         cx.reply.array(indexes.len());
         indexes.into_iter().for_each(|index| cx.reply.integer(index));
@@ -116,7 +121,7 @@ pub fn insert(cx: &mut Context, args: &mut Args) -> Outcome {
 }
 
 pub fn remove(cx: &mut Context, args: &mut Args) -> Outcome {
-    let (key, count, item) = (args.bytes()?, symmetric_integer(args.bytes()?)?, args.bytes()?);
+    let (key, count, item) = (args.bytes()?, negatable_integer(args.bytes()?)?, args.bytes()?);
     let mut removed = 0;
     if let Some(mut list) = cx.db.edit::<List>(key)? {
         let limit = zero_as_unlimited(count.unsigned_abs() as usize);

@@ -40,19 +40,19 @@ pub const COMMANDS: &[Command] = &[
     ),
     row("lpop", -2, |cx, args| ends::pop(cx, args, Front))
         .flags(&[Write, Fast])
-        .keys(TAKES)
+        .keys(READS_AND_DELETES)
         .doc("key [count]", "Takes elements from the head."),
     row("rpop", -2, |cx, args| ends::pop(cx, args, Back))
         .flags(&[Write, Fast])
-        .keys(TAKES)
+        .keys(READS_AND_DELETES)
         .doc("key [count]", "Takes elements from the tail."),
     row("blpop", -3, |cx, args| ends::pop_or_wait(cx, args, Front))
         .flags(&[Write, Blocking])
-        .keys(TAKES_FROM_ANY)
+        .keys(POPS_FROM_ANY)
         .doc("key [key ...] timeout", "Takes the head of the first list that has one, or waits."),
     row("brpop", -3, |cx, args| ends::pop_or_wait(cx, args, Back))
         .flags(&[Write, Blocking])
-        .keys(TAKES_FROM_ANY)
+        .keys(POPS_FROM_ANY)
         .doc("key [key ...] timeout", "Takes the tail of the first list that has one, or waits."),
     row("lmpop", -4, ends::pop_many)
         .flags(&[Write])
@@ -83,7 +83,7 @@ pub const COMMANDS: &[Command] = &[
         .doc("source destination timeout", "The same as BLMOVE with RIGHT LEFT."),
     reader("llen", 2, middle::length)
         .flags(&[Fast])
-        .keys(MEASURES)
+        .keys(READS_METADATA)
         .doc("key", "Counts the elements."),
     reader("lindex", 3, middle::get).doc("key index", "Gives the element at an index."),
     reader("lrange", 4, middle::range)

@@ -12,7 +12,7 @@ impl Dispatch for Loan {
     fn call(&self, argv: &[&[u8]], reply: &mut Reply) {
         self.with(|cx| {
             swap(&mut cx.reply, reply);
-            match admit(cx, argv) {
+            match lookup_and_check(cx, argv) {
                 Ok(command) => {
                     cx.stats.lap = (cx.host.stopwatch)();
                     (cx.dispatcher.call)(cx, command, argv);
@@ -34,7 +34,7 @@ impl Dispatch for Loan {
     }
 }
 
-fn admit(cx: &mut Context, argv: &[&[u8]]) -> Result<&'static Command, CommandError> {
+fn lookup_and_check(cx: &mut Context, argv: &[&[u8]]) -> Result<&'static Command, CommandError> {
     let command = table::lookup(argv)
         .map_err(|_| CommandError::fixed("ERR Unknown Redis command called from script"))?;
     check(cx, command, argv).inspect_err(|_| cx.stats.commands[command.index].rejected += 1)?;
@@ -52,7 +52,8 @@ fn check(cx: &mut Context, command: &'static Command, argv: &[&[u8]]) -> Outcome
     let log = if command.has(Write) { cx.check_log_is_writable() } else { Ok(()) };
     let running = cx.scripts.running.as_mut().expect("only a running script calls");
     if running.is_killed {
-        // The kill came after the script's last look at its guard, and promised no writes.
+        // The kill came after the script last checked its guard, and promised that it makes no
+        // writes.
         return Err(CommandError::err("Script killed by user with SCRIPT KILL..."));
     }
     if running.is_read_only
@@ -60,10 +61,10 @@ fn check(cx: &mut Context, command: &'static Command, argv: &[&[u8]]) -> Outcome
     {
         return Err(CommandError::err("Write commands are not allowed from read-only scripts."));
     }
-    // A script that has begun to write is let finish, so that it does not stop half way.
+    // A script that has begun to write is allowed to finish, so that it does not stop half way.
     if !running.has_written {
         log?;
-        if command.has(DenyOom) && running.lacks_memory {
+        if command.has(DenyOom) && running.started_out_of_memory {
             return Err(CommandError::OUT_OF_MEMORY);
         }
     }

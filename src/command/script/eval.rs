@@ -1,39 +1,39 @@
 //! `EVAL`, `EVALSHA` and `SCRIPT`.
 
-use super::run::{Inputs, run};
+use super::run::{KeysAndArgs, run};
 use crate::command::prelude::*;
-use crate::script::{Digest, Retention};
+use crate::script::{CacheLifetime, Digest};
 
 const NO_SCRIPT: CommandError =
     CommandError::fixed("NOSCRIPT No matching script. Please use EVAL.");
 
 pub fn eval(cx: &mut Context, args: &mut Args) -> Outcome {
     let source = args.bytes()?;
-    let inputs = Inputs::parse(args, CommandError::NOT_INTEGER)?;
-    let digest = cache(cx, source, Retention::WhileRecent)?;
+    let inputs = KeysAndArgs::parse(args, CommandError::NOT_INTEGER)?;
+    let digest = cache(cx, source, CacheLifetime::WhileRecent)?;
     run_cached(cx, args, digest, inputs)
 }
 
 pub fn evalsha(cx: &mut Context, args: &mut Args) -> Outcome {
     let digest = Digest::parse(args.bytes()?).ok_or(NO_SCRIPT)?;
-    let inputs = Inputs::parse(args, CommandError::NOT_INTEGER)?;
+    let inputs = KeysAndArgs::parse(args, CommandError::NOT_INTEGER)?;
     run_cached(cx, args, digest, inputs)
 }
 
-fn run_cached(cx: &mut Context, args: &Args, digest: Digest, inputs: Inputs) -> Outcome {
+fn run_cached(cx: &mut Context, args: &Args, digest: Digest, inputs: KeysAndArgs) -> Outcome {
     let program = cx.scripts.cache.get(&digest).ok_or(NO_SCRIPT)?;
     run(cx, args, digest.as_bytes(), &program, inputs)
 }
 
-fn cache(cx: &mut Context, source: &[u8], retention: Retention) -> Result<Digest, CommandError> {
+fn cache(cx: &mut Context, source: &[u8], lifetime: CacheLifetime) -> Result<Digest, CommandError> {
     let digest = Digest::of(source);
-    let evicted = cx.scripts.cache.add(digest, source, retention, cx.config.script_memory_limit)?;
+    let evicted = cx.scripts.cache.add(digest, source, lifetime, cx.config.script_memory_limit)?;
     cx.stats.totals.evicted_scripts += u64::from(evicted);
     Ok(digest)
 }
 
 pub fn load(cx: &mut Context, args: &mut Args) -> Outcome {
-    let digest = cache(cx, args.bytes()?, Retention::UntilFlush)?;
+    let digest = cache(cx, args.bytes()?, CacheLifetime::UntilFlush)?;
     cx.reply.bulk(digest.as_bytes());
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! `FCALL` and `FUNCTION`.
 
-use super::run::{Inputs, run};
+use super::run::{KeysAndArgs, run};
 use crate::base::glob;
 use crate::command::prelude::*;
 use crate::rdb;
@@ -9,16 +9,16 @@ use crate::script::{Conflict, Library, LibraryHeader, Registry};
 
 const ENGINE: &str = "LUA";
 
-/// The libraries, compiled. Only a command that is flagged to run Lua may ask.
+/// Returns the compiled libraries. Only for commands flagged `RunsLua`, since it may compile them.
 fn registry(cx: &mut Context) -> &mut Registry {
-    cx.scripts.registry.follow(cx.db.libraries(), cx.config.script_memory_limit);
+    cx.scripts.registry.sync_with(cx.db.libraries(), cx.config.script_memory_limit);
     &mut cx.scripts.registry
 }
 
 pub fn call(cx: &mut Context, args: &mut Args) -> Outcome {
     let function = registry(cx).function(args.bytes()?).cloned();
     let function = function.ok_or(CommandError::fixed("ERR Function not found"))?;
-    let inputs = Inputs::parse(args, CommandError::fixed("ERR Bad number of keys provided"))?;
+    let inputs = KeysAndArgs::parse(args, CommandError::fixed("ERR Bad number of keys provided"))?;
     run(cx, args, &function.name, &function.program, inputs)
 }
 
@@ -74,7 +74,7 @@ pub fn dump(cx: &mut Context, _: &mut Args) -> Outcome {
     Ok(())
 }
 
-/// All of the payload's libraries, or none.
+/// Restores all of the payload's libraries, or none.
 pub fn restore(cx: &mut Context, args: &mut Args) -> Outcome {
     let payload = args.bytes()?;
     if args.len() > 1 {

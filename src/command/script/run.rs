@@ -9,12 +9,12 @@ use crate::resp::Reply;
 use crate::script::{Flags, Invocation, Program};
 
 /// What follows a script's name in a request.
-pub struct Inputs<'a> {
+pub struct KeysAndArgs<'a> {
     keys: &'a [&'a [u8]],
     arguments: &'a [&'a [u8]],
 }
 
-impl<'a> Inputs<'a> {
+impl<'a> KeysAndArgs<'a> {
     pub fn parse(args: &mut Args<'a>, not_a_count: CommandError) -> Result<Self, CommandError> {
         let count = usize::try_from(args.integer_or(not_a_count)?)
             .map_err(|_| CommandError::err("Number of keys can't be negative"))?;
@@ -30,7 +30,7 @@ pub fn run(
     args: &Args,
     name: &[u8],
     program: &Program,
-    inputs: Inputs,
+    inputs: KeysAndArgs,
 ) -> Outcome {
     let command = args.command();
     if let Some(flags) = program.flags {
@@ -42,12 +42,12 @@ pub fn run(
         guard: program.arm(cx.config.script_memory_limit),
         is_read_only: command.has(ReadOnly)
             || program.flags.is_some_and(|flags| flags.contains(Flags::NO_WRITES)),
-        lacks_memory: program.flags.is_none() && cx.is_out_of_memory(),
+        started_out_of_memory: program.flags.is_none() && cx.is_out_of_memory(),
         has_written: false,
         is_killed: false,
     });
     let (loan, database) = (Loan::of(cx), cx.db.selected());
-    let Inputs { keys, arguments } = inputs;
+    let KeysAndArgs { keys, arguments } = inputs;
     let invocation = Invocation { name, keys, arguments, dispatch: Arc::clone(&loan) as _ };
     let mut reply = Reply::new(cx.reply.protocol);
     cx.in_script = true;

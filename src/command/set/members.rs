@@ -1,6 +1,6 @@
 //! The commands on the members of one set.
 
-use crate::command::collection::{Draw, pop_count, scan};
+use crate::command::collection::{RandomMembers, pop_count, scan};
 use crate::command::prelude::*;
 use crate::types::{Blob, Set};
 
@@ -94,8 +94,8 @@ pub fn list(cx: &mut Context, args: &mut Args) -> Outcome {
 }
 
 pub fn random(cx: &mut Context, args: &mut Args) -> Outcome {
-    let (key, draw) = (args.bytes()?, Draw::parse(args, None)?);
-    draw.reply(&mut cx.reply, &mut cx.rng, cx.db.get(key)?.map(Set::members), |_, ()| {})
+    let (key, request) = (args.bytes()?, RandomMembers::parse(args, None)?);
+    request.reply(&mut cx.reply, &mut cx.rng, cx.db.get(key)?.map(Set::members), |_, ()| {})
 }
 
 pub fn scan_members(cx: &mut Context, args: &mut Args) -> Outcome {

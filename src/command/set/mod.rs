@@ -43,15 +43,15 @@ pub const COMMANDS: &[Command] = &[
         .doc("source destination member", "Moves a member from one set to another."),
     row("spop", -2, members::pop)
         .flags(&[Write, Fast])
-        .keys(TAKES)
+        .keys(READS_AND_DELETES)
         .doc("key [count]", "Takes members at random."),
     reader("scard", 2, members::length)
         .flags(&[Fast])
-        .keys(MEASURES)
+        .keys(READS_METADATA)
         .doc("key", "Counts the members."),
     reader("sismember", 3, members::contains)
         .flags(&[Fast])
-        .keys(MEASURES)
+        .keys(READS_METADATA)
         .doc("key member", "Tells whether a set has a member."),
     reader("smismember", -3, members::contains_each)
         .flags(&[Fast])

@@ -8,7 +8,7 @@ use crate::command::prelude::*;
 use crate::types::{SortedSet, float};
 
 #[derive(Default)]
-struct Options {
+struct ZaddOptions {
     only_new: bool,
     only_present: bool,
     only_higher: bool,
@@ -17,7 +17,7 @@ struct Options {
     increments: bool,
 }
 
-impl Options {
+impl ZaddOptions {
     fn parse(args: &mut Args, increments: bool) -> Result<Self, CommandError> {
         let mut options = Self { increments, ..Self::default() };
         while let Some(word) = args.rest().first() {
@@ -62,7 +62,7 @@ impl Options {
 }
 
 pub fn add(cx: &mut Context, args: &mut Args, increments: bool) -> Outcome {
-    let (key, options) = (args.bytes()?, Options::parse(args, increments)?);
+    let (key, options) = (args.bytes()?, ZaddOptions::parse(args, increments)?);
     let pairs = args.rest().as_chunks().0.iter();
     let pairs = pairs.map(|&[score, member]| Some((member, float::parse(score)?)));
     let pairs: SmallVec<[_; 4]> = pairs.collect::<Option<_>>().ok_or(NOT_FLOAT)?;

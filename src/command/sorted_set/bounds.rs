@@ -13,11 +13,11 @@ pub enum By {
     Lex,
 }
 
-/// A place between members.
+/// One end of a range, which falls between members.
 #[derive(Clone, Copy)]
-pub enum Cut<'a> {
+pub enum Bound<'a> {
     Start,
-    Finish,
+    End,
     /// Before the members with this score, or after them.
     Score {
         score: f64,
@@ -29,11 +29,11 @@ pub enum Cut<'a> {
     },
 }
 
-impl<'a> Cut<'a> {
+impl<'a> Bound<'a> {
     fn parse(by: By, text: &'a [u8], is_upper: bool) -> Option<Self> {
         match (by, text) {
             (By::Lex, b"-") => Some(Self::Start),
-            (By::Lex, b"+") => Some(Self::Finish),
+            (By::Lex, b"+") => Some(Self::End),
             (By::Lex, [b'[', member @ ..]) => Some(Self::Member { member, after: is_upper }),
             (By::Lex, [b'(', member @ ..]) => Some(Self::Member { member, after: !is_upper }),
             (By::Lex, _) => None,
@@ -49,7 +49,7 @@ impl<'a> Cut<'a> {
     fn rank(self, set: &SortedSet) -> usize {
         match self {
             Self::Start => 0,
-            Self::Finish => set.len(),
+            Self::End => set.len(),
             Self::Score { score, after } => {
                 set.count_below(|_, other| if after { other <= score } else { other < score })
             }
@@ -67,9 +67,9 @@ pub enum Bounds<'a> {
         stop: i64,
         from: End,
     },
-    Cuts {
-        lower: Cut<'a>,
-        upper: Cut<'a>,
+    Between {
+        lower: Bound<'a>,
+        upper: Bound<'a>,
     },
 }
 
@@ -81,8 +81,8 @@ impl<'a> Bounds<'a> {
             return Ok(Self::Ranks { start: integer(first)?, stop: integer(second)?, from });
         }
         let (lower, upper) = if from == End::Front { (first, second) } else { (second, first) };
-        match (Cut::parse(by, lower, false), Cut::parse(by, upper, true)) {
-            (Some(lower), Some(upper)) => Ok(Self::Cuts { lower, upper }),
+        match (Bound::parse(by, lower, false), Bound::parse(by, upper, true)) {
+            (Some(lower), Some(upper)) => Ok(Self::Between { lower, upper }),
             _ if by == By::Lex => Err(CommandError::err("min or max not valid string range item")),
             _ => Err(CommandError::err("min or max is not a float")),
         }
@@ -95,7 +95,7 @@ impl<'a> Bounds<'a> {
                 let reversed = span(start, stop, set.len());
                 set.len() - reversed.end..set.len() - reversed.start
             }
-            Self::Cuts { lower, upper } => {
+            Self::Between { lower, upper } => {
                 let start = lower.rank(set);
                 start..upper.rank(set).max(start)
             }

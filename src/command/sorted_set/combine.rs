@@ -12,19 +12,19 @@ use crate::types::{Set, SortedSet, compare, float};
 type Scored<'a> = (&'a [u8], f64);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Operation {
+pub enum SortedSetOperation {
     Union,
     Intersection,
     Difference,
 }
 
 #[derive(Clone, Copy)]
-struct Source<'a> {
+struct WeightedSet<'a> {
     members: Option<Either<&'a SortedSet, &'a Set>>,
     weight: f64,
 }
 
-impl<'a> Source<'a> {
+impl<'a> WeightedSet<'a> {
     fn open(db: &'a Keyspace, key: &[u8]) -> Result<Self, WrongType> {
         let members = match db.get(key) {
             Ok(sorted) => sorted.map(Either::Left),
@@ -71,7 +71,7 @@ impl Aggregate {
         }
     }
 
-    fn weigh(self, source: &Source, score: f64) -> f64 {
+    fn weigh(self, source: &WeightedSet, score: f64) -> f64 {
         if self == Self::Count { source.weight } else { source.weight * score }
     }
 
@@ -85,14 +85,14 @@ impl Aggregate {
     }
 }
 
-struct Request<'a> {
-    /// One or more.
-    sources: Vec<Source<'a>>,
+struct CombineRequest<'a> {
+    /// Never empty.
+    sources: Vec<WeightedSet<'a>>,
     aggregate: Aggregate,
     with_scores: bool,
 }
 
-impl<'a> Request<'a> {
+impl<'a> CombineRequest<'a> {
     fn parse_keys(db: &'a Keyspace, args: &mut Args) -> Result<Self, CommandError> {
         let Ok(count @ 1..) = usize::try_from(args.integer()?) else {
             let name = args.command().name;
@@ -101,17 +101,18 @@ impl<'a> Request<'a> {
             )));
         };
         let keys = take(args, count).ok_or(CommandError::SYNTAX)?;
-        let sources = keys.iter().map(|key| Source::open(db, key)).collect::<Result<_, _>>()?;
+        let sources =
+            keys.iter().map(|key| WeightedSet::open(db, key)).collect::<Result<_, _>>()?;
         Ok(Self { sources, aggregate: Aggregate::Sum, with_scores: false })
     }
 
     fn parse(
         db: &'a Keyspace,
         args: &mut Args,
-        operation: Operation,
+        operation: SortedSetOperation,
     ) -> Result<Self, CommandError> {
         let mut request = Self::parse_keys(db, args)?;
-        let merges = operation != Operation::Difference;
+        let merges = operation != SortedSetOperation::Difference;
         while let Some(option) = args.next() {
             match &*keyword(option) {
                 b"WEIGHTS" if merges && args.len() >= request.sources.len() => {
@@ -129,9 +130,9 @@ impl<'a> Request<'a> {
     }
 
     /// Smallest first. Sums of floats depend on their order, and this is Redis's.
-    fn by_size(&self) -> Vec<Source<'a>> {
+    fn by_size(&self) -> Vec<WeightedSet<'a>> {
         let mut sources = self.sources.clone();
-        sources.sort_by_key(Source::len);
+        sources.sort_by_key(WeightedSet::len);
         sources
     }
 
@@ -160,35 +161,35 @@ impl<'a> Request<'a> {
 
     fn difference(&self) -> Vec<Scored<'a>> {
         let first = self.sources[0];
-        // Gathering the smaller sets, and asking only the larger, keeps the work linear.
-        let (small, large): (Vec<Source>, _) =
+        // Collecting the smaller sets, and only probing the larger, keeps the work linear.
+        let (small, large): (Vec<WeightedSet>, _) =
             self.sources[1..].iter().partition(|source| source.len() < first.len());
         let excluded: HashSet<&[u8]> =
-            small.into_iter().flat_map(Source::iter).map(|(member, _)| member).collect();
+            small.into_iter().flat_map(WeightedSet::iter).map(|(member, _)| member).collect();
         let members = first.iter().filter(|(member, _)| !excluded.contains(member));
         members.filter(|(member, _)| large.iter().all(|set| set.score(member).is_none())).collect()
     }
 
-    /// In order.
-    fn result(&self, operation: Operation) -> Vec<Scored<'a>> {
+    /// The resulting members, sorted by score.
+    fn result(&self, operation: SortedSetOperation) -> Vec<Scored<'a>> {
         let mut members = match operation {
-            Operation::Union => self.union(),
-            Operation::Intersection => self.intersection().collect(),
-            Operation::Difference => self.difference(),
+            SortedSetOperation::Union => self.union(),
+            SortedSetOperation::Intersection => self.intersection().collect(),
+            SortedSetOperation::Difference => self.difference(),
         };
         members.sort_unstable_by(|left, right| compare((left.1, left.0), (right.1, right.0)));
         members
     }
 }
 
-pub fn list(cx: &mut Context, args: &mut Args, operation: Operation) -> Outcome {
-    let request = Request::parse(&cx.db, args, operation)?;
+pub fn list(cx: &mut Context, args: &mut Args, operation: SortedSetOperation) -> Outcome {
+    let request = CombineRequest::parse(&cx.db, args, operation)?;
     reply_members(&mut cx.reply, request.result(operation).into_iter(), request.with_scores);
     Ok(())
 }
 
-pub fn store_result(cx: &mut Context, args: &mut Args, operation: Operation) -> Outcome {
-    let (target, request) = (args.bytes()?, Request::parse(&cx.db, args, operation)?);
+pub fn store_result(cx: &mut Context, args: &mut Args, operation: SortedSetOperation) -> Outcome {
+    let (target, request) = (args.bytes()?, CombineRequest::parse(&cx.db, args, operation)?);
     let set: SortedSet = request.result(operation).into_iter().collect();
     cx.reply.integer(set.len());
     store(cx, target, set, args.command().name);
@@ -196,7 +197,7 @@ pub fn store_result(cx: &mut Context, args: &mut Args, operation: Operation) -> 
 }
 
 pub fn count_intersection(cx: &mut Context, args: &mut Args) -> Outcome {
-    let (request, limit) = (Request::parse_keys(&cx.db, args)?, cardinality_limit(args)?);
+    let (request, limit) = (CombineRequest::parse_keys(&cx.db, args)?, cardinality_limit(args)?);
     cx.reply.integer(request.intersection().take(limit).count());
     Ok(())
 }

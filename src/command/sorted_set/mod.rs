@@ -8,7 +8,7 @@ mod range;
 mod read;
 
 use bounds::By::{Lex, Rank, Score};
-use combine::Operation::{Difference, Intersection, Union};
+use combine::SortedSetOperation::{Difference, Intersection, Union};
 
 use super::collection::*;
 use super::prelude::*;
@@ -18,7 +18,7 @@ use crate::types::End::{Back, Front};
 use crate::types::float;
 
 fn reply_score(reply: &mut Reply, score: f64) {
-    reply.double(float::spell(score));
+    reply.double(float::format(score));
 }
 
 fn reply_score_or_null(reply: &mut Reply, score: Option<f64>) {
@@ -91,22 +91,22 @@ pub const COMMANDS: &[Command] = &[
         .doc("key min max", "Removes the members between two strings, where all scores are equal."),
     row("zpopmin", -2, |cx, args| pop::pop(cx, args, Front))
         .flags(&[Write, Fast])
-        .keys(TAKES)
+        .keys(READS_AND_DELETES)
         .doc("key [count]", "Takes the members with the lowest scores."),
     row("zpopmax", -2, |cx, args| pop::pop(cx, args, Back))
         .flags(&[Write, Fast])
-        .keys(TAKES)
+        .keys(READS_AND_DELETES)
         .doc("key [count]", "Takes the members with the highest scores."),
     row("bzpopmin", -3, |cx, args| pop::pop_or_wait(cx, args, Front))
         .flags(&[Write, Blocking, Fast])
-        .keys(TAKES_FROM_ANY)
+        .keys(POPS_FROM_ANY)
         .doc(
             "key [key ...] timeout",
             "Takes the lowest member of the first set with any, or waits.",
         ),
     row("bzpopmax", -3, |cx, args| pop::pop_or_wait(cx, args, Back))
         .flags(&[Write, Blocking, Fast])
-        .keys(TAKES_FROM_ANY)
+        .keys(POPS_FROM_ANY)
         .doc(
             "key [key ...] timeout",
             "Takes the highest member of the first set with any, or waits.",
@@ -127,7 +127,7 @@ pub const COMMANDS: &[Command] = &[
         ),
     reader("zcard", 2, read::length)
         .flags(&[Fast])
-        .keys(MEASURES)
+        .keys(READS_METADATA)
         .doc("key", "Counts the members."),
     reader("zscore", 3, read::score).flags(&[Fast]).doc("key member", "Gives a member's score."),
     reader("zmscore", -3, read::scores)

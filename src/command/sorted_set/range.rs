@@ -6,8 +6,8 @@ use crate::command::collection::store;
 use crate::command::prelude::*;
 use crate::types::{End, SortedSet};
 
-/// `ZRANGE` and its kin, after the key.
-struct Query<'a> {
+/// The arguments of `ZRANGE` and its variants, after the key.
+struct RangeQuery<'a> {
     bounds: Bounds<'a>,
     from: End,
     offset: usize,
@@ -15,8 +15,8 @@ struct Query<'a> {
     with_scores: bool,
 }
 
-impl<'a> Query<'a> {
-    /// `fixed` is for the commands whose names say how they walk.
+impl<'a> RangeQuery<'a> {
+    /// `fixed` is for the commands whose names fix the kind of range and the direction.
     fn parse(args: &mut Args<'a>, fixed: Option<(By, End)>) -> Result<Self, CommandError> {
         let texts = [args.bytes()?, args.bytes()?];
         let (mut by, mut from) = fixed.unzip();
@@ -63,7 +63,7 @@ impl<'a> Query<'a> {
 }
 
 pub fn list(cx: &mut Context, args: &mut Args, fixed: Option<(By, End)>) -> Outcome {
-    let (key, query) = (args.bytes()?, Query::parse(args, fixed)?);
+    let (key, query) = (args.bytes()?, RangeQuery::parse(args, fixed)?);
     match cx.db.get(key)? {
         Some(set) => reply_members(&mut cx.reply, query.run(set), query.with_scores),
         None => cx.reply.array(0),
@@ -72,7 +72,7 @@ pub fn list(cx: &mut Context, args: &mut Args, fixed: Option<(By, End)>) -> Outc
 }
 
 pub fn store_range(cx: &mut Context, args: &mut Args) -> Outcome {
-    let (target, source, query) = (args.bytes()?, args.bytes()?, Query::parse(args, None)?);
+    let (target, source, query) = (args.bytes()?, args.bytes()?, RangeQuery::parse(args, None)?);
     let result: SortedSet = cx.db.get(source)?.into_iter().flat_map(|set| query.run(set)).collect();
     cx.reply.integer(result.len());
     store(cx, target, result, "zrangestore");

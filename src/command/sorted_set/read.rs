@@ -1,7 +1,7 @@
 //! Reading single members of a sorted set.
 
 use super::{reply_score, reply_score_or_null};
-use crate::command::collection::{Draw, scan};
+use crate::command::collection::{RandomMembers, scan};
 use crate::command::prelude::*;
 use crate::types::{End, SortedSet, float};
 
@@ -47,19 +47,19 @@ pub fn rank(cx: &mut Context, args: &mut Args, from: End) -> Outcome {
 }
 
 pub fn random(cx: &mut Context, args: &mut Args) -> Outcome {
-    let (key, draw) = (args.bytes()?, Draw::parse(args, Some("WITHSCORES"))?);
+    let (key, request) = (args.bytes()?, RandomMembers::parse(args, Some("WITHSCORES"))?);
     let members = cx.db.get(key)?.map(SortedSet::members);
-    draw.reply(&mut cx.reply, &mut cx.rng, members, |reply, &score| reply_score(reply, score))
+    request.reply(&mut cx.reply, &mut cx.rng, members, |reply, &score| reply_score(reply, score))
 }
 
 pub fn scan_members(cx: &mut Context, args: &mut Args) -> Outcome {
     scan(cx, args, |set: &SortedSet, cursor, options, items| {
         let mut visit = |member, score| {
             if options.matches(member) {
-                items.extend([member.into(), float::spell(score).into_vec().into()]);
+                items.extend([member.into(), float::format(score).into_vec().into()]);
             }
         };
-        if !set.members().is_few() {
+        if !set.members().is_small() {
             return set
                 .members()
                 .scan(cursor, options.count, |member, &score| visit(member, score));

@@ -1,4 +1,4 @@
-//! Conditions on a string's present value, and `DELEX`.
+//! Conditions on a string's current value, and `DELEX`.
 
 use xxhash_rust::xxh3::Xxh3Default;
 
@@ -9,7 +9,7 @@ use crate::types::Text;
 
 pub fn digest_of(text: &Text) -> String {
     let mut hasher = Xxh3Default::new();
-    text.pieces().for_each(|piece| hasher.update(piece));
+    text.chunks().for_each(|chunk| hasher.update(chunk));
     format!("{:016x}", hasher.digest())
 }
 
@@ -53,7 +53,7 @@ pub fn keys_of_delete_if(argv: &[&[u8]]) -> Vec<FoundKey> {
 
 pub fn delete_if(cx: &mut Context, args: &mut Args) -> Outcome {
     let key = args.bytes()?;
-    let goes = match *args.rest() {
+    let should_delete = match *args.rest() {
         [] => true,
         [condition, operand] => {
             let text = cx.db.get(key).or(Err(CommandError::fixed(
@@ -66,7 +66,7 @@ pub fn delete_if(cx: &mut Context, args: &mut Args) -> Outcome {
         }
         _ => return Err(args.arity_error()),
     };
-    let deleted = goes && delete(cx, key);
+    let deleted = should_delete && delete(cx, key);
     cx.reply.flag(deleted);
     Ok(())
 }

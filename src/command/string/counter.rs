@@ -13,7 +13,7 @@ use crate::types::extended::Extended;
 trait Number: Copy + PartialOrd {
     const ZERO: Self;
     const EVENT: &'static str;
-    /// What a value that fails to parse "is not".
+    /// Completes the error "value is not ...".
     const DESCRIPTION: &'static str;
 
     fn parse(text: &[u8]) -> Option<Self>;
@@ -21,7 +21,7 @@ trait Number: Copy + PartialOrd {
     fn is_finite(self) -> bool;
     fn plus(self, other: Self) -> Option<Self>;
     fn minus(self, other: Self) -> Option<Self>;
-    fn spelt<R>(self, then: impl FnOnce(&[u8]) -> R) -> R;
+    fn with_formatted<R>(self, then: impl FnOnce(&[u8]) -> R) -> R;
     fn reply(self, reply: &mut Reply);
 }
 
@@ -50,7 +50,7 @@ impl Number for i64 {
         self.checked_sub(other)
     }
 
-    fn spelt<R>(self, then: impl FnOnce(&[u8]) -> R) -> R {
+    fn with_formatted<R>(self, then: impl FnOnce(&[u8]) -> R) -> R {
         then(itoa::Buffer::new().format(self).as_bytes())
     }
 
@@ -84,12 +84,12 @@ impl Number for Extended {
         self.plus(-other)
     }
 
-    fn spelt<R>(self, then: impl FnOnce(&[u8]) -> R) -> R {
-        then(self.spell().as_bytes())
+    fn with_formatted<R>(self, then: impl FnOnce(&[u8]) -> R) -> R {
+        then(self.format().as_bytes())
     }
 
     fn reply(self, reply: &mut Reply) {
-        reply.double(self.spell());
+        reply.double(self.format());
     }
 }
 
@@ -105,7 +105,7 @@ fn load<N: Number>(cx: &Context, key: &[u8]) -> Result<N, CommandError> {
 
 fn save<N: Number>(cx: &mut Context, key: &[u8], number: N) -> Outcome {
     let mut text = cx.db.edit_or_create::<Text>(key)?;
-    number.spelt(|digits| text.replace(digits));
+    number.with_formatted(|digits| text.replace(digits));
     text.changed(N::EVENT);
     Ok(())
 }
@@ -125,13 +125,13 @@ pub fn add_float(cx: &mut Context, args: &mut Args) -> Outcome {
     let key = args.bytes()?;
     let value: Extended = load(cx, key)?;
     let sum = value.plus(Extended::parse(args.bytes()?).ok_or(NOT_FLOAT)?).ok_or(NOT_FINITE)?;
-    cx.reply.bulk(sum.spell());
+    cx.reply.bulk(sum.format());
     save(cx, key, sum)
 }
 
 /// The options of `INCREX`.
 #[derive(Default)]
-struct Bounded<'a> {
+struct IncrexOptions<'a> {
     increment: Option<&'a [u8]>,
     is_float: bool,
     lower: Option<&'a [u8]>,
@@ -141,7 +141,7 @@ struct Bounded<'a> {
     keeps_any_expiry: bool,
 }
 
-impl<'a> Bounded<'a> {
+impl<'a> IncrexOptions<'a> {
     fn parse(args: &mut Args<'a>) -> Result<Self, CommandError> {
         let mut options = Self::default();
         while let Some(option) = args.next() {
@@ -163,7 +163,7 @@ impl<'a> Bounded<'a> {
                 b"SATURATE" if !options.saturates => options.saturates = true,
                 b"ENX" if !options.keeps_any_expiry && !persists => options.keeps_any_expiry = true,
                 b"PERSIST" if options.keeps_any_expiry => return Err(CommandError::SYNTAX),
-                word if matches!(options.lifetime, Lifetime::Unstated) => {
+                word if matches!(options.lifetime, Lifetime::Unspecified) => {
                     options.lifetime.add(word, "PERSIST", args)?;
                 }
                 _ => return Err(CommandError::SYNTAX),
@@ -195,15 +195,15 @@ impl<'a> Bounded<'a> {
             _ => bounds.1,
         };
         let applied = sum.minus(value).ok_or_else(|| {
-            let fate = if self.is_float { "be Infinity" } else { "overflow" };
-            CommandError::err(format_args!("applied increment would {fate}"))
+            let problem = if self.is_float { "be Infinity" } else { "overflow" };
+            CommandError::err(format_args!("applied increment would {problem}"))
         })?;
         Ok(Some((sum, applied)))
     }
 
     fn run<N: Number>(&self, cx: &mut Context, args: &Args, key: &[u8]) -> Outcome {
         let bounds = self.bounds::<N>()?;
-        if self.keeps_any_expiry && matches!(self.lifetime, Lifetime::Unstated) {
+        if self.keeps_any_expiry && matches!(self.lifetime, Lifetime::Unspecified) {
             return Err(CommandError::err("ENX flag requires an expiration"));
         }
         let (time, value) = (self.lifetime.time(cx, args)?, load::<N>(cx, key)?);
@@ -216,7 +216,8 @@ impl<'a> Bounded<'a> {
             return Ok(());
         }
         let expires = cx.db.peek(key).is_some_and(|slot| slot.expires_at().is_some());
-        let keeps = matches!(self.lifetime, Lifetime::Unstated) || self.keeps_any_expiry && expires;
+        let keeps =
+            matches!(self.lifetime, Lifetime::Unspecified) || self.keeps_any_expiry && expires;
         if !keeps && time.is_some_and(|time| cx.db.has_passed(time)) {
             delete(cx, key);
             return Ok(());
@@ -230,7 +231,7 @@ impl<'a> Bounded<'a> {
 }
 
 pub fn add_within_bounds(cx: &mut Context, args: &mut Args) -> Outcome {
-    let (key, options) = (args.bytes()?, Bounded::parse(args)?);
+    let (key, options) = (args.bytes()?, IncrexOptions::parse(args)?);
     if options.is_float {
         options.run::<Extended>(cx, args, key)
     } else {

@@ -43,26 +43,26 @@ fn common_runs(left: &[u8], right: &[u8]) -> Vec<Run> {
 }
 
 #[derive(Default)]
-struct Options {
-    gives_length: bool,
-    gives_runs: bool,
-    shortest_run: i64,
-    gives_run_lengths: bool,
+struct LcsOptions {
+    wants_length: bool,
+    wants_indexes: bool,
+    min_match_len: i64,
+    with_match_len: bool,
 }
 
-impl Options {
+impl LcsOptions {
     fn parse(args: &mut Args) -> Result<Self, CommandError> {
         let mut options = Self::default();
         while let Some(option) = args.next() {
             match &*keyword(option) {
-                b"LEN" => options.gives_length = true,
-                b"IDX" => options.gives_runs = true,
-                b"MINMATCHLEN" => options.shortest_run = args.integer()?,
-                b"WITHMATCHLEN" => options.gives_run_lengths = true,
+                b"LEN" => options.wants_length = true,
+                b"IDX" => options.wants_indexes = true,
+                b"MINMATCHLEN" => options.min_match_len = args.integer()?,
+                b"WITHMATCHLEN" => options.with_match_len = true,
                 _ => return Err(CommandError::SYNTAX),
             }
         }
-        if options.gives_length && options.gives_runs {
+        if options.wants_length && options.wants_indexes {
             let message = "If you want both the length and indexes, please just use IDX.";
             return Err(CommandError::err(message));
         }
@@ -70,16 +70,16 @@ impl Options {
     }
 
     fn reply_runs(&self, reply: &mut Reply, runs: &[Run]) {
-        let shown = runs.iter().filter(|run| run.length as i64 >= self.shortest_run);
+        let shown = runs.iter().filter(|run| run.length as i64 >= self.min_match_len);
         reply.array(shown.clone().count());
         for run in shown {
-            reply.array(2 + usize::from(self.gives_run_lengths));
+            reply.array(2 + usize::from(self.with_match_len));
             for start in run.starts {
                 reply.array(2);
                 reply.integer(start);
                 reply.integer(start + run.length - 1);
             }
-            if self.gives_run_lengths {
+            if self.with_match_len {
                 reply.integer(run.length);
             }
         }
@@ -90,7 +90,7 @@ pub fn lcs(cx: &mut Context, args: &mut Args) -> Outcome {
     let (Ok(left), Ok(right)) = (cx.db.get(args.bytes()?), cx.db.get(args.bytes()?)) else {
         return Err(CommandError::err("The specified keys must contain string values"));
     };
-    let options = Options::parse(args)?;
+    let options = LcsOptions::parse(args)?;
     let side = |text: Option<&Text>| text.map_or(0, Text::len) + 1;
     if side(left).saturating_mul(side(right)) > cx.config.proto_max_bulk_len / size_of::<u32>() {
         let message = "Insufficient memory, transient memory for LCS exceeds proto-max-bulk-len";
@@ -99,11 +99,11 @@ pub fn lcs(cx: &mut Context, args: &mut Args) -> Outcome {
     let [left, right] = [left, right].map(|text| text.map(Text::bytes).unwrap_or_default());
     let runs = common_runs(&left, &right);
     let length: usize = runs.iter().map(|run| run.length).sum();
-    if options.gives_runs {
+    if options.wants_indexes {
         cx.reply.map(2);
         options.reply_runs(cx.reply.field("matches"), &runs);
         cx.reply.field("len").integer(length);
-    } else if options.gives_length {
+    } else if options.wants_length {
         cx.reply.integer(length);
     } else {
         let parts = runs.iter().rev().flat_map(|run| &left[run.starts[0]..][..run.length]);

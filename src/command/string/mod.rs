@@ -27,7 +27,7 @@ pub const COMMANDS: &[Command] = &[
         .doc("key [key ...]", "Gives several strings, with null for a key that holds none."),
     row("strlen", 2, read::length)
         .flags(&[ReadOnly, Fast])
-        .keys(MEASURES)
+        .keys(READS_METADATA)
         .doc("key", "Counts a string's bytes."),
     row("getrange", 4, read::range)
         .flags(&[ReadOnly])
@@ -89,7 +89,7 @@ pub const COMMANDS: &[Command] = &[
     ),
     row("getdel", 2, write::get_and_delete)
         .flags(&[Write, Fast])
-        .keys(TAKES)
+        .keys(READS_AND_DELETES)
         .doc("key", "Gives a string, and removes its key."),
     row("delex", -2, condition::delete_if)
         .flags(&[Write, Fast])

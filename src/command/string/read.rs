@@ -14,7 +14,7 @@ pub fn reply_text(reply: &mut Reply, text: Option<&Text>) {
     }
     reply.bytes.reserve(text.len() + 32);
     reply.raw(format!("${}\r\n", text.len()).as_bytes());
-    text.pieces().for_each(|piece| reply.raw(piece));
+    text.chunks().for_each(|chunk| reply.raw(chunk));
     reply.raw(b"\r\n");
 }
 

@@ -11,15 +11,15 @@ use crate::keyspace::Expiry;
 use crate::types::Text;
 
 #[derive(Default)]
-struct Options<'a> {
+struct SetOptions<'a> {
     /// `XX` or `NX`.
     must_exist: Option<bool>,
     comparison: Option<(Comparison, &'a [u8])>,
-    gives_old: bool,
+    returns_old: bool,
     lifetime: Lifetime<'a>,
 }
 
-impl<'a> Options<'a> {
+impl<'a> SetOptions<'a> {
     /// `GET` and the comparisons are only for a single key.
     #[inline]
     fn parse(args: &mut Args<'a>, is_single: bool) -> Result<Self, CommandError> {
@@ -29,7 +29,7 @@ impl<'a> Options<'a> {
             match (&*option, Comparison::from_keyword(&option)) {
                 (b"NX", _) if options.must_exist != Some(true) => options.must_exist = Some(false),
                 (b"XX", _) if options.must_exist != Some(false) => options.must_exist = Some(true),
-                (b"GET", _) if is_single => options.gives_old = true,
+                (b"GET", _) if is_single => options.returns_old = true,
                 (_, Some(comparison))
                     if is_single
                         && options.must_exist.is_none()
@@ -83,9 +83,9 @@ pub fn keys_of_set(argv: &[&[u8]]) -> Vec<FoundKey> {
 }
 
 pub fn set(cx: &mut Context, args: &mut Args) -> Outcome {
-    let (key, value, options) = (args.bytes()?, args.bytes()?, Options::parse(args, true)?);
+    let (key, value, options) = (args.bytes()?, args.bytes()?, SetOptions::parse(args, true)?);
     let time = options.lifetime.time(cx, args)?;
-    if options.gives_old {
+    if options.returns_old {
         reply_text(&mut cx.reply, cx.db.get(key)?);
     }
     let allowed = options.allow(cx, key)?;
@@ -94,7 +94,7 @@ pub fn set(cx: &mut Context, args: &mut Args) -> Outcome {
     } else if allowed {
         put(cx, key, value, options.expiry(time));
     }
-    match (options.gives_old, allowed) {
+    match (options.returns_old, allowed) {
         (true, _) => {}
         (false, true) => cx.reply.ok(),
         (false, false) => cx.reply.null(),
@@ -105,7 +105,7 @@ pub fn set(cx: &mut Context, args: &mut Args) -> Outcome {
 pub fn set_expiring(cx: &mut Context, args: &mut Args, unit: Unit) -> Outcome {
     let (key, amount, value) = (args.bytes()?, args.bytes()?, args.bytes()?);
     let time = Lifetime::Timed(unit, amount).time(cx, args)?;
-    put(cx, key, value, Options::default().expiry(time));
+    put(cx, key, value, SetOptions::default().expiry(time));
     cx.reply.ok();
     Ok(())
 }
@@ -140,7 +140,7 @@ pub fn set_many_expiring(cx: &mut Context, args: &mut Args) -> Outcome {
     i32::try_from(count).or(Err(CommandError::fixed(INVALID_COUNT)))?;
     let words = take(args, count * 2);
     let words = words.ok_or(CommandError::fixed("ERR wrong number of key-value pairs"))?;
-    let (pairs, options) = (words.as_chunks().0, Options::parse(args, false)?);
+    let (pairs, options) = (words.as_chunks().0, SetOptions::parse(args, false)?);
     let time = options.lifetime.time(cx, args)?;
     let allowed = pairs.iter().all(|[key, _]| options.allow(cx, key) == Ok(true));
     for &[key, value] in pairs.iter().filter(|_| allowed) {
@@ -154,7 +154,7 @@ pub fn set_many_expiring(cx: &mut Context, args: &mut Args) -> Outcome {
     Ok(())
 }
 
-/// Gives an existing key an expiry that has not passed, or takes away any that it has.
+/// Sets an existing key's expiry to a time that has not passed, or clears it.
 pub fn change_expiry(cx: &mut Context, key: &[u8], time: Option<i64>) {
     if time.is_some() || cx.db.peek(key).is_some_and(|slot| slot.expires_at().is_some()) {
         cx.db.set_expiry(key, time.map(|time| time as u64));
@@ -163,13 +163,13 @@ pub fn change_expiry(cx: &mut Context, key: &[u8], time: Option<i64>) {
 }
 
 pub fn get_and_expire(cx: &mut Context, args: &mut Args) -> Outcome {
-    let (key, mut lifetime) = (args.bytes()?, Lifetime::Unstated);
+    let (key, mut lifetime) = (args.bytes()?, Lifetime::Unspecified);
     while let Some(option) = args.next() {
         lifetime.add(&keyword(option), "PERSIST", args)?;
     }
     let text = cx.db.get(key)?;
     reply_text(&mut cx.reply, text);
-    if text.is_some() && !matches!(lifetime, Lifetime::Unstated) {
+    if text.is_some() && !matches!(lifetime, Lifetime::Unspecified) {
         match lifetime.time(cx, args)? {
             Some(time) if cx.db.has_passed(time) => _ = delete(cx, key),
             time => change_expiry(cx, key, time),

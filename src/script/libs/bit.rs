@@ -4,13 +4,13 @@ use mlua::Result;
 
 use crate::script::native::{Call, Module};
 
-type Operation = fn(i32, i32) -> i32;
+type BinaryOp = fn(i32, i32) -> i32;
 
-const FOLDS: [(&str, Operation); 3] =
+const FOLDS: [(&str, BinaryOp); 3] =
     [("band", |a, b| a & b), ("bor", |a, b| a | b), ("bxor", |a, b| a ^ b)];
 
 /// Only the count's low five bits matter.
-const SHIFTS: [(&str, Operation); 5] = [
+const SHIFTS: [(&str, BinaryOp); 5] = [
     ("lshift", |bits, count| bits.wrapping_shl(count as u32)),
     ("rshift", |bits, count| (bits as u32).wrapping_shr(count as u32) as i32),
     ("arshift", |bits, count| bits.wrapping_shr(count as u32)),
@@ -40,7 +40,7 @@ fn bits(call: &Call, position: usize) -> Result<i32> {
     Ok((call.number(position)? + (3_u64 << 51) as f64).to_bits() as i32)
 }
 
-/// A negative width asks for capitals.
+/// A negative width selects upper case.
 fn tohex(call: &Call) -> Result<String> {
     let value = bits(call, 1)?;
     let width = if call.count() < 2 { 8 } else { bits(call, 2)? };

@@ -36,7 +36,7 @@ struct Packer<'a> {
 
 impl Packer<'_> {
     fn value(&mut self, value: &Value, depth: usize) -> Result<()> {
-        self.guard.admit(self.out.as_slice().len())?;
+        self.guard.check_size(self.out.as_slice().len())?;
         let out = &mut self.out;
         match *value {
             Value::Boolean(truth) => _ = encode::write_bool(out, truth),
@@ -82,7 +82,7 @@ impl Packer<'_> {
     }
 }
 
-/// With no limit and no offset, gives every value. Otherwise the next offset, or -1 at the end,
+/// With no limit and no offset, returns every value. Otherwise the next offset, or -1 at the end,
 /// comes first.
 fn unpack(call: &Call, limit: i64, offset: i64) -> Result<MultiValue> {
     let input = call.string(1)?.as_bytes();

@@ -1,5 +1,5 @@
 //! Lua's string patterns. Lua 5.1's own matcher recurses without a limit, and a match that
-//! backtracks for hours never meets the hook; this one has a limit and can be killed.
+//! backtracks for hours never triggers the hook; this one has a limit and can be killed.
 
 use std::ops::Range;
 
@@ -16,8 +16,8 @@ const MAX_CAPTURES: usize = 32;
 pub enum Capture {
     Open(usize),
     Closed(Range<usize>),
-    /// From `()`.
-    SourceLine(usize),
+    /// A position capture, from `()`.
+    Position(usize),
 }
 
 pub struct Matcher<'a> {
@@ -29,7 +29,7 @@ pub struct Matcher<'a> {
 }
 
 /// Where a match ends, if there is one.
-type Found = Result<Option<usize>>;
+type MatchEnd = Result<Option<usize>>;
 
 impl<'a> Matcher<'a> {
     pub fn new(subject: &'a [u8], guard: &'a Guard) -> Self {
@@ -37,12 +37,12 @@ impl<'a> Matcher<'a> {
     }
 
     /// Matches at exactly `start`. A leading `^` is the caller's to handle.
-    pub fn match_at(&mut self, start: usize, pattern: &[u8]) -> Found {
+    pub fn match_at(&mut self, start: usize, pattern: &[u8]) -> MatchEnd {
         self.captures.clear();
         self.nested(start, pattern)
     }
 
-    fn spend(&mut self, steps: usize) -> Result<()> {
+    fn count_steps(&mut self, steps: usize) -> Result<()> {
         self.steps += steps;
         while self.steps >= STEPS_PER_TICK as usize {
             self.steps -= STEPS_PER_TICK as usize;
@@ -51,7 +51,7 @@ impl<'a> Matcher<'a> {
         Ok(())
     }
 
-    fn nested(&mut self, at: usize, pattern: &[u8]) -> Found {
+    fn nested(&mut self, at: usize, pattern: &[u8]) -> MatchEnd {
         if self.depth == MAX_SCRIPT_NESTING {
             return Err(Error::runtime("pattern too complex"));
         }
@@ -61,19 +61,19 @@ impl<'a> Matcher<'a> {
         found
     }
 
-    fn sequence(&mut self, mut at: usize, mut pattern: &[u8]) -> Found {
+    fn sequence(&mut self, mut at: usize, mut pattern: &[u8]) -> MatchEnd {
         loop {
-            self.spend(1)?;
+            self.count_steps(1)?;
             let (next, rest) = match pattern {
                 [] => return Ok(Some(at)),
                 [b'$'] => return Ok((at == self.subject.len()).then_some(at)),
-                [b'(', b')', rest @ ..] => return self.open(Capture::SourceLine(at), at, rest),
+                [b'(', b')', rest @ ..] => return self.open(Capture::Position(at), at, rest),
                 [b'(', rest @ ..] => return self.open(Capture::Open(at), at, rest),
                 [b')', rest @ ..] => return self.close(at, rest),
                 [b'%', b'b', open, close, rest @ ..] => (self.balanced(at, *open, *close)?, rest),
                 [b'%', b'b', ..] => return Err(Error::runtime("unbalanced pattern")),
                 [b'%', b'f', rest @ ..] => self.frontier(at, rest)?,
-                [b'%', digit @ b'0'..=b'9', rest @ ..] => (self.repeat_of(*digit, at)?, rest),
+                [b'%', digit @ b'0'..=b'9', rest @ ..] => (self.back_reference(*digit, at)?, rest),
                 _ => match split_class(pattern)? {
                     (class, [b'*', rest @ ..]) => return self.longest(at, 0, class, rest),
                     (class, [b'+', rest @ ..]) => return self.longest(at, 1, class, rest),
@@ -95,11 +95,11 @@ impl<'a> Matcher<'a> {
     }
 
     fn has(&mut self, at: usize, class: &[u8]) -> Result<bool> {
-        self.spend(class.len())?;
+        self.count_steps(class.len())?;
         Ok(self.subject.get(at).is_some_and(|&byte| class_contains(class, byte)))
     }
 
-    fn longest(&mut self, at: usize, least: usize, class: &[u8], rest: &[u8]) -> Found {
+    fn longest(&mut self, at: usize, least: usize, class: &[u8], rest: &[u8]) -> MatchEnd {
         let mut end = at;
         while self.has(end, class)? {
             end += 1;
@@ -107,7 +107,7 @@ impl<'a> Matcher<'a> {
         (at + least..=end).rev().find_map(|end| self.nested(end, rest).transpose()).transpose()
     }
 
-    fn shortest(&mut self, mut at: usize, class: &[u8], rest: &[u8]) -> Found {
+    fn shortest(&mut self, mut at: usize, class: &[u8], rest: &[u8]) -> MatchEnd {
         loop {
             let found = self.nested(at, rest)?;
             if found.is_some() || !self.has(at, class)? {
@@ -117,7 +117,7 @@ impl<'a> Matcher<'a> {
         }
     }
 
-    fn open(&mut self, capture: Capture, at: usize, rest: &[u8]) -> Found {
+    fn open(&mut self, capture: Capture, at: usize, rest: &[u8]) -> MatchEnd {
         if self.captures.len() == MAX_CAPTURES {
             return Err(Error::runtime("too many captures"));
         }
@@ -129,7 +129,7 @@ impl<'a> Matcher<'a> {
         Ok(found)
     }
 
-    fn close(&mut self, at: usize, rest: &[u8]) -> Found {
+    fn close(&mut self, at: usize, rest: &[u8]) -> MatchEnd {
         let innermost = self.captures.iter().enumerate().rev().find_map(|(index, it)| match it {
             Capture::Open(start) => Some((index, *start)),
             _ => None,
@@ -143,7 +143,7 @@ impl<'a> Matcher<'a> {
         Ok(found)
     }
 
-    fn balanced(&mut self, at: usize, open: u8, close: u8) -> Found {
+    fn balanced(&mut self, at: usize, open: u8, close: u8) -> MatchEnd {
         if self.subject.get(at) != Some(&open) {
             return Ok(None);
         }
@@ -152,7 +152,7 @@ impl<'a> Matcher<'a> {
             depth = if byte == close { depth - 1 } else { depth + usize::from(byte == open) };
             depth == 0
         });
-        self.spend(length.unwrap_or(self.subject.len() - at))?;
+        self.count_steps(length.unwrap_or(self.subject.len() - at))?;
         Ok(length.map(|length| at + length + 2))
     }
 
@@ -161,19 +161,19 @@ impl<'a> Matcher<'a> {
             return Err(Error::runtime("missing '[' after '%f' in pattern"));
         }
         let (set, rest) = split_class(pattern)?;
-        self.spend(set.len())?;
+        self.count_steps(set.len())?;
         let is_inside = |at: usize| class_contains(set, self.subject.get(at).copied().unwrap_or(0));
         Ok(((!is_inside(at.wrapping_sub(1)) && is_inside(at)).then_some(at), rest))
     }
 
-    fn repeat_of(&mut self, digit: u8, at: usize) -> Found {
+    fn back_reference(&mut self, digit: u8, at: usize) -> MatchEnd {
         match self.captures.get(usize::from(digit.wrapping_sub(b'1'))).cloned() {
             Some(Capture::Closed(range)) => {
-                self.spend(range.len())?;
+                self.count_steps(range.len())?;
                 let end = at + range.len();
                 Ok(self.subject[at..].starts_with(&self.subject[range]).then_some(end))
             }
-            Some(Capture::SourceLine(_)) => Ok(None),
+            Some(Capture::Position(_)) => Ok(None),
             _ => Err(Error::runtime("invalid capture index")),
         }
     }

@@ -8,10 +8,10 @@ use super::pattern::{Capture, Matcher};
 use crate::script::native::{Call, Module, SANDBOX_CHUNK, is_true};
 
 pub fn install(string: &Module) -> Result<()> {
-    string.define("find", |call| search(call, Answer::Bounds))?;
-    string.define("match", |call| search(call, Answer::Captures))?;
+    string.define("find", |call| search(call, SearchResult::Bounds))?;
+    string.define("match", |call| search(call, SearchResult::Captures))?;
     let native = string.sibling()?;
-    native.define("step", |call| search(call, Answer::Both))?;
+    native.define("step", |call| search(call, SearchResult::Both))?;
     native.define("gmatch", |call| Ok((call.string(1)?, call.string(2)?)))?;
     native.define("gsub", |call| match call.value(3) {
         Value::Function(_) | Value::Table(_) => {
@@ -24,7 +24,7 @@ pub fn install(string: &Module) -> Result<()> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Answer {
+enum SearchResult {
     /// The match's ends, then any captures.
     Bounds,
     /// The captures, or the match if there are none.
@@ -49,14 +49,14 @@ fn first_match(matcher: &mut Matcher, pattern: &[u8], from: usize) -> Result<Opt
     Ok(None)
 }
 
-fn search(call: &Call, answer: Answer) -> Result<MultiValue> {
+fn search(call: &Call, wanted: SearchResult) -> Result<MultiValue> {
     let (subject, pattern) = (call.string(1)?.as_bytes(), call.string(2)?.as_bytes());
     let from = match call.integer_or(3, 1)? {
         back @ ..0 => subject.len().saturating_sub(back.unsigned_abs() as usize),
         start => (start as usize).saturating_sub(1).min(subject.len()),
     };
     let is_special = |byte: &u8| b"^$*+?.([%-".contains(byte);
-    let is_plain = answer == Answer::Bounds
+    let is_plain = wanted == SearchResult::Bounds
         && (is_true(call.value(4)) || !pattern.iter().take_while(|&&it| it != 0).any(is_special));
     let mut matcher = Matcher::new(&subject, call.guard);
     let found = if is_plain {
@@ -67,10 +67,10 @@ fn search(call: &Call, answer: Answer) -> Result<MultiValue> {
     };
     let Some(found) = found else { return call.lua.pack_multi(Value::Nil) };
     let mut values = MultiValue::new();
-    if answer != Answer::Captures {
+    if wanted != SearchResult::Captures {
         values.extend([found.start + 1, found.end].map(|end| Value::Integer(end as i64)));
     }
-    if answer != Answer::Bounds && matcher.captures.is_empty() {
+    if wanted != SearchResult::Bounds && matcher.captures.is_empty() {
         matcher.captures.push(Capture::Closed(found));
     }
     for capture in &matcher.captures {
@@ -82,7 +82,7 @@ fn search(call: &Call, answer: Answer) -> Result<MultiValue> {
 fn capture_value(lua: &Lua, subject: &[u8], capture: &Capture) -> Result<Value> {
     match capture {
         Capture::Closed(range) => lua.create_string(&subject[range.clone()]).map(Value::String),
-        Capture::SourceLine(at) => Ok(Value::Integer(*at as i64 + 1)),
+        Capture::Position(at) => Ok(Value::Integer(*at as i64 + 1)),
         Capture::Open(_) => Err(Error::runtime("unfinished capture")),
     }
 }
@@ -119,7 +119,7 @@ fn expand(
 ) -> Result<()> {
     let whole = Capture::Closed(found);
     while let Some(&byte) = template.split_off_first() {
-        call.guard.admit(out.len())?;
+        call.guard.check_size(out.len())?;
         let escaped = (byte == b'%').then(|| template.split_off_first().copied().unwrap_or(0));
         let capture = match escaped {
             Some(b'0') => Some(&whole),
@@ -132,7 +132,7 @@ fn expand(
         };
         match capture.ok_or_else(|| Error::runtime("invalid capture index"))? {
             Capture::Closed(range) => out.extend_from_slice(&matcher.subject[range.clone()]),
-            Capture::SourceLine(at) => out.extend(itoa::Buffer::new().format(at + 1).bytes()),
+            Capture::Position(at) => out.extend(itoa::Buffer::new().format(at + 1).bytes()),
             Capture::Open(_) => return Err(Error::runtime("unfinished capture")),
         }
     }

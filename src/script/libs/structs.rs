@@ -115,7 +115,7 @@ fn pack(call: &Call) -> Result<LuaString> {
     let text = call.string(1)?.as_bytes();
     let (mut format, mut out, mut position) = (Format::new(call, &text), Vec::new(), 1);
     while let Some((kind, size)) = format.field()? {
-        call.guard.admit(out.len())?;
+        call.guard.check_size(out.len())?;
         let start = format.align(out.len(), kind, size);
         out.resize(start, 0);
         position += usize::from(kind != Kind::Padding);
@@ -163,7 +163,7 @@ fn bits_to_number(bits: u64, kind: Kind, size: usize) -> f64 {
     }
 }
 
-/// Gives the values, and then the position after them.
+/// Returns the values, and then the position after them.
 fn unpack(call: &Call) -> Result<MultiValue> {
     let (text, data) = (call.string(1)?.as_bytes(), call.string(2)?.as_bytes());
     let mut offset = match call.integer_or(3, 1)? {

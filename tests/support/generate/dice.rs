@@ -79,7 +79,7 @@ impl Dice {
         parts.join(" ")
     }
 
-    /// The words of a line. One time in eight, an argument is dropped, doubled, moved or spoilt.
+    /// The words of a line. One time in eight, an argument is dropped, doubled, moved or corrupted.
     pub fn mangle(&mut self, line: &str) -> Vec<String> {
         let mut words = words(line);
         if words.len() < 2 || !self.chance(12) {

@@ -18,7 +18,7 @@ pub fn keys(dice: &mut Dice, family: &str) -> String {
     dice.repeat(1..=3, |dice| key(dice, family))
 }
 
-/// The words, after their number.
+/// Prefixes the words with their count.
 pub fn counted(words: &str) -> String {
     format!("{} {words}", words.split(' ').count())
 }

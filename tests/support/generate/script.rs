@@ -46,7 +46,7 @@ fn run(dice: &mut Dice, name: &str, script: &str) -> Vec<String> {
     let keys = if dice.chance(90) { "1 s" } else { dice.pick(&["0", "-1", "x", "99"]) };
     let mut words = vec![name.to_owned(), script.to_owned()];
     words.extend(super::words(keys));
-    // What XINFO gives depends on the server, and cannot be masked once a script has encoded it.
+    // What XINFO returns depends on the server, and cannot be masked once a script has encoded it.
     let mut commands = std::iter::repeat_with(|| super::stream::command(dice));
     words.extend(commands.find(|command| command[0] != "XINFO").into_iter().flatten());
     words

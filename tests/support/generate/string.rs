@@ -3,7 +3,7 @@
 use super::Dice;
 use super::parts::{self, float, integer, lifetime, span};
 
-/// What `DIGEST` gives for `1`.
+/// What `DIGEST` returns for `1`.
 const DIGEST_OF_ONE: &str = "65cd25028f98f158";
 
 fn key(dice: &mut Dice) -> String {

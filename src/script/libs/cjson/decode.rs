@@ -207,7 +207,8 @@ fn unescape(text: &[u8]) -> std::result::Result<(char, usize), &'static str> {
     Ok((character, 2))
 }
 
-/// Reads as C's `strtod` does. Gives the number, its length, and whether it starts as JSON allows.
+/// Reads as C's `strtod` does. Returns the number, its length, and whether it starts as JSON
+/// allows.
 fn read_number(text: &[u8]) -> Option<(f64, usize, bool)> {
     let run = |from: usize, wanted: fn(&u8) -> bool| {
         from + text[from..].iter().take_while(|byte| wanted(byte)).count()

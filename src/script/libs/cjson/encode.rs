@@ -13,7 +13,7 @@ pub fn encode(call: &Call, settings: &Settings) -> Result<LuaString> {
     call.lua.create_string(encoder.out)
 }
 
-fn unfit(kind: &str, reason: &str) -> Error {
+fn cannot_serialise(kind: &str, reason: &str) -> Error {
     Error::runtime(format!("Cannot serialise {kind}: {reason}"))
 }
 
@@ -25,7 +25,7 @@ struct Encoder<'a> {
 
 impl Encoder<'_> {
     fn value(&mut self, value: &Value, depth: usize) -> Result<()> {
-        self.guard.admit(self.out.len())?;
+        self.guard.check_size(self.out.len())?;
         if let Some(number) = as_number(value) {
             return self.number(number);
         }
@@ -35,7 +35,7 @@ impl Encoder<'_> {
             Value::Boolean(false) => self.out.extend(b"false"),
             Value::Table(table) => self.table(table, depth + 1)?,
             _ if value.is_nil() || value.is_null() => self.out.extend(b"null"),
-            _ => return Err(unfit(type_name(value), "type not supported")),
+            _ => return Err(cannot_serialise(type_name(value), "type not supported")),
         }
         Ok(())
     }
@@ -45,7 +45,7 @@ impl Encoder<'_> {
             _ if number.is_finite() => {
                 general_format(number, self.settings.precision.get() as usize)
             }
-            OFF => return Err(unfit("number", "must not be NaN or Inf")),
+            OFF => return Err(cannot_serialise("number", "must not be NaN or Inf")),
             AS_NULL => "null".to_owned(),
             _ => number.to_string().to_lowercase(),
         };
@@ -98,7 +98,7 @@ impl Encoder<'_> {
         if ratio > 0 && highest > (count * ratio).max(self.settings.sparse_safe_length.get()) {
             return match self.settings.sparse_as_object.get() {
                 ON => Ok(None),
-                _ => Err(unfit("table", "excessively sparse array")),
+                _ => Err(cannot_serialise("table", "excessively sparse array")),
             };
         }
         Ok((count > 0).then_some(highest))
@@ -116,7 +116,10 @@ impl Encoder<'_> {
             } else if let Value::String(name) = &key {
                 self.string(&name.as_bytes());
             } else {
-                return Err(unfit(type_name(&key), "table key must be a number or string"));
+                return Err(cannot_serialise(
+                    type_name(&key),
+                    "table key must be a number or string",
+                ));
             }
             self.out.push(b':');
             self.value(&value, depth)?;
@@ -146,7 +149,7 @@ mod tests {
     use super::general_format;
 
     #[test]
-    fn numbers_are_spelt_as_c_spells_them() {
+    fn numbers_are_formatted_as_in_c() {
         let lua = mlua::Lua::new();
         let format: mlua::Function = lua.load("string.format").eval().unwrap();
         let mut rng = fastrand::Rng::with_seed(1);

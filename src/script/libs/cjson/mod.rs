@@ -1,5 +1,5 @@
 //! `cjson`. It has its own reader and writer because scripts depend on what it accepts, how it
-//! spells numbers and what its errors say.
+//! formats numbers and what its errors say.
 
 mod decode;
 mod encode;
@@ -21,55 +21,55 @@ const ON: i64 = 1;
 const AS_NULL: i64 = 2;
 
 #[derive(Clone, Copy)]
-enum Domain {
+enum AllowedValues {
     /// The names of the values, from zero up.
     Switch(&'static [&'static str]),
     Between(i64, i64),
 }
 
-const SWITCH: Domain = Domain::Switch(&["off", "on"]);
-const COUNT: Domain = Domain::Between(0, i32::MAX as i64);
-const DEPTH: Domain = Domain::Between(1, i32::MAX as i64);
+const SWITCH: AllowedValues = AllowedValues::Switch(&["off", "on"]);
+const COUNT: AllowedValues = AllowedValues::Between(0, i32::MAX as i64);
+const DEPTH: AllowedValues = AllowedValues::Between(1, i32::MAX as i64);
 
 struct Setting {
     value: AtomicI64,
-    domain: Domain,
+    allowed: AllowedValues,
 }
 
 impl Setting {
-    fn new(value: i64, domain: Domain) -> Self {
-        Self { value: value.into(), domain }
+    fn new(value: i64, allowed: AllowedValues) -> Self {
+        Self { value: value.into(), allowed }
     }
 
     fn get(&self) -> i64 {
         self.value.load(Relaxed)
     }
 
-    /// Takes a new value, if one is given, and gives the value now in force.
+    /// Takes a new value, if one is given, and returns the value now in force.
     fn update(&self, call: &Call, position: usize) -> Result<Value> {
         if !call.value(position).is_nil() {
             self.value.store(self.parse(call, position)?, Relaxed);
         }
-        Ok(match (self.domain, self.get()) {
-            (Domain::Switch(_), value @ (OFF | ON)) => Value::Boolean(value == ON),
-            (Domain::Switch(names), value) => call.lua.pack(names[value as usize])?,
-            (Domain::Between(..), value) => Value::Integer(value),
+        Ok(match (self.allowed, self.get()) {
+            (AllowedValues::Switch(_), value @ (OFF | ON)) => Value::Boolean(value == ON),
+            (AllowedValues::Switch(names), value) => call.lua.pack(names[value as usize])?,
+            (AllowedValues::Between(..), value) => Value::Integer(value),
         })
     }
 
     fn parse(&self, call: &Call, position: usize) -> Result<i64> {
-        match (self.domain, call.value(position)) {
-            (Domain::Switch(_), &Value::Boolean(truth)) => Ok(truth.into()),
-            (Domain::Switch(names), _) => {
+        match (self.allowed, call.value(position)) {
+            (AllowedValues::Switch(_), &Value::Boolean(flag)) => Ok(flag.into()),
+            (AllowedValues::Switch(names), _) => {
                 let name = call.string(position)?.to_string_lossy();
                 let found = (0..).zip(names).find(|(_, known)| **known == name);
                 let unknown = || call.bad_argument(position, format!("invalid option '{name}'"));
                 found.map(|(value, _)| value).ok_or_else(unknown)
             }
-            (Domain::Between(least, most), _) => Some(call.integer(position)?)
-                .filter(|value| (least..=most).contains(value))
+            (AllowedValues::Between(min, max), _) => Some(call.integer(position)?)
+                .filter(|value| (min..=max).contains(value))
                 .ok_or_else(|| {
-                    call.bad_argument(1, format!("expected integer between {least} and {most}"))
+                    call.bad_argument(1, format!("expected integer between {min} and {max}"))
                 }),
         }
     }
@@ -97,19 +97,22 @@ impl Default for Settings {
             sparse_safe_length: Setting::new(10, COUNT),
             encode_depth: Setting::new(1000, DEPTH),
             decode_depth: Setting::new(1000, DEPTH),
-            precision: Setting::new(14, Domain::Between(1, 14)),
+            precision: Setting::new(14, AllowedValues::Between(1, 14)),
             keep_buffer: Setting::new(ON, SWITCH),
-            encode_invalid_numbers: Setting::new(OFF, Domain::Switch(&["off", "on", "null"])),
+            encode_invalid_numbers: Setting::new(
+                OFF,
+                AllowedValues::Switch(&["off", "on", "null"]),
+            ),
             decode_invalid_numbers: Setting::new(ON, SWITCH),
             mark_arrays: Setting::new(OFF, SWITCH),
         }
     }
 }
 
-type Choose = fn(&Settings) -> Vec<&Setting>;
+type SelectSettings = fn(&Settings) -> Vec<&Setting>;
 
 /// Each function, with the settings that its arguments stand for.
-const CONFIGURERS: [(&str, Choose); 8] = [
+const CONFIGURERS: [(&str, SelectSettings); 8] = [
     ("encode_sparse_array", |all| {
         vec![&all.sparse_as_object, &all.sparse_ratio, &all.sparse_safe_length]
     }),
@@ -135,9 +138,9 @@ pub fn install(cjson: &Module) -> Result<()> {
     cjson.define("encode", move |call| encode::encode(one_argument(call)?, &settings))?;
     let settings = Arc::clone(&shared);
     cjson.define("decode", move |call| decode::decode(one_argument(call)?, &settings))?;
-    for (name, choose) in CONFIGURERS {
+    for (name, select) in CONFIGURERS {
         let settings = Arc::clone(&shared);
-        cjson.define(name, move |call| configure(call, &choose(&settings)))?;
+        cjson.define(name, move |call| configure(call, &select(&settings)))?;
     }
     Ok(())
 }
