@@ -1,7 +1,8 @@
 //! Runs xrill, Redis and Valkey in turn, and prints tables in Markdown.
 //!
 //! `REDIS_BIN=DIR VALKEY_BIN=DIR cargo bench [-- SECTION ...]`. `ROUNDS` sets the number of runs
-//! behind each median, and `ONLY` keeps to the rows whose names contain it.
+//! behind each median, and `ONLY` keeps to the rows whose names contain it. `XRILL_PROGRAM`
+//! names another build of xrill to measure.
 
 #[path = "../../tests/support/mod.rs"]
 mod support;
@@ -12,7 +13,9 @@ mod durability;
 mod floor;
 mod footprint;
 mod latency;
+mod pauses;
 mod policies;
+mod probe;
 mod report;
 mod scaling;
 mod scrape;
@@ -27,6 +30,7 @@ const SECTIONS: &[(&str, fn())] = &[
     ("latency", latency::run),
     ("durability", durability::run),
     ("policies", policies::run),
+    ("pauses", pauses::run),
     ("scaling", scaling::run),
     ("scrape", scrape::run),
 ];

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use crate::report::{self, figure};
-use crate::subject::longest_pause;
+use crate::subject::{Subject, longest_pause};
 use crate::support::http::Site;
 use crate::{cpu, footprint};
 
@@ -24,7 +24,7 @@ pub fn run() {
         "One scrape of an idle server, ms",
     ]);
     for streams in [100_000, 1_000_000] {
-        let site = Site::start(&[]);
+        let site = Site::of(Subject::Xrill.start(&["--http-port", "auto"]));
         footprint::add_small_streams(&site.process, streams);
         let start = Instant::now();
         site.page("/metrics");

@@ -22,7 +22,13 @@ impl Subject {
 
     pub fn start(self, flags: &[&str]) -> Process {
         match self {
-            Self::Xrill => Process::xrill(&[&["--save", ""], flags].concat()),
+            Self::Xrill => {
+                let program = std::env::var_os("XRILL_PROGRAM").unwrap_or(Process::XRILL.into());
+                Process::start(
+                    Command::new(program).args(["--save", "", "--port", "auto"]).args(flags),
+                    None,
+                )
+            }
             Self::Redis => Process::redis(flags),
             Self::Valkey => Process::valkey(flags),
             Self::Floor => Process::start(
@@ -46,6 +52,17 @@ pub fn cpu_time(server: &Process) -> Duration {
 pub fn resident_bytes(server: &Process) -> f64 {
     let pages = std::fs::read_to_string(format!("/proc/{}/statm", server.id())).unwrap();
     pages.split(' ').nth(1).unwrap().parse::<f64>().unwrap() * rustix::param::page_size() as f64
+}
+
+/// How far the server's resident memory rises above its present size while `work` runs, in bytes.
+pub fn peak_resident_growth(server: &Process, work: impl FnOnce()) -> f64 {
+    // Writing 5 resets the peak to the present size.
+    std::fs::write(format!("/proc/{}/clear_refs", server.id()), "5").unwrap();
+    let before = resident_bytes(server);
+    work();
+    let status = std::fs::read_to_string(format!("/proc/{}/status", server.id())).unwrap();
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+    peak.unwrap().trim().parse::<f64>().unwrap() * 1024.0 - before
 }
 
 /// The server's CPU for each of `units`, in nanoseconds, while `work` runs.
