@@ -21,6 +21,8 @@ mod import;
 mod log;
 mod observe;
 mod observers;
+#[cfg(any(test, fuzzing))]
+pub mod replica;
 mod scripts;
 #[cfg(test)]
 mod simulation;

@@ -3,13 +3,13 @@
 //!
 //! Bytes choose rows of the command table and words for them, since random text rarely parses.
 
-use super::replica::Replica;
 use crate::base::host::Host;
 use crate::base::time::Moment;
 use crate::client::{ClientId, Peer};
 use crate::command::table;
 use crate::config::Config;
 use crate::context::spec::Command;
+use crate::engine::replica::Replica;
 use crate::engine::{Engine, Progress};
 use crate::resp::{Input, Reply};
 use crate::storage::StateMachine;

@@ -1,7 +1,6 @@
 //! What the targets in fuzz/ call. The unit tests run each on random bytes, so that none goes stale.
 
 mod commands;
-pub(crate) mod replica;
 pub(crate) mod requests;
 
 pub use commands::commands;

@@ -20,7 +20,7 @@ use crate::client::{ClientId, Peer};
 use crate::command::{follow_config, table};
 use crate::config::{Config, Fsync};
 use crate::context::spec::Flag;
-use crate::fuzzing::replica::Replica;
+use crate::engine::replica::Replica;
 use crate::keyspace::{Frozen, Keyspace};
 use crate::storage::memory::{Fault, MemoryDisk};
 use crate::storage::{Done, Driver, Job};

@@ -18,7 +18,7 @@ use crate::base::host::Host;
 use crate::client::{ClientId, Peer};
 use crate::config::Config;
 use crate::engine::Engine;
-use crate::fuzzing::replica::Replica;
+use crate::engine::replica::Replica;
 use crate::storage::memory::MemoryDisk;
 use crate::storage::{Driver, StateMachine};
 

@@ -1,6 +1,6 @@
 //! A second keyspace that is given every record, and must then equal the live one.
 
-use crate::engine::Engine;
+use super::Engine;
 use crate::keyspace::{Frozen, Keyspace};
 
 pub struct Replica(Keyspace);
