@@ -10,6 +10,7 @@ use super::{daemon, logging};
 use crate::base::version::{REDIS_VERSION, XRILL_VERSION};
 use crate::config::Config;
 use crate::server::{self, Stop};
+use crate::storage::sync_parent;
 
 pub fn run(args: Vec<OsString>) -> Result<(), String> {
     let mut input = Recorded(Vec::new());
@@ -56,6 +57,7 @@ fn create_folder(dir: &Path) -> Result<(), String> {
         return Ok(());
     }
     std::fs::create_dir(dir)
+        .and_then(|()| sync_parent(dir))
         .map_err(|error| format!("dir: cannot create {}: {error}", dir.display()))
 }
 

@@ -1,6 +1,5 @@
 //! The machine's clocks and the process's gauges.
 
-use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 use std::sync::{LazyLock, OnceLock};
@@ -11,6 +10,7 @@ use nix::sys::time::{TimeVal, TimeValLike};
 
 use crate::base::host::{Host, Usage};
 use crate::base::time::{Moment, MonotonicMs};
+use crate::storage::sync_directory;
 
 static START: LazyLock<Instant> = LazyLock::new(Instant::now);
 /// The processor's own counter is a third of the cost of `Instant`, and every command reads it.
@@ -71,5 +71,5 @@ fn replace_file(path: &Path, content: &[u8]) -> io::Result<()> {
     file.write_all(content)?;
     file.as_file().sync_all()?;
     file.persist(&path)?;
-    File::open(folder)?.sync_all()
+    sync_directory(folder)
 }

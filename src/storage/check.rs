@@ -3,12 +3,13 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::disk::{Access, Disk, RealDisk};
+use super::disk::{Access, Disk, Lock};
 use super::folder::Folder;
-use super::format::{FileId, FileKind};
+use super::format::{FileId, FileKind, VERSION};
 use super::log::LogPosition;
 use super::manifest::{Manifest, data_files};
 use super::reader::RecordReader;
+use super::real_disk::RealDisk;
 use super::recovery::Replay;
 use super::{StorageError, snapshot};
 use crate::base::codec::Damaged;
@@ -18,13 +19,14 @@ const COPY_BYTES: u64 = 1024 * 1024;
 
 /// Returns a report for the operator if the folder is valid, or has been repaired.
 pub fn check(dir: &Path, repair: bool) -> Result<String, StorageError> {
-    check_disk(Arc::new(RealDisk::new(dir)), repair)
+    let disk = if repair { RealDisk::keeping_ownership(dir) } else { RealDisk::new(dir) };
+    check_disk(Arc::new(disk), repair)
 }
 
 pub(super) fn check_disk(disk: Arc<dyn Disk>, repair: bool) -> Result<String, StorageError> {
     // Locking would make a folder that is not there.
     data_files(&*disk)?;
-    disk.lock().map_err(StorageError::on_folder("lock", &*disk))?;
+    disk.lock(Lock::Read)?;
     match verify(&*disk) {
         Err(fault) if repair => repair_folder(disk, &fault.data_loss().ok_or(fault)?),
         outcome => outcome,
@@ -41,6 +43,11 @@ fn verify(disk: &dyn Disk) -> Result<String, StorageError> {
     let mut report = format!("{} is sound: {contents}.", disk.path().display());
     if let Some(tail) = replay.torn_tail {
         report += &format!("\nThe next start will cut off a torn tail: {tail}.");
+    }
+    let version = RecordReader::open(disk, FileId::MANIFEST)?.version()?;
+    if version < VERSION {
+        report +=
+            &format!("\nThe next start will move it from data format {version} to {VERSION}.");
     }
     Ok(report)
 }
@@ -63,6 +70,7 @@ fn repair_folder(disk: Arc<dyn Disk>, fault: &str) -> Result<String, StorageErro
             return Err(newer);
         }
     }
+    disk.lock(Lock::Write)?;
     let (manifest, source) = choose_manifest(&*disk, listed)?;
     let (keyspace, position, dropped) = load_valid_prefix(&*disk, &manifest)?;
     let prefix = back_up_originals(&*disk)?;

@@ -1,29 +1,40 @@
 //! The one seam between storage and the file system, so that tests can fail or lose any operation.
 
-use std::fs::{self, OpenOptions, TryLockError};
-use std::io::{self, ErrorKind, IoSlice, Write};
-use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::io::{self, ErrorKind, IoSlice};
+use std::path::Path;
+use std::sync::Arc;
+
+use super::StorageError;
 
 /// One flat folder. Names that it gains or loses are safe from a power cut only after `sync`.
 pub trait Disk: Send + Sync {
     /// For messages.
     fn path(&self) -> &Path;
     /// Makes the folder if need be, and keeps other processes out for as long as `self` lives.
-    /// Fails with `WouldBlock` if one is in.
-    fn lock(&self) -> io::Result<()>;
+    /// Call it again to turn a `Read` lock into a `Write` lock, or after a lack of space.
+    fn lock(&self, purpose: Lock) -> Result<(), StorageError>;
     fn list(&self) -> io::Result<Vec<String>>;
     fn open(&self, name: &str, access: Access) -> io::Result<Arc<dyn File>>;
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
     fn remove(&self, name: &str) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
+    /// Makes the folder's own name safe from a power cut.
+    fn sync_parent(&self) -> io::Result<()>;
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Lock {
+    /// Changes nothing, so it works on a read-only folder.
+    Read,
+    Write,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Access {
     Read,
     Append,
+    /// For [`File::write_all_at`].
+    Overwrite,
     /// Appends to an empty file, which replaces any of that name.
     Create,
 }
@@ -33,6 +44,7 @@ pub trait File: Send + Sync {
     fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
     /// Returns how many bytes were written. An error means that none were.
     fn append(&self, parts: &[IoSlice]) -> io::Result<usize>;
+    fn write_all_at(&self, bytes: &[u8], offset: u64) -> io::Result<()>;
     fn truncate(&self, size: u64) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
 }
@@ -57,89 +69,10 @@ impl dyn File {
     }
 }
 
-pub struct RealDisk {
-    path: PathBuf,
-    /// The lock is on the folder itself, so there is no lock file to lose or to leave behind.
-    locked: OnceLock<fs::File>,
-}
-
-impl RealDisk {
-    pub fn new(path: &Path) -> Self {
-        Self { path: path.to_owned(), locked: OnceLock::new() }
-    }
-}
-
-/// Like `create_dir_all`, and each new name is synced.
-fn create_folder(path: &Path) -> io::Result<()> {
-    let path = std::path::absolute(path)?;
-    let missing = path.ancestors().take_while(|folder| !folder.exists()).count();
-    fs::create_dir_all(&path)?;
-    path.ancestors().skip(1).take(missing).try_for_each(|parent| fs::File::open(parent)?.sync_all())
-}
-
-impl Disk for RealDisk {
-    fn path(&self) -> &Path {
-        &self.path
-    }
-
-    fn lock(&self) -> io::Result<()> {
-        if self.locked.get().is_none() {
-            create_folder(&self.path)?;
-            let folder = fs::File::open(&self.path)?;
-            folder.try_lock().map_err(<io::Error as From<TryLockError>>::from)?;
-            self.locked.get_or_init(|| folder);
-        }
-        Ok(())
-    }
-
-    fn list(&self) -> io::Result<Vec<String>> {
-        let entries = fs::read_dir(&self.path)?;
-        entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
-    }
-
-    fn open(&self, name: &str, access: Access) -> io::Result<Arc<dyn File>> {
-        let file = OpenOptions::new()
-            .read(true)
-            .append(access != Access::Read)
-            .create(access == Access::Create)
-            .open(self.path.join(name))?;
-        if access == Access::Create {
-            file.set_len(0)?;
-        }
-        Ok(Arc::new(file))
-    }
-
-    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
-        fs::rename(self.path.join(from), self.path.join(to))
-    }
-
-    fn remove(&self, name: &str) -> io::Result<()> {
-        fs::remove_file(self.path.join(name))
-    }
-
-    fn sync(&self) -> io::Result<()> {
-        fs::File::open(&self.path)?.sync_all()
-    }
-}
-
-impl File for fs::File {
-    fn size(&self) -> io::Result<u64> {
-        Ok(self.metadata()?.len())
-    }
-
-    fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
-        FileExt::read_exact_at(self, buffer, offset)
-    }
-
-    fn append(&self, parts: &[IoSlice]) -> io::Result<usize> {
-        (&mut &*self).write_vectored(parts)
-    }
-
-    fn truncate(&self, size: u64) -> io::Result<()> {
-        self.set_len(size)
-    }
-
-    fn sync(&self) -> io::Result<()> {
-        self.sync_data()
-    }
+/// Whether the disk, a quota or the file-size limit leaves no room.
+pub fn is_lack_of_space(error: &io::Error) -> bool {
+    matches!(
+        error.kind(),
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge
+    )
 }

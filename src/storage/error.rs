@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::disk::Disk;
+use super::disk::{Disk, is_lack_of_space};
 use super::format::VERSION;
 
 #[derive(Debug, thiserror::Error)]
@@ -21,7 +21,7 @@ pub enum StorageError {
     #[error("{} is damaged at offset {offset}: {what}. {}", path.display(), advice(path))]
     Damaged { path: PathBuf, offset: u64, what: &'static str },
     #[error(
-        "{} has format version {version}, and this xrill reads version {VERSION}. Use a newer xrill",
+        "{} has format version {version}, and this xrill reads up to version {VERSION}. Use a newer xrill",
         path.display()
     )]
     Newer { path: PathBuf, version: u32 },
@@ -49,6 +49,14 @@ impl StorageError {
         move |cause| match cause.kind() {
             io::ErrorKind::WouldBlock => Self::Locked(disk.path().to_owned()),
             _ => Self::Io { doing, path: disk.path().to_owned(), cause },
+        }
+    }
+
+    /// The cause, if it is that the disk, a quota or the file-size limit leaves no room.
+    pub(super) fn lack_of_space(&self) -> Option<&io::Error> {
+        match self {
+            Self::Io { cause, .. } if is_lack_of_space(cause) => Some(cause),
+            _ => None,
         }
     }
 

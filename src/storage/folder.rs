@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use super::disk::{Access, Disk, File};
+use super::disk::{Access, Disk, File, Lock};
 use super::format::FileId;
 use super::log::LogPosition;
 use super::manifest::{Manifest, data_files, holds_data};
@@ -12,11 +12,11 @@ use super::{StorageError, snapshot};
 use crate::keyspace::Frozen;
 
 pub struct Folder {
-    disk: Arc<dyn Disk>,
-    /// The last manifest known to be on disk. Its files are never removed.
-    manifest: Manifest,
-    /// Whether this process has locked the folder and owns what is in it.
-    is_locked: bool,
+    pub(super) disk: Arc<dyn Disk>,
+    /// The last manifest that was loaded or is known to be on disk. Its files are never removed.
+    pub(super) manifest: Manifest,
+    /// Whether this process owns what is in the folder.
+    is_ours: bool,
     /// No number is used twice, because a manifest whose commit failed may still name it.
     last_number: u64,
 }
@@ -44,14 +44,13 @@ impl Folder {
     /// A folder that is not touched until [`Self::start_over`]. `salt` should be random.
     pub fn unopened(disk: Arc<dyn Disk>, salt: u32) -> Self {
         let manifest = Manifest { salt, logs: Vec::new() };
-        Self { disk, manifest, is_locked: false, last_number: 0 }
+        Self { disk, manifest, is_ours: false, last_number: 0 }
     }
 
     /// A locked folder whose manifest has been read.
     pub(super) fn opened(disk: Arc<dyn Disk>, manifest: Manifest) -> Result<Self, StorageError> {
-        let present = data_files(&*disk)?.into_iter().map(|file| file.number);
-        let last_number = present.max().unwrap_or(0);
-        Ok(Self { disk, manifest, is_locked: true, last_number })
+        let last_number = highest_number(&*disk)?;
+        Ok(Self { disk, manifest, is_ours: true, last_number })
     }
 
     /// Adds an empty log after the others. Records may still go to the one before it.
@@ -113,19 +112,26 @@ impl Folder {
     /// Locks a new folder and writes an empty manifest before any other file, so that data files
     /// without a manifest always mean that it was lost.
     fn initialize(&mut self) -> Result<(), StorageError> {
-        if self.is_locked {
+        let disk = &*self.disk;
+        disk.lock(Lock::Write)?;
+        if self.is_ours {
             return Ok(());
         }
-        let disk = &*self.disk;
-        disk.lock().map_err(StorageError::on_folder("lock", disk))?;
         if holds_data(disk)? {
             return Err(StorageError::Occupied(disk.path().to_owned()));
         }
-        self.manifest.write_temporary(disk)?;
-        Manifest::rename_temporary(disk)?;
-        self.is_locked = true;
+        // Whoever made the folder may not have synced its name.
+        disk.sync_parent().map_err(StorageError::on_folder("sync the parent of", disk))?;
+        self.rewrite_manifest()?;
         self.remove_unlisted();
+        self.last_number = highest_number(disk)?;
+        self.is_ours = true;
         Ok(())
+    }
+
+    pub(super) fn rewrite_manifest(&self) -> Result<(), StorageError> {
+        self.manifest.write_temporary(&*self.disk)?;
+        Manifest::rename_temporary(&*self.disk)
     }
 
     fn create_log(&self) -> Result<NewLog, StorageError> {
@@ -138,17 +144,28 @@ impl Folder {
         created.map_err(StorageError::on_file("write", &*self.disk, &id.name()))
     }
 
+    /// The snapshots and logs that the manifest does not name.
+    pub(super) fn unlisted_files(&self) -> Result<Vec<FileId>, StorageError> {
+        let mut files = data_files(&*self.disk)?;
+        files.retain(|file| !self.manifest.files().any(|listed| listed == *file));
+        Ok(files)
+    }
+
     /// Call only once the manifest is synced.
     pub(super) fn remove_unlisted(&self) {
-        let files = data_files(&*self.disk).unwrap_or_default().into_iter();
-        let is_listed = |file: &FileId| self.manifest.files().any(|listed| listed == *file);
-        files.filter(|file| !is_listed(file)).for_each(|file| self.remove(file));
+        for file in self.unlisted_files().unwrap_or_default() {
+            self.remove(file);
+        }
     }
 
     /// A file that cannot be removed does no harm, and the next snapshot or start tries again.
-    fn remove(&self, file: FileId) {
+    pub(super) fn remove(&self, file: FileId) {
         if let Err(error) = self.disk.remove(&file.name()) {
             tracing::debug!("Cannot remove {}: {error}", file.name());
         }
     }
+}
+
+fn highest_number(disk: &dyn Disk) -> Result<u64, StorageError> {
+    Ok(data_files(disk)?.last().map_or(0, |file| file.number))
 }

@@ -6,7 +6,8 @@
 //!              28 payload's checksum u32   32 checksum of the above, xor salt u32   36 payload
 //! ```
 
-pub const VERSION: u32 = 1;
+/// The version that is written. Every earlier one, from 1 on, is read.
+pub const VERSION: u32 = 2;
 pub const FILE_HEADER_BYTES: usize = 28;
 pub const RECORD_HEADER_BYTES: usize = 36;
 
@@ -60,9 +61,13 @@ impl FileId {
     }
 
     pub fn header(self, salt: u32) -> [u8; FILE_HEADER_BYTES] {
+        self.header_of_version(VERSION, salt)
+    }
+
+    pub fn header_of_version(self, version: u32, salt: u32) -> [u8; FILE_HEADER_BYTES] {
         let mut header = [0; FILE_HEADER_BYTES];
         header[..8].copy_from_slice(self.kind.magic());
-        header[8..12].copy_from_slice(&VERSION.to_le_bytes());
+        header[8..12].copy_from_slice(&version.to_le_bytes());
         header[12..16].copy_from_slice(&salt.to_le_bytes());
         header[16..24].copy_from_slice(&self.number.to_le_bytes());
         let checksum = checksum(&header[..24]);

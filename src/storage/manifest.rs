@@ -62,18 +62,18 @@ impl Manifest {
         let write = || -> io::Result<()> {
             let file = disk.open(TEMPORARY, Access::Create)?;
             file.append_all([&FileId::MANIFEST.header(self.salt), &record, &payload])?;
-            file.sync()?;
-            // The names of the files that it lists must reach the disk before it does.
-            disk.sync()
+            file.sync()
         };
-        write().map_err(StorageError::on_file("write", disk, TEMPORARY))
+        write().map_err(StorageError::on_file("write", disk, TEMPORARY))?;
+        // The names of the files that it lists must reach the disk before it does.
+        disk.sync().map_err(StorageError::on_folder("sync", disk))
     }
 
     /// Makes the temporary manifest the current one. After an error, a start may find either.
     pub fn rename_temporary(disk: &dyn Disk) -> Result<(), StorageError> {
         let name = FileId::MANIFEST.name();
-        let replaced = disk.rename(TEMPORARY, &name).and_then(|()| disk.sync());
-        replaced.map_err(StorageError::on_file("replace", disk, &name))
+        disk.rename(TEMPORARY, &name).map_err(StorageError::on_file("replace", disk, &name))?;
+        disk.sync().map_err(StorageError::on_folder("sync", disk))
     }
 }
 

@@ -1,13 +1,20 @@
 //! A folder in memory that can fail any operation, and lose what a power cut would.
+//!
+//! Reads see the page cache, and a power cut leaves what is on disk. A sync moves the dirty changes
+//! from one to the other. As on Linux, a failed sync marks them clean all the same: they stay
+//! readable, and no later sync writes them unless they are made again.
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind, IoSlice};
+use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use fastrand::Rng;
 
-use super::disk::{Access, Disk, File};
+use super::StorageError;
+use super::disk::{Access, Disk, File, Lock};
+use super::format::{FILE_HEADER_BYTES, checksum, version_and_salt};
 
 pub type Files = BTreeMap<String, Vec<u8>>;
 
@@ -15,7 +22,7 @@ pub type Files = BTreeMap<String, Vec<u8>>;
 pub enum Fault {
     /// That operation fails.
     Error,
-    /// From then on no file can grow.
+    /// From then on no file can be written.
     Full,
     /// The process is gone: nothing more has any effect.
     Death,
@@ -26,8 +33,9 @@ struct Inode {
     bytes: Vec<u8>,
     /// What a power cut is sure to leave.
     durable: Vec<u8>,
-    /// A failed sync has marked these pages clean, so no later sync writes them.
-    dropped_pages: Vec<std::ops::Range<usize>>,
+    /// What the next sync writes: these bytes, and the size if it has been set.
+    dirty: Vec<Range<usize>>,
+    is_size_dirty: bool,
 }
 
 #[derive(Default)]
@@ -37,8 +45,11 @@ struct State {
     durable_names: BTreeMap<String, usize>,
     /// Each unsynced change to the names. A power cut keeps any of them, each whole.
     name_changes: Vec<Vec<(String, Option<usize>)>>,
+    /// Whether the folder's own name is on disk.
+    is_durable: bool,
     /// The fault, and how many operations succeed first.
     planned: Option<(Fault, u32)>,
+    operations: u32,
     is_full: bool,
     is_dead: bool,
 }
@@ -69,25 +80,58 @@ impl State {
 }
 
 impl Inode {
-    /// Unsynced bytes are kept, cut short, zeroed or garbled, in small stretches.
+    fn write(&mut self, offset: usize, bytes: &[u8]) {
+        let end = offset + bytes.len();
+        if end > self.bytes.len() {
+            self.resize(end);
+        }
+        self.bytes[offset..end].copy_from_slice(bytes);
+        self.dirty.push(offset..end);
+    }
+
+    fn resize(&mut self, size: usize) {
+        self.bytes.resize(size, 0);
+        self.is_size_dirty = true;
+    }
+
+    /// The dirty offsets that are inside both the cached file and one of `size` bytes.
+    fn dirty_within(&self, size: usize) -> impl Iterator<Item = Range<usize>> {
+        let size = size.min(self.bytes.len());
+        self.dirty.iter().map(move |range| range.start.min(size)..range.end.min(size))
+    }
+
+    fn after_sync(&self) -> Vec<u8> {
+        let mut disk = self.durable.clone();
+        if self.is_size_dirty {
+            disk.resize(self.bytes.len(), 0);
+        }
+        for range in self.dirty_within(disk.len()) {
+            disk[range.clone()].copy_from_slice(&self.bytes[range]);
+        }
+        disk
+    }
+
+    /// Dirty bytes are written or not in small stretches. Those that grew the file may also be cut
+    /// short or garbled.
     fn after_power_cut(&self, rng: &mut Rng) -> Vec<u8> {
-        if !self.bytes.starts_with(&self.durable) && self.dropped_pages.is_empty() && rng.bool() {
-            return self.durable.clone();
+        let mut disk = self.durable.clone();
+        let (old_size, new_size) = (disk.len(), self.bytes.len());
+        if self.is_size_dirty {
+            let short = rng.usize(old_size..=new_size.max(old_size));
+            disk.resize(if rng.bool() { new_size } else { short }, 0);
         }
-        let kept = self.durable.len().min(self.bytes.len());
-        let mut unsynced = self.bytes[kept..].to_vec();
-        if rng.bool() {
-            unsynced.truncate(rng.usize(..=unsynced.len()));
-        }
-        let odds = [4, 16, u8::MAX][rng.usize(..3)];
-        for stretch in unsynced.chunks_mut(rng.usize(1..=128)) {
-            match rng.u8(..odds) {
-                0 => stretch.fill(0),
-                1 => rng.fill(stretch),
-                _ => {}
+        let (odds, stretch_bytes) = ([4, 16, u8::MAX][rng.usize(..3)], rng.usize(1..=128));
+        for range in self.dirty_within(disk.len()) {
+            for start in range.clone().step_by(stretch_bytes) {
+                let stretch = start..range.end.min(start + stretch_bytes);
+                match rng.u8(..odds) {
+                    0 => {}
+                    1 if start >= old_size => rng.fill(&mut disk[stretch]),
+                    _ => disk[stretch.clone()].copy_from_slice(&self.bytes[stretch]),
+                }
             }
         }
-        [&self.durable[..kept], &unsynced].concat()
+        disk
     }
 }
 
@@ -96,9 +140,10 @@ impl MemoryDisk {
         let mut state = State::default();
         for (name, bytes) in files {
             state.names.insert(name, state.inodes.len());
-            state.inodes.push(Inode { durable: bytes.clone(), bytes, dropped_pages: Vec::new() });
+            state.inodes.push(Inode { durable: bytes.clone(), bytes, ..Inode::default() });
         }
         state.durable_names = state.names.clone();
+        state.is_durable = !state.names.is_empty();
         Self(Arc::new(Mutex::new(state)))
     }
 
@@ -115,6 +160,11 @@ impl MemoryDisk {
         self.state().planned = Some((fault, after_operations));
     }
 
+    /// How many operations there have been.
+    pub fn operations(&self) -> u32 {
+        self.state().operations
+    }
+
     pub fn is_dead(&self) -> bool {
         self.state().is_dead
     }
@@ -125,15 +175,35 @@ impl MemoryDisk {
         (state.planned, state.is_full, state.is_dead) = (None, false, false);
     }
 
-    /// Whether a failed sync has left a file that reads well now and will not after a reboot.
-    pub fn has_forgotten_pages(&self) -> bool {
-        let state = self.state();
-        state.names.values().any(|&at| !state.inodes[at].dropped_pages.is_empty())
+    /// Drops the page cache of each file that has nothing dirty, as memory pressure does.
+    pub fn evict_clean_pages(&self) {
+        for inode in self.state().inodes.iter_mut().filter(|inode| inode.dirty.is_empty()) {
+            let size = inode.bytes.len();
+            inode.bytes.clone_from(&inode.durable);
+            inode.bytes.resize(size, 0);
+        }
+    }
+
+    /// Makes every file look as if it had been written in format `version`.
+    pub fn set_version(&self, version: u32) {
+        let mut state = self.state();
+        let copies =
+            state.inodes.iter_mut().flat_map(|inode| [&mut inode.bytes, &mut inode.durable]);
+        for header in copies.filter_map(|bytes| bytes.get_mut(..FILE_HEADER_BYTES)) {
+            if version_and_salt(header).is_some() {
+                header[8..12].copy_from_slice(&version.to_le_bytes());
+                let checksum = checksum(&header[..24]);
+                header[24..].copy_from_slice(&checksum.to_le_bytes());
+            }
+        }
     }
 
     /// The folder as the next boot finds it.
     pub fn after_power_cut(&self, rng: &mut Rng) -> Self {
         let state = self.state();
+        if !state.is_durable && rng.bool() {
+            return Self::default();
+        }
         let mut names = state.durable_names.clone();
         for change in state.name_changes.iter().filter(|_| rng.bool()) {
             change_names(&mut names, change);
@@ -150,6 +220,7 @@ impl MemoryDisk {
     /// Counts an operation toward the planned fault.
     fn operate(&self) -> io::Result<MutexGuard<'_, State>> {
         let mut state = self.state();
+        state.operations += 1;
         match state.planned.take() {
             Some((Fault::Error, 0)) => return Err(io::Error::other("a planned error")),
             Some((Fault::Full, 0)) => state.is_full = true,
@@ -165,8 +236,8 @@ impl Disk for MemoryDisk {
         Path::new("/memory")
     }
 
-    fn lock(&self) -> io::Result<()> {
-        self.operate().map(drop)
+    fn lock(&self, _: Lock) -> Result<(), StorageError> {
+        self.operate().map(drop).map_err(StorageError::on_folder("lock", self))
     }
 
     fn list(&self) -> io::Result<Vec<String>> {
@@ -175,15 +246,12 @@ impl Disk for MemoryDisk {
 
     fn open(&self, name: &str, access: Access) -> io::Result<Arc<dyn File>> {
         let mut state = self.operate()?;
-        if access == Access::Create && state.find(name).is_err() {
+        if access == Access::Create {
             state.inodes.push(Inode::default());
             let inode = state.inodes.len() - 1;
             state.change(vec![(name.to_owned(), Some(inode))]);
         }
         let inode = state.find(name)?;
-        if access == Access::Create {
-            state.inodes[inode] = Inode::default();
-        }
         Ok(Arc::new(MemoryFile(self.clone(), inode)))
     }
 
@@ -202,9 +270,20 @@ impl Disk for MemoryDisk {
     }
 
     fn sync(&self) -> io::Result<()> {
-        let mut state = self.operate()?;
-        state.durable_names = state.names.clone();
-        state.name_changes.clear();
+        let outcome = self.operate().map(drop);
+        let state = &mut *self.state();
+        if state.is_dead {
+            return outcome;
+        }
+        let mut rng = Rng::with_seed((state.inodes.len() * 31 + state.name_changes.len()) as u64);
+        for change in state.name_changes.drain(..).filter(|_| outcome.is_ok() || rng.bool()) {
+            change_names(&mut state.durable_names, &change);
+        }
+        outcome
+    }
+
+    fn sync_parent(&self) -> io::Result<()> {
+        self.operate()?.is_durable = true;
         Ok(())
     }
 }
@@ -229,14 +308,25 @@ impl File for MemoryFile {
         }
         let mut bytes = parts.iter().map(|part| &**part).collect::<Vec<_>>().concat();
         if matches!(state.planned, Some((_, 0))) {
-            bytes.truncate(1 + super::format::checksum(&bytes) as usize % bytes.len());
+            bytes.truncate(1 + checksum(&bytes) as usize % bytes.len());
         }
-        state.inodes[self.1].bytes.extend_from_slice(&bytes);
+        let inode = &mut state.inodes[self.1];
+        inode.write(inode.bytes.len(), &bytes);
         Ok(bytes.len())
     }
 
+    /// Needs space, as on a copy-on-write file system.
+    fn write_all_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        let mut state = self.0.operate()?;
+        if state.is_full {
+            return Err(ErrorKind::StorageFull.into());
+        }
+        state.inodes[self.1].write(offset as usize, bytes);
+        Ok(())
+    }
+
     fn truncate(&self, size: u64) -> io::Result<()> {
-        self.0.operate()?.inodes[self.1].bytes.truncate(size as usize);
+        self.0.operate()?.inodes[self.1].resize(size as usize);
         Ok(())
     }
 
@@ -248,18 +338,9 @@ impl File for MemoryFile {
         }
         let inode = &mut state.inodes[self.1];
         if outcome.is_ok() {
-            inode.durable = inode.bytes.clone();
-            for range in &inode.dropped_pages {
-                inode
-                    .durable
-                    .iter_mut()
-                    .take(range.end)
-                    .skip(range.start)
-                    .for_each(|byte| *byte = 0);
-            }
-        } else if inode.bytes.len() > inode.durable.len() {
-            inode.dropped_pages.push(inode.durable.len()..inode.bytes.len());
+            inode.durable = inode.after_sync();
         }
+        (inode.dirty, inode.is_size_dirty) = (Vec::new(), false);
         outcome
     }
 }

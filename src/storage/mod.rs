@@ -14,14 +14,16 @@ mod manifest;
 #[cfg(any(test, fuzzing))]
 pub mod memory;
 mod reader;
+mod real_disk;
 mod recovery;
+mod reopen;
 mod snapshot;
 mod status;
 #[cfg(test)]
 mod tests;
 
 pub use check::check;
-pub use disk::{Disk, RealDisk};
+pub use disk::Disk;
 #[cfg(test)]
 pub use driver::Job;
 pub use driver::{Done, Driver, StateMachine};
@@ -31,5 +33,6 @@ pub use folder::{Folder, NewLog, SnapshotError};
 pub use fuzz::read_untrusted;
 pub use log::{Log, LogPosition};
 pub use manifest::holds_data;
-pub use recovery::recover;
+pub use real_disk::{RealDisk, sync_directory, sync_parent};
+pub use recovery::{LoadedLogs, recover};
 pub use status::Status;

@@ -57,13 +57,23 @@ impl RecordReader {
 
     /// Checks the file's header, and returns the salt in it.
     pub fn salt(&mut self) -> Result<u32, StorageError> {
+        Ok(self.header()?.1)
+    }
+
+    pub fn version(&mut self) -> Result<u32, StorageError> {
+        Ok(self.header()?.0)
+    }
+
+    fn header(&mut self) -> Result<(u32, u32), StorageError> {
         let header = self.bytes_at(0, self.size.min(FILE_HEADER_BYTES as u64) as usize)?.to_vec();
         match version_and_salt(&header) {
             None => Err(self.damage("the file's header fails its checksum")),
             Some((version, _)) if version > VERSION => {
                 Err(StorageError::Newer { path: self.path.clone(), version })
             }
-            Some((_, salt)) if header == self.id.header(salt) => Ok(salt),
+            Some((version @ 1.., salt)) if header == self.id.header_of_version(version, salt) => {
+                Ok((version, salt))
+            }
             Some(_) => Err(self.damage("the file's header does not match its name")),
         }
     }
@@ -111,6 +121,17 @@ impl RecordReader {
         }
         self.next_offset += header.length;
         Ok(Next::Record(header.meta, self.bytes_at(start, length)?))
+    }
+
+    /// Where the next record begins.
+    pub fn next_offset(&self) -> u64 {
+        self.next_offset
+    }
+
+    /// Continues from `offset`, or from the file's end if that comes first.
+    pub fn seek(&mut self, offset: u64) {
+        self.next_offset = offset.min(self.size);
+        self.offset = self.next_offset;
     }
 
     /// The range must be inside the file.

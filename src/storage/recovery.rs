@@ -5,15 +5,16 @@
 //! first place with no valid record. Every record says how far the log was synced when it was
 //! written, so the records after the break tell what it is. If one says that the missing data had
 //! been synced, the folder is damaged, and is refused unchanged. Otherwise the break is a torn tail
-//! left by a crash, and is cut off. The logs are then synced, and the last is opened for appending.
+//! left by a crash. Loading changes no data file: [`Folder::reopen`] then cuts off the torn tail,
+//! makes sure that the rest is on disk, and opens the log for appending.
 
-use std::io;
+use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::disk::{Access, Disk, File};
-use super::folder::{Folder, NewLog};
+use super::disk::{Disk, Lock};
+use super::folder::Folder;
 use super::format::{FILE_HEADER_BYTES, FileId};
-use super::log::{Log, LogPosition};
+use super::log::LogPosition;
 use super::manifest::Manifest;
 use super::reader::{Next, RecordReader};
 use super::{StorageError, snapshot};
@@ -21,33 +22,41 @@ use crate::base::codec::Damaged;
 
 pub struct Recovered {
     pub folder: Folder,
-    pub log: Log,
+    pub logs: LoadedLogs,
     pub snapshot_bytes: u64,
 }
 
-/// Locks the folder and replays it through `apply`. `None` if it holds no data. It needs no free
-/// space, and changes nothing in a folder that it refuses.
+/// What a replay has learned of the logs.
+#[derive(Debug, Clone)]
+pub struct LoadedLogs {
+    /// The last record, with the epoch of this start.
+    pub position: LogPosition,
+    /// The last record that a later one says was synced.
+    pub(super) marked_synced: u64,
+    /// The log and the offset where that record ends.
+    pub(super) synced_end: (u64, u64),
+    pub(super) torn_tail: Option<TornTail>,
+}
+
+/// Locks the folder and replays it through `apply`. `None` if it holds no data. Needs no free space.
 pub fn recover(disk: Arc<dyn Disk>, apply: Apply) -> Result<Option<Recovered>, StorageError> {
-    disk.lock().map_err(StorageError::on_folder("lock", &*disk))?;
+    match disk.lock(Lock::Write) {
+        // There is no room for the lock file. It is locked again before anything is written.
+        Err(error) if error.lack_of_space().is_some() => {}
+        locked => locked?,
+    }
     let Some(manifest) = Manifest::read(&*disk)? else { return Ok(None) };
     let mut replay = Replay::new(&*disk, &manifest);
     replay.check_headers()?;
     replay.run(apply)?;
-    if let Some(tail) = &replay.torn_tail {
-        tracing::warn!("Cutting off a torn tail: {tail}");
-    }
-    let (file, bytes) = replay.prepare_for_append()?;
-    let Replay { position, marked_synced, snapshot_bytes, .. } = replay;
+    let Replay { position, marked_synced, synced_end, snapshot_bytes, torn_tail, .. } = replay;
     let position = LogPosition { epoch: position.epoch.saturating_add(1), ..position };
-    let log =
-        Log::new(NewLog { file, salt: manifest.salt }, position).resumed(bytes, marked_synced);
-    let folder = Folder::opened(disk, manifest)?;
-    folder.remove_unlisted();
-    Ok(Some(Recovered { folder, log, snapshot_bytes }))
+    let logs = LoadedLogs { position, marked_synced, synced_end, torn_tail };
+    Ok(Some(Recovered { folder: Folder::opened(disk, manifest)?, logs, snapshot_bytes }))
 }
 
 /// The end of the logs that was being written when the process or the machine stopped.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct TornTail {
     pub log: u64,
     pub offset: u64,
@@ -78,6 +87,9 @@ pub struct Replay<'a> {
     manifest: &'a Manifest,
     pub position: LogPosition,
     marked_synced: u64,
+    synced_end: (u64, u64),
+    /// Each record after `marked_synced`, with the log and the offset where it ends.
+    unsynced_ends: VecDeque<(u64, (u64, u64))>,
     pub snapshot_bytes: u64,
     pub torn_tail: Option<TornTail>,
 }
@@ -88,7 +100,16 @@ impl<'a> Replay<'a> {
     /// The manifest must name some files.
     pub fn new(disk: &'a dyn Disk, manifest: &'a Manifest) -> Self {
         let position = LogPosition::default();
-        Self { disk, manifest, position, marked_synced: 0, snapshot_bytes: 0, torn_tail: None }
+        Self {
+            disk,
+            manifest,
+            position,
+            marked_synced: 0,
+            synced_end: (manifest.logs[0], FILE_HEADER_BYTES as u64),
+            unsynced_ends: VecDeque::new(),
+            snapshot_bytes: 0,
+            torn_tail: None,
+        }
     }
 
     /// Finds a missing, foreign or newer file before any time is spent on loading.
@@ -104,7 +125,7 @@ impl<'a> Replay<'a> {
         (self.snapshot_bytes, self.marked_synced) = (reader.size, self.position.sequence);
         for (index, &number) in logs.iter().enumerate() {
             let mut reader = RecordReader::open(self.disk, FileId::log(number))?;
-            if let Some(what) = self.replay_log(&mut reader, apply)? {
+            if let Some(what) = self.replay_log(number, &mut reader, apply)? {
                 self.torn_tail = Some(self.classify_break(reader, what, &logs[index..])?);
                 break;
             }
@@ -115,6 +136,7 @@ impl<'a> Replay<'a> {
     /// Returns why it stopped short of the file's end, if it did.
     fn replay_log(
         &mut self,
+        number: u64,
         reader: &mut RecordReader,
         apply: Apply,
     ) -> Result<Option<&'static str>, StorageError> {
@@ -136,6 +158,14 @@ impl<'a> Replay<'a> {
             apply(payload).map_err(|Damaged(what)| reader.damage(what))?;
             self.position = LogPosition { sequence: meta.sequence, epoch: meta.epoch };
             self.marked_synced = meta.synced;
+            if !is_sync_marker {
+                self.unsynced_ends.push_back((meta.sequence, (number, reader.next_offset())));
+            }
+            while let Some((_, end)) =
+                self.unsynced_ends.pop_front_if(|(sequence, _)| *sequence <= meta.synced)
+            {
+                self.synced_end = end;
+            }
         }
     }
 
@@ -169,33 +199,5 @@ impl<'a> Replay<'a> {
             }
         }
         Ok(tail)
-    }
-
-    /// Cuts off any torn tail and syncs the rest, which a killed process may have left in the page
-    /// cache. Returns the last log and the size of them all.
-    fn prepare_for_append(&self) -> Result<(Arc<dyn File>, u64), StorageError> {
-        self.disk.sync().map_err(StorageError::on_folder("sync", self.disk))?;
-        let (mut last, mut bytes) = (None, 0);
-        // Newest first, so that a crash on the way still leaves a torn tail.
-        for &number in self.manifest.logs.iter().rev() {
-            let name = FileId::log(number).name();
-            let opened = self.truncate_and_sync_log(number, &name);
-            let (file, size) = opened.map_err(StorageError::on_file("write", self.disk, &name))?;
-            last.get_or_insert(file);
-            bytes += size;
-        }
-        Ok((last.expect("a manifest that was replayed names a log"), bytes))
-    }
-
-    fn truncate_and_sync_log(&self, number: u64, name: &str) -> io::Result<(Arc<dyn File>, u64)> {
-        let file = self.disk.open(name, Access::Append)?;
-        match &self.torn_tail {
-            Some(tail) if number == tail.log => file.truncate(tail.offset)?,
-            Some(tail) if number > tail.log => file.truncate(FILE_HEADER_BYTES as u64)?,
-            _ => {}
-        }
-        file.sync()?;
-        let size = file.size()?;
-        Ok((file, size))
     }
 }

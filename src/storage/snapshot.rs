@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::StorageError;
 use super::disk::{Access, Disk};
-use super::format::{FileId, RecordHeader, RecordMeta};
+use super::format::{FileId, RECORD_HEADER_BYTES, RecordHeader, RecordMeta};
 use super::log::LogPosition;
 use super::reader::{Next, RecordReader};
 use crate::base::codec::Damaged;
@@ -66,4 +66,11 @@ pub fn read(
         };
         applied.map_err(|Damaged(what)| reader.damage(what))?;
     }
+}
+
+/// Whether the file ends with the empty record, without reading the rest.
+pub fn is_finished(disk: &dyn Disk, id: FileId, salt: u32) -> Result<bool, StorageError> {
+    let mut reader = RecordReader::open(disk, id)?;
+    reader.seek(reader.size.saturating_sub(RECORD_HEADER_BYTES as u64));
+    Ok(matches!(reader.next(salt)?, Next::Record(..)))
 }

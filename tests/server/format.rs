@@ -1,16 +1,24 @@
-//! A folder of format version 1 must open for ever.
+//! A folder of each format version must open for ever.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use tempfile::tempdir;
 
-use crate::persistence::{copy_files, snapshot};
+use crate::cli::{assert_fails, run};
+use crate::persistence::{copy_files, lift_file_size_limit, snapshot};
 use crate::support::transcript::first_difference;
-use crate::support::{Client, Process};
+use crate::support::{Client, Process, wait_until};
 
-fn fixture(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1").join(name)
+/// The version that the server writes.
+const VERSION: u32 = 2;
+
+fn fixture(version: u32, name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/format-{version}/{name}"))
+}
+
+fn version_of(dir: &Path) -> u32 {
+    u32::from_le_bytes(fs::read(dir.join("xrill.manifest")).unwrap()[8..12].try_into().unwrap())
 }
 
 fn start(dir: &Path) -> Process {
@@ -23,8 +31,8 @@ fn is_command(line: &str) -> bool {
 }
 
 /// read.txt, with the server's replies in place of the recorded ones.
-fn read(client: &mut Client) -> String {
-    let script = fs::read_to_string(fixture("read.txt")).unwrap();
+fn read(client: &mut Client, version: u32) -> String {
+    let script = fs::read_to_string(fixture(version, "read.txt")).unwrap();
     let play = |line: &str| {
         if !is_command(line) {
             return format!("{line}\n");
@@ -38,7 +46,8 @@ fn read(client: &mut Client) -> String {
 }
 
 fn write(client: &mut Client, database: &str) {
-    let script = fs::read_to_string(fixture("write.txt")).unwrap().replace("{db}", database);
+    let script =
+        fs::read_to_string(fixture(VERSION, "write.txt")).unwrap().replace("{db}", database);
     for line in script.lines().filter(|line| is_command(line)) {
         let reply = client.call(&line.replace("\\n", "\n"));
         assert!(!reply.is_error(), "{line} gave {reply}");
@@ -46,23 +55,62 @@ fn write(client: &mut Client, database: &str) {
 }
 
 #[test]
-fn a_folder_of_version_1_opens_and_so_does_its_next_snapshot() {
-    let recorded = fs::read_to_string(fixture("read.txt")).unwrap();
-    for is_rewritten in [false, true] {
-        let dir = tempdir().unwrap();
-        copy_files(&fixture("data"), dir.path());
-        if is_rewritten {
-            snapshot(&mut start(dir.path()).client());
-        }
-        let played = read(&mut start(dir.path()).client());
-        if let Some(difference) = first_difference(&recorded, &played) {
-            panic!("read.txt, rewritten {is_rewritten}, {difference}");
+fn a_folder_of_each_version_opens_and_so_do_its_next_start_and_its_next_snapshot() {
+    for version in 1..=VERSION {
+        let recorded = fs::read_to_string(fixture(version, "read.txt")).unwrap();
+        for before in ["nothing", "a start", "a snapshot"] {
+            let dir = tempdir().unwrap();
+            copy_files(&fixture(version, "data"), dir.path());
+            assert_eq!(version_of(dir.path()), version);
+            match before {
+                "a start" => drop(start(dir.path())),
+                "a snapshot" => snapshot(&mut start(dir.path()).client()),
+                _ => {}
+            }
+            let played = read(&mut start(dir.path()).client(), version);
+            if let Some(difference) = first_difference(&recorded, &played) {
+                panic!("read.txt of version {version}, after {before}, {difference}");
+            }
+            assert_eq!(version_of(dir.path()), VERSION);
         }
     }
 }
 
 #[test]
-#[ignore = "replaces the fixture"]
+fn a_check_or_a_refused_start_leaves_a_folder_at_version_1() {
+    let dir = tempdir().unwrap();
+    let path = dir.path().to_str().unwrap();
+    copy_files(&fixture(1, "data"), dir.path());
+    let (status, report) = run(&["check", path, "--repair"], "");
+    assert!(status == 0 && report.contains("is sound"), "{report}");
+    assert_fails(&["--port", "auto", "--dir", path, "--databases", "1"], "set databases");
+    assert_eq!(version_of(dir.path()), 1);
+}
+
+#[test]
+fn a_folder_of_version_1_is_served_with_no_room_and_moves_once_there_is_some() {
+    let dir = tempdir().unwrap();
+    copy_files(&fixture(1, "data"), dir.path());
+    let server = Process::xrill_limited("-S -f 0", &["--dir", dir.path().to_str().unwrap()]);
+    let mut client = server.client();
+    client.run("SELECT 2");
+    assert!(client.call("DBSIZE").integer() > 0);
+    assert!(client.call("SET new 1").text().starts_with("MISCONF"));
+    assert!(client.call("WAITAOF 1 0 0").text().starts_with("MISCONF"));
+    assert_eq!(version_of(dir.path()), 1);
+
+    lift_file_size_limit(&server);
+    wait_until("writes are accepted", || !client.call("SET new 1").is_error());
+    assert_eq!((version_of(dir.path()), client.info_number("aof_rewrites")), (VERSION, 0));
+    drop(server);
+    let server = start(dir.path());
+    let mut client = server.client();
+    client.run("SELECT 2");
+    assert_eq!(client.call("EXISTS new"), "1");
+}
+
+#[test]
+#[ignore = "replaces the fixture of the current version"]
 fn make_the_fixture() {
     let dir = tempdir().unwrap();
     let server = start(dir.path());
@@ -70,9 +118,11 @@ fn make_the_fixture() {
     write(&mut client, "1");
     snapshot(&mut client);
     write(&mut client, "2");
-    fs::remove_dir_all(fixture("data")).unwrap();
-    fs::create_dir(fixture("data")).unwrap();
+    let data = fixture(VERSION, "data");
+    fs::create_dir_all(&data).unwrap();
+    fs::remove_dir_all(&data).unwrap();
+    fs::create_dir(&data).unwrap();
     // The reads change the state, so they come after the copy.
-    copy_files(dir.path(), &fixture("data"));
-    fs::write(fixture("read.txt"), read(&mut client)).unwrap();
+    copy_files(dir.path(), &data);
+    fs::write(fixture(VERSION, "read.txt"), read(&mut client, VERSION)).unwrap();
 }

@@ -1,6 +1,8 @@
 //! What survives a restart, a kill and a failing disk.
 
 use std::collections::BTreeSet;
+use std::fs::{File, Permissions};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -44,10 +46,19 @@ fn files(dir: &Path, extension: &str) -> Vec<PathBuf> {
     paths.filter(|path| path.to_str().unwrap().ends_with(extension)).collect()
 }
 
+/// As `cp from/xrill* to`.
 pub fn copy_files(from: &Path, to: &Path) {
     for file in files(from, "") {
-        std::fs::copy(&file, to.join(file.file_name().unwrap())).unwrap();
+        let name = file.file_name().unwrap().to_str().unwrap();
+        if name.starts_with("xrill") {
+            std::fs::copy(&file, to.join(name)).unwrap();
+        }
     }
+}
+
+pub fn lift_file_size_limit(server: &Process) {
+    let unlimited = Rlimit { current: None, maximum: None };
+    prlimit(Pid::from_raw(server.id() as i32), Resource::Fsize, unlimited).unwrap();
 }
 
 fn edit_log(dir: &TempDir, edit: impl FnOnce(&mut Vec<u8>)) {
@@ -195,6 +206,58 @@ fn a_folder_in_use_or_about_to_be_ignored_is_refused() {
     assert!(refusal(&dir, &[]).contains("xrill-00000001.log is missing"));
 }
 
+/// The first release locks only the folder, and over NFS only the lock on the file is seen.
+#[test]
+fn a_lock_on_the_folder_or_on_its_lock_file_keeps_others_out() {
+    for name in [".", ".xrill.lock"] {
+        let dir = tempdir().unwrap();
+        let server = start(&dir, &[]);
+        let other = File::open(dir.path().join(name)).unwrap();
+        assert!(other.try_lock_shared().is_err(), "{name}");
+        drop(server);
+        other.lock().unwrap();
+        assert!(refusal(&dir, &[]).contains("is locked by another xrill"), "{name}");
+        assert!(run(&["check", text(&dir)]).1.contains("is locked"), "{name}");
+    }
+}
+
+#[test]
+fn a_check_creates_no_file_in_a_read_only_copy() {
+    let (dir, copy) = (tempdir().unwrap(), tempdir().unwrap());
+    start(&dir, &[]).client().run("XADD s 1 f v");
+    copy_files(dir.path(), copy.path());
+    let before = files(copy.path(), "");
+    std::fs::set_permissions(&copy, Permissions::from_mode(0o500)).unwrap();
+    let (succeeded, said) = run(&["check", text(&copy)]);
+    std::fs::set_permissions(&copy, Permissions::from_mode(0o700)).unwrap();
+    assert!(succeeded, "{said}");
+    assert_eq!(files(copy.path(), ""), before);
+}
+
+#[test]
+fn a_repair_gives_its_files_the_owner_and_mode_of_the_old_ones() {
+    let dir = tempdir().unwrap();
+    start(&dir, &["--appendfsync", "always"]).client().run("XADD s 1 f v\nXADD s 2 f target");
+    damage_the_target(&dir);
+    std::fs::remove_file(dir.path().join(".xrill.lock")).unwrap();
+    // Only root can act for another user. Anyone else checks the mode, and that the owner stays.
+    let own = dir.path().metadata().unwrap();
+    let (user, group) = if own.uid() == 0 { (4321, 4322) } else { (own.uid(), own.gid()) };
+    for file in files(dir.path(), "") {
+        chown(&file, Some(user), Some(group)).unwrap();
+        std::fs::set_permissions(&file, Permissions::from_mode(0o660)).unwrap();
+    }
+    assert!(run(&["check", text(&dir), "--repair"]).1.contains("Dropped"));
+    for file in files(dir.path(), "") {
+        let found = file.metadata().unwrap();
+        assert_eq!(
+            (found.uid(), found.gid(), found.mode() & 0o777),
+            (user, group, 0o660),
+            "{file:?}"
+        );
+    }
+}
+
 #[test]
 fn a_torn_tail_is_cut_off_with_a_log_line() {
     let dir = tempdir().unwrap();
@@ -292,8 +355,7 @@ fn the_file_size_limit_refuses_writes_until_it_is_raised() {
         let mut client = server.client();
         assert_eq!(client.call("XLEN s").integer(), confirmed);
         fill_the_log(&mut client, "XADD s *");
-        let unlimited = Rlimit { current: None, maximum: None };
-        prlimit(Pid::from_raw(server.id() as i32), Resource::Fsize, unlimited).unwrap();
+        lift_file_size_limit(&server);
         wait_until("writes are accepted", || !client.call("XADD s * f v").is_error());
         let length = client.call("XLEN s");
         drop(server);

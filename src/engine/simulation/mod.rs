@@ -114,7 +114,7 @@ impl World {
         loop {
             let is_faulty = self.dice.chance(25);
             if is_faulty {
-                self.plan_fault(40);
+                self.plan_fault(80);
             }
             let host = Host { seed: self.dice.rng.u64(..), ..Host::default() };
             let mut engine = Engine::new(self.config(), host, self.moment).unwrap();
@@ -152,17 +152,23 @@ impl World {
         let context = &found[..agreed];
         assert_eq!(found.get(agreed), expected.get(agreed), "at record {sequence}: {context:#?}");
         assert_eq!(keyspace.freeze().digest(), self.history[&sequence].digest(), "at {sequence}");
-        self.history.retain(|&kept, _| kept == sequence);
-        (self.answered, self.promised) = (sequence, sequence);
+        self.answered = sequence;
+        // A start on a full disk serves what it has loaded, and has not yet put it on disk.
+        if keyspace.commit.failure.is_none() {
+            self.promised = sequence;
+        }
+        self.history.retain(|kept, _| (self.promised..=sequence).contains(kept));
     }
 
     fn crash(&mut self) {
-        // No program can see that pages in the cache will never be written.
-        if self.dice.chance(60) || self.disk.has_forgotten_pages() {
+        if self.dice.chance(50) {
             self.disk = self.disk.after_power_cut(&mut self.dice.rng);
             self.answered = self.promised;
         }
         self.disk.heal();
+        if self.dice.chance(15) {
+            self.disk.set_version(1);
+        }
         if self.dice.chance(20) {
             self.moment.unix_micros -= 5_000_000;
         }

@@ -15,7 +15,7 @@ use super::{Shared, machine};
 use crate::context::CommandError;
 use crate::context::export::{ExportData, ExportJob, Waiter};
 use crate::rdb;
-use crate::storage::StateMachine;
+use crate::storage::{StateMachine, sync_directory};
 
 const BUSY_POLL: Duration = Duration::from_millis(10);
 
@@ -100,7 +100,7 @@ fn replace_file(path: &Path, export: &ExportData) -> Result<(), String> {
     let temporary = path.with_file_name(format!("temp-{:016x}.rdb", fastrand::u64(..)));
     let outcome = write_synced(&temporary, export)
         .and_then(|()| fs::rename(&temporary, path))
-        .and_then(|()| File::open(path.with_file_name("."))?.sync_all());
+        .and_then(|()| sync_directory(&path.with_file_name(".")));
     if let Err(error) = outcome {
         fs::remove_file(&temporary).ok();
         let problem = format!("Failed to save {}: {error}", path.display());

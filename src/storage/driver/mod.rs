@@ -76,13 +76,15 @@ impl Driver {
         if !state.is_recording() {
             return Ok(());
         }
+        self.jobs.extend(self.snapshots.reopen());
+        self.run_jobs_here(state, now);
         self.writer.flush(state, now);
         // The second sync is for the marker that the first one leaves.
         for _ in 0..2 {
             self.jobs.extend(self.writer.begin_sync(state, now));
             self.run_jobs_here(state, now);
         }
-        if !self.writer.has_log() && !state.is_mid_script() {
+        if !self.writer.has_log() && !self.snapshots.awaits_reopening() && !state.is_mid_script() {
             self.jobs.extend(self.snapshots.start_over(&mut self.writer, state, now));
             self.run_jobs_here(state, now);
         }

@@ -5,6 +5,9 @@
 //!
 //! Without one (persistence just turned on, a failed sync, a full disk), a single job starts the
 //! folder over from the frozen keyspace, and later records wait for it.
+//!
+//! A start that found no room to reopen the log has no log either. That needs only a little space,
+//! so it is retried in place of a snapshot.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,15 +15,19 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use super::writer::{LogWriter, refuse_writes, resume_writes};
 use super::{Done, Job, NEVER, StateMachine};
 use crate::base::time::MonotonicMs;
-use crate::storage::{Folder, Log, LogPosition, NewLog, SnapshotError, Status, StorageError};
+use crate::storage::{
+    Folder, LoadedLogs, Log, LogPosition, NewLog, SnapshotError, Status, StorageError,
+};
 
 /// How often to check whether a long script has ended.
 const SCRIPT_POLL_MS: u64 = 10;
+const REOPEN_RETRY_MS: u64 = 1000;
 /// The wait after a failure starts at a second, and doubles at most this often.
 const DOUBLINGS_WHILE_REFUSING_WRITES: u32 = 4;
 const DOUBLINGS: u32 = 10;
 
 pub enum SnapshotStep {
+    Reopened(Result<Log, StorageError>),
     AddedLog(Result<NewLog, StorageError>),
     /// With the size of the logs that the snapshot replaces.
     Compacted(Result<u64, SnapshotError>, u64, LogPosition),
@@ -39,16 +46,43 @@ pub struct Snapshots {
     epoch: u32,
     last_ended_at: MonotonicMs,
     cancelled: Arc<AtomicBool>,
+    /// The logs that the start loaded, until they are reopened or given up.
+    to_reopen: Option<LoadedLogs>,
 }
 
 impl Snapshots {
     pub fn new(folder: Folder, epoch: u32) -> Self {
-        Self { stage: Stage::Idle(folder), epoch, last_ended_at: 0, cancelled: Arc::default() }
+        Self {
+            stage: Stage::Idle(folder),
+            epoch,
+            last_ended_at: 0,
+            cancelled: Arc::default(),
+            to_reopen: None,
+        }
+    }
+
+    pub fn reopen_later(&mut self, logs: LoadedLogs) {
+        (self.epoch, self.to_reopen) = (logs.position.epoch, Some(logs));
+    }
+
+    pub fn awaits_reopening(&self) -> bool {
+        self.to_reopen.is_some()
+    }
+
+    /// `None` if there is nothing to reopen, or a job is running.
+    pub fn reopen(&mut self) -> Option<Job> {
+        let (logs, mut folder) = (self.to_reopen.clone()?, self.take_folder()?);
+        Some(Box::new(move || {
+            let log = folder.reopen(&logs);
+            Done::Snapshot(folder, SnapshotStep::Reopened(log))
+        }))
     }
 
     /// Abandons a snapshot that is between steps. Returns whether none is now under way.
     pub fn reset(&mut self) -> bool {
-        self.take_folder().map(|folder| self.stage = Stage::Idle(folder)).is_some()
+        let Some(folder) = self.take_folder() else { return false };
+        (self.stage, self.to_reopen) = (Stage::Idle(folder), None);
+        true
     }
 
     fn take_folder(&mut self) -> Option<Folder> {
@@ -75,6 +109,7 @@ impl Snapshots {
             Stage::Working => NEVER,
             Stage::ReadyToSwitch(..) => 0,
             Stage::Idle(_) if status.snapshot_requested => 0,
+            Stage::Idle(_) if self.awaits_reopening() => self.last_ended_at + REOPEN_RETRY_MS,
             Stage::Idle(_) if !writer.has_log() && state.commit().failure.is_none() => 0,
             Stage::Idle(_) if !writer.has_log() => {
                 self.retry_at(status, DOUBLINGS_WHILE_REFUSING_WRITES)
@@ -108,6 +143,8 @@ impl Snapshots {
         writer.write(state, now);
         if writer.is_healthy() {
             jobs.extend(self.step_with_log(writer, state, now));
+        } else if self.awaits_reopening() && !state.status().snapshot_requested {
+            jobs.extend(self.reopen());
         } else if !writer.is_syncing() {
             jobs.extend(self.start_over(writer, state, now));
         }
@@ -151,7 +188,10 @@ impl Snapshots {
         writer.set_paused(true);
         mark_started(state.status_mut(), now);
         // A log, if there is one, has taken the record. Either way the snapshot includes it.
-        state.take_record(|_, _| ());
+        if state.take_record(|_, _| ()).is_some() {
+            // Logs that are still to be reopened would lack it.
+            self.to_reopen = None;
+        }
         let position = LogPosition { sequence: state.commit().sealed(), epoch: self.epoch };
         let frozen = state.freeze();
         Some(Box::new(move || {
@@ -169,6 +209,10 @@ impl Snapshots {
     ) {
         writer.set_paused(false);
         let outcome = match step {
+            SnapshotStep::Reopened(log) => {
+                (self.stage, self.last_ended_at) = (Stage::Idle(folder), now);
+                return self.finish_reopening(writer, state, log);
+            }
             SnapshotStep::AddedLog(Ok(log)) => {
                 self.stage = Stage::ReadyToSwitch(folder, log);
                 return;
@@ -180,11 +224,15 @@ impl Snapshots {
             }
             SnapshotStep::Compacted(Err(error), ..) => Err(error.cause),
             SnapshotStep::StartedOver(Ok((log, size)), position) => {
+                self.to_reopen = None;
                 writer.replace_log(Some(Log::new(log, position)));
                 resume_writes(state);
                 Ok((size, position))
             }
             SnapshotStep::StartedOver(Err(error), _) => {
+                if error.may_have_committed {
+                    self.to_reopen = None;
+                }
                 if error.may_have_committed || !writer.has_log() {
                     // The next start may not read the old log.
                     writer.replace_log(None);
@@ -196,6 +244,24 @@ impl Snapshots {
         self.stage = Stage::Idle(folder);
         self.last_ended_at = now;
         mark_ended(state.status_mut(), outcome, now);
+    }
+
+    fn finish_reopening(
+        &mut self,
+        writer: &mut LogWriter,
+        state: &mut impl StateMachine,
+        outcome: Result<Log, StorageError>,
+    ) {
+        match outcome {
+            Ok(log) => {
+                writer.replace_log(Some(log));
+                resume_writes(state);
+            }
+            Err(error) if error.lack_of_space().is_some() => return,
+            // A snapshot of what is in memory takes the logs' place.
+            Err(error) => refuse_writes(state, error.to_string()),
+        }
+        self.to_reopen = None;
     }
 }
 

@@ -2,8 +2,12 @@
 
 use std::sync::Arc;
 
+use super::writer::refuse_writes;
 use super::{Driver, StateMachine};
-use crate::storage::{Disk, Folder, Log, LogPosition, StorageError, holds_data, recover};
+use crate::storage::recovery::Recovered;
+use crate::storage::{
+    Disk, Folder, LoadedLogs, Log, LogPosition, StorageError, holds_data, recover,
+};
 
 impl Driver {
     /// Loads the folder into `state`. If it has no data of ours, `import` loads Redis's files
@@ -15,7 +19,6 @@ impl Driver {
         import: impl FnOnce(&mut S) -> Result<(), String>,
     ) -> Result<Self, String> {
         let unopened = Folder::unopened(Arc::clone(&disk), salt);
-        let path = disk.path().display();
         if !state.config().persists() {
             refuse_data(&*disk)?;
             import(state)?;
@@ -25,29 +28,60 @@ impl Driver {
             return Ok(Self::new(unopened, None));
         }
         let recovered = recover(Arc::clone(&disk), &mut |payload| state.apply_record(payload));
-        let (folder, mut log, snapshot_bytes) =
-            match recovered.map_err(|error| error.to_string())? {
-                Some(recovered) => (recovered.folder, recovered.log, recovered.snapshot_bytes),
-                None => {
-                    import(state)?;
-                    let (mut folder, position) = (unopened, LogPosition { sequence: 0, epoch: 1 });
-                    let started = folder.start_over(state.freeze(), position);
-                    let (log, snapshot_bytes) = started.map_err(|error| error.cause.to_string())?;
-                    (folder, Log::new(log, position), snapshot_bytes)
-                }
-            };
-        state.start_recording(log.position().sequence).map_err(|highest| {
-            format!(
-                "{path} has keys in database {highest}: set databases to {} or more",
-                highest + 1
-            )
-        })?;
-        // Recovery has synced what a kill left. If the disk is full, the writer finds this queued.
-        let _ = log.write_sync_marker();
-        let status = state.status_mut();
-        (status.snapshot_bytes, status.log_bytes) = (snapshot_bytes, log.bytes);
-        Ok(Self::new(folder, Some(log)))
+        let driver = match recovered.map_err(|error| error.to_string())? {
+            Some(Recovered { folder, logs, snapshot_bytes }) => {
+                // First, so that a start that is refused does not move the folder to a new format.
+                start_recording(state, &*disk, logs.position)?;
+                state.status_mut().snapshot_bytes = snapshot_bytes;
+                Self::resume(folder, logs, state)?
+            }
+            None => {
+                import(state)?;
+                let (mut folder, position) = (unopened, LogPosition { sequence: 0, epoch: 1 });
+                let started = folder.start_over(state.freeze(), position);
+                let (log, snapshot_bytes) = started.map_err(|error| error.cause.to_string())?;
+                start_recording(state, &*disk, position)?;
+                state.status_mut().snapshot_bytes = snapshot_bytes;
+                Self::new(folder, Some(Log::new(log, position)))
+            }
+        };
+        driver.writer.publish(state);
+        Ok(driver)
     }
+
+    /// On a full disk the server starts all the same, and refuses writes until there is room.
+    fn resume(
+        mut folder: Folder,
+        logs: LoadedLogs,
+        state: &mut impl StateMachine,
+    ) -> Result<Self, String> {
+        if let Some(tail) = &logs.torn_tail {
+            tracing::warn!("Cutting off a torn tail: {tail}");
+        }
+        let error = match folder.reopen(&logs) {
+            Ok(log) => return Ok(Self::new(folder, Some(log))),
+            Err(error) => error,
+        };
+        let cause = error.lack_of_space().ok_or_else(|| error.to_string())?;
+        tracing::warn!("The data is loaded, but xrill {error}");
+        refuse_writes(state, cause.to_string());
+        // Nothing is known to be on disk yet.
+        state.mark_synced(0);
+        let mut driver = Self::new(folder, None);
+        driver.snapshots.reopen_later(logs);
+        Ok(driver)
+    }
+}
+
+fn start_recording(
+    state: &mut impl StateMachine,
+    disk: &dyn Disk,
+    position: LogPosition,
+) -> Result<(), String> {
+    state.start_recording(position.sequence).map_err(|highest| {
+        let (path, needed) = (disk.path().display(), highest + 1);
+        format!("{path} has keys in database {highest}: set databases to {needed} or more")
+    })
 }
 
 fn refuse_data(disk: &dyn Disk) -> Result<(), String> {

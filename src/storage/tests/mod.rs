@@ -1,3 +1,5 @@
+mod reopening;
+
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -6,8 +8,9 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 
 use super::check::check_disk;
-use super::format::{FILE_HEADER_BYTES, FileId, RECORD_HEADER_BYTES, checksum};
+use super::format::{FILE_HEADER_BYTES, FileId, RECORD_HEADER_BYTES, VERSION, checksum};
 use super::memory::{Fault, Files, MemoryDisk};
+use super::recovery::Recovered;
 use super::*;
 use crate::keyspace::{Expiry, Keyspace};
 use crate::types::Set;
@@ -31,6 +34,16 @@ impl Writer {
         let log = Log::new(folder.start_over(keyspace.freeze(), position).unwrap().0, position);
         keyspace.start_recording(0);
         Self { disk, folder, log, keyspace }
+    }
+
+    /// Loads a folder and opens its log, as a start does.
+    fn resume(disk: &MemoryDisk) -> Result<Self, StorageError> {
+        let mut keyspace = Keyspace::new(1);
+        let recovered = recover(Arc::new(disk.clone()), &mut |payload| keyspace.replay(payload))?;
+        let Recovered { mut folder, logs, .. } = recovered.expect("the folder holds data");
+        let log = folder.reopen(&logs)?;
+        keyspace.start_recording(logs.position.sequence);
+        Ok(Self { disk: disk.clone(), folder, log, keyspace })
     }
 
     fn add(&mut self, source: &[u8]) {
@@ -68,9 +81,14 @@ fn sample(salt: u32) -> Files {
     writer.disk.files()
 }
 
+fn format_1_sample() -> MemoryDisk {
+    let disk = MemoryDisk::holding(sample(7));
+    disk.set_version(1);
+    disk
+}
+
 fn load(disk: &MemoryDisk) -> Result<usize, StorageError> {
-    let mut keyspace = Keyspace::new(1);
-    recover(Arc::new(disk.clone()), &mut |payload| keyspace.replay(payload))?;
+    let keyspace = Writer::resume(disk)?.keyspace;
     let libraries = keyspace.libraries();
     assert!((0..libraries.len()).all(|name| libraries.contains_key(name.to_string().as_bytes())));
     Ok(libraries.len())
@@ -84,10 +102,14 @@ fn edited(files: &Files, name: &str, edit: impl FnOnce(&mut Vec<u8>)) -> MemoryD
 
 #[test]
 fn a_flipped_bit_anywhere_is_refused_or_harmless_and_can_be_repaired() {
-    let files = sample(7);
-    for (name, bytes) in &files {
+    flip_each_byte(&sample(7));
+    flip_each_byte(&format_1_sample().files());
+}
+
+fn flip_each_byte(files: &Files) {
+    for (name, bytes) in files {
         for at in 0..bytes.len() {
-            let disk = edited(&files, name, |bytes| bytes[at] ^= 1 << (at % 8));
+            let disk = edited(files, name, |bytes| bytes[at] ^= 1 << (at % 8));
             let damaged = disk.files();
             if name == LAST_LOG && at >= bytes.len() - RECORD_HEADER_BYTES {
                 // The last record is only a sync marker.
@@ -161,11 +183,13 @@ fn a_missing_foreign_or_newer_file_is_refused() {
         assert!(load(&disk).unwrap_err().to_string().contains("from another folder"));
 
         let disk = edited(&files, name, |bytes| {
-            bytes[8] = 2;
+            bytes[8] = VERSION as u8 + 1;
             let checksum = checksum(&bytes[..24]);
             bytes[24..28].copy_from_slice(&checksum.to_le_bytes());
         });
-        assert!(matches!(load(&disk), Err(StorageError::Newer { version: 2, .. })));
+        assert!(
+            matches!(load(&disk), Err(StorageError::Newer { version, .. }) if version == VERSION + 1)
+        );
         assert!(matches!(check_disk(Arc::new(disk), true), Err(StorageError::Newer { .. })));
     }
 }
@@ -234,7 +258,9 @@ fn a_value_that_holds_another_folders_log_does_not_turn_a_torn_tail_into_damage(
 fn a_full_disk_can_still_be_loaded() {
     let disk = edited(&sample(7), LAST_LOG, |bytes| bytes.push(1));
     disk.plan(Fault::Full, 0);
-    assert_eq!(load(&disk).unwrap(), RECORDS);
+    let mut keyspace = Keyspace::new(1);
+    recover(Arc::new(disk), &mut |payload| keyspace.replay(payload)).unwrap();
+    assert_eq!(keyspace.libraries().len(), RECORDS);
 }
 
 #[test]
