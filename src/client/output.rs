@@ -20,6 +20,10 @@ pub struct Output {
     pub reply: Reply,
     sent: usize,
     holds: VecDeque<Hold>,
+    /// Until this record is synced, held replies wait for their sync and not only their commit.
+    pub held_until_synced: u64,
+    /// The record that a blocked `WAITAOF` reports on.
+    pub awaited_sync: u64,
     pub over_soft_limit_since: Option<MonotonicMs>,
 }
 
@@ -43,7 +47,9 @@ impl Output {
     }
 
     /// Returns whether any bytes were released.
-    pub fn release(&mut self, watermark: u64) -> bool {
+    pub fn release(&mut self, watermark: u64, synced: u64) -> bool {
+        let watermark =
+            if synced < self.held_until_synced { synced.min(watermark) } else { watermark };
         let released = self.holds.partition_point(|hold| hold.sequence <= watermark);
         self.holds.drain(..released);
         released > 0
@@ -51,6 +57,7 @@ impl Output {
 
     /// Turns each waiting answer into `error`, and releases all held output.
     pub fn fail_held(&mut self, error: &[u8]) {
+        self.held_until_synced = 0;
         let Some(mut copied) = self.holds.front().map(|hold| hold.bytes.start) else { return };
         let (base, tail) = (copied, self.reply.bytes.split_off(copied));
         for hold in self.holds.drain(..).filter(|hold| hold.is_answer) {
@@ -108,8 +115,8 @@ mod tests {
         add(&mut output, "c", Some((2, true)));
         assert_eq!(output.sendable(), b"+a long first reply\r\n");
         output.mark_sent(output.sendable().len());
-        assert!(!output.release(0));
-        assert!(output.release(1));
+        assert!(!output.release(0, 0));
+        assert!(output.release(1, 0));
         assert_eq!(output.sendable(), b"+b\r\n");
     }
 

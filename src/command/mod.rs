@@ -39,6 +39,7 @@ pub use hash::on_alarm as on_hash_alarm;
 pub use policy::rules_of;
 #[cfg(test)]
 pub use storage::follow_config;
+pub use storage::reply_to_timeout;
 pub use stream::{configured_window, on_alarm as on_stream_alarm};
 
 /// What every family's file needs.

@@ -73,7 +73,7 @@ fn bgrewriteaof(cx: &mut Context, _: &mut Args) -> Outcome {
 fn wait(cx: &mut Context, args: &mut Args) -> Outcome {
     let (replicas, timeout) = (args.integer()?, parse_timeout(cx, args)?);
     if replicas > 0 && cx.may_block() {
-        block_until_timeout(cx, timeout, &[b"WAIT", b"0", b"0"]);
+        block(cx, timeout, b"WAIT");
     } else {
         cx.reply.integer(0);
     }
@@ -94,22 +94,48 @@ fn waitaof(cx: &mut Context, args: &mut Args) -> Outcome {
             "WAITAOF cannot be used when numlocal is set but appendonly is disabled.",
         ));
     }
-    if replicas > 0 && cx.may_block() {
-        block_until_timeout(cx, timeout, &[b"WAITAOF", args.argv()[1], b"0", b"0"]);
+    let mut sequence = cx.db.commit.sealed();
+    // Inside a transaction or a script, the effects so far are not yet in any record.
+    let is_synced = cx.db.is_recording() && cx.may_block() && cx.db.commit.synced == sequence;
+    let needs_sync = local == 1 && !is_synced && !cx.in_script;
+    if needs_sync {
+        cx.check_log_is_writable()?;
+        sequence = cx.db.commit.request_sync(cx.in_transaction);
+    }
+    if cx.may_block() && (needs_sync || replicas > 0) {
+        cx.client_mut().output.awaited_sync = sequence;
+        // No replica will ever answer, so a wait for one ends only with its timeout.
+        if replicas == 0 {
+            cx.sync_waiters.insert(cx.caller());
+        }
+        block(cx, timeout, b"WAITAOF");
         return Ok(());
     }
-    // Inside a transaction or a script, the effects so far are not yet in any record.
-    let mut is_synced =
-        cx.db.is_recording() && cx.may_block() && cx.db.commit.synced == cx.db.commit.sealed();
-    if local == 1 && !is_synced && !cx.in_script {
-        cx.check_log_is_writable()?;
-        cx.db.commit.demand_sync();
-        is_synced = true;
+    if needs_sync {
+        // A transaction cannot block, so its reply waits instead.
+        cx.client_mut().output.held_until_synced = sequence;
     }
+    reply_counts(cx, is_synced || needs_sync);
+    Ok(())
+}
+
+fn reply_counts(cx: &mut Context, is_synced: bool) {
     cx.reply.array(2);
     cx.reply.integer(u8::from(is_synced));
     cx.reply.integer(0);
-    Ok(())
+}
+
+/// Answers the caller's blocked command, whose wait is over. `WAIT` and `WAITAOF` report how far
+/// they have come, and all others have nothing.
+pub fn reply_to_timeout(cx: &mut Context, wait: &Wait) {
+    match wait.request.argv()[..] {
+        [b"WAIT"] => cx.reply.integer(0),
+        [b"WAITAOF"] => {
+            let is_synced = cx.db.commit.synced >= cx.client().output.awaited_sync;
+            reply_counts(cx, is_synced && cx.db.is_recording());
+        }
+        _ => cx.reply.null_array(),
+    }
 }
 
 /// `None` is for ever.
@@ -123,17 +149,17 @@ fn parse_timeout(cx: &Context, args: &mut Args) -> Result<Option<u64>, CommandEr
     Ok((timeout > 0).then_some(timeout))
 }
 
-/// No replica will ever answer, so the reply is that of `request` once the time is up.
-fn block_until_timeout(cx: &mut Context, timeout: Option<u64>, request: &[&[u8]]) {
+/// Blocks on no key, so the command never runs again: [`reply_to_timeout`] answers it.
+fn block(cx: &mut Context, timeout_ms: Option<u64>, name: &[u8]) {
     cx.block(Wait {
         keys: Default::default(),
         kind: Kind::Stream,
         wakes_when_gone: false,
         class: None,
         member: None,
-        timeout_ms: None,
-        retry_at: timeout.map(|timeout| cx.db.now() + timeout + 1),
-        request: request.iter().copied().collect(),
+        timeout_ms,
+        retry_at: None,
+        request: [name].into_iter().collect(),
     });
 }
 

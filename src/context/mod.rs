@@ -73,6 +73,8 @@ pub struct Context {
     pub log: crate::storage::Status,
     /// The clients with replies that wait for the log.
     pub held: Vec<ClientId>,
+    /// The clients whose `WAITAOF` ends with a sync.
+    pub sync_waiters: BTreeSet<ClientId>,
     /// The running command is inside `EXEC`.
     pub in_transaction: bool,
     /// The running command was called by a script.
@@ -115,6 +117,7 @@ impl Context {
             scripts: Default::default(),
             log: Default::default(),
             held: Vec::new(),
+            sync_waiters: BTreeSet::new(),
             in_transaction: false,
             in_script: false,
             busy: None,
@@ -217,6 +220,7 @@ impl Context {
     pub fn stop_waiting(&mut self, id: ClientId) -> Option<Box<Blocked>> {
         let blocked = self.clients[id].blocked.take()?;
         self.waiters.remove(id, &blocked);
+        self.sync_waiters.remove(&id);
         self.clients[id].active_at = self.clock.monotonic();
         self.clients.wake(id);
         Some(blocked)

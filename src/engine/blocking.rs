@@ -23,7 +23,7 @@ use super::dispatch::{self, finish_record, finish_reply};
 use crate::base::time::MonotonicMs;
 use crate::client::ClientId;
 use crate::client::blocking::{Blocked, Wait};
-use crate::command::{acl, table};
+use crate::command::{acl, reply_to_timeout, table};
 use crate::context::spec::Flag;
 use crate::context::{CommandError, Context};
 
@@ -58,7 +58,7 @@ pub fn interrupt(cx: &mut Context, id: ClientId, error: Option<&CommandError>) -
     let start = cx.reply.bytes.len();
     match error {
         Some(error) => cx.reply_error(error),
-        None => cx.reply.null_array(),
+        None => reply_to_timeout(cx, &wait),
     }
     if let Ok(command) = table::lookup(&wait.request.argv()) {
         dispatch::count_call(cx, command);

@@ -96,7 +96,8 @@ fn admit(cx: &mut Context, command: &'static Command, argv: &[&[u8]]) -> Outcome
     if adds_data && cx.is_out_of_memory() {
         return Err(CommandError::OUT_OF_MEMORY);
     }
-    if writes {
+    // `PING` is refused with the writes, so that health checks notice.
+    if cx.db.commit.failure.is_some() && (writes || command.name == "ping") {
         cx.check_log_is_writable()?;
     }
     let is_subscribed = !cx.client().subscriptions.is_empty() && !cx.reply.is_resp3();

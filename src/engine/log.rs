@@ -6,8 +6,11 @@
 //! once it is safe: written, or synced under `appendfsync always`. That moves the watermark, and
 //! releases the output that waited for it. So no client sees what a crash could take back. If the
 //! log fails instead, `fail_commits` turns the held replies into errors.
+//!
+//! `WAITAOF` leaves the watermark alone. It asks for a sync, and blocks its own client until
+//! `mark_synced` covers its record.
 
-use super::Engine;
+use super::{Engine, blocking};
 use crate::base::codec::Damaged;
 use crate::config::Config;
 use crate::context::CommandError;
@@ -59,7 +62,7 @@ impl StateMachine for Engine {
         let cx = &mut *self.cx;
         cx.db.commit.watermark = watermark;
         cx.held.retain(|&id| {
-            if cx.clients[id].output.release(watermark) {
+            if cx.clients[id].output.release(watermark, cx.db.commit.synced) {
                 cx.clients.wake(id);
             }
             cx.clients[id].output.is_held()
@@ -73,6 +76,9 @@ impl StateMachine for Engine {
             self.cx.clients[id].output.fail_held(error.line());
             self.cx.clients.wake(id);
         }
+        for id in std::mem::take(&mut self.cx.sync_waiters) {
+            blocking::interrupt(&mut self.cx, id, Some(&error));
+        }
     }
 
     fn resume_commits(&mut self) {
@@ -80,7 +86,18 @@ impl StateMachine for Engine {
     }
 
     fn mark_synced(&mut self, sequence: u64) {
-        self.cx.db.commit.synced = sequence;
+        let commit = &mut self.cx.db.commit;
+        let before = std::mem::replace(&mut commit.synced, sequence);
+        if before >= sequence.min(commit.sync_requested) {
+            return;
+        }
+        for id in self.cx.sync_waiters.clone() {
+            if self.cx.clients[id].output.awaited_sync <= sequence {
+                blocking::interrupt(&mut self.cx, id, None);
+            }
+        }
+        // An `EXEC` with a `WAITAOF` in it may be committed already, and held for this sync.
+        self.commit_through(self.cx.db.commit.watermark);
     }
 
     fn is_mid_script(&self) -> bool {

@@ -20,6 +20,8 @@ pub struct Commit {
     pub synced: u64,
     /// Until `synced` reaches this, the watermark follows syncs, whatever `appendfsync` says.
     pub sync_demanded: u64,
+    /// A `WAITAOF` wants this record synced now. Other clients do not wait for that.
+    pub sync_requested: u64,
     /// Why the log cannot be written. While set, writes and timers stop and reads do not wait.
     pub failure: Option<String>,
     /// There is something new for whoever drives the log, who clears this.
@@ -43,10 +45,25 @@ impl Commit {
         (self.sealed > self.watermark && self.failure.is_none()).then_some(self.sealed)
     }
 
-    /// Makes the running command's reply wait until everything so far is on disk.
+    /// Makes every reply, the running command's too, wait until everything so far is on disk.
     pub fn demand_sync(&mut self) {
         self.open_record();
         self.sync_demanded = self.sealed;
+    }
+
+    /// Asks for a sync of every sealed record, and of the one that the running command's effects
+    /// will join if `includes_running`. Returns the last of those records.
+    pub fn request_sync(&mut self, includes_running: bool) -> u64 {
+        if includes_running {
+            self.open_record();
+        }
+        (self.sync_requested, self.needs_attention) = (self.sealed, true);
+        self.sealed
+    }
+
+    /// Whether a sync should start as soon as it can, whatever `appendfsync` says.
+    pub fn is_sync_awaited(&self) -> bool {
+        self.synced < self.sync_demanded.max(self.sync_requested)
     }
 
     #[inline]

@@ -425,3 +425,25 @@ fn wait_and_waitaof_answer_as_a_server_without_replicas() {
         assert_eq!(client.call(command), reply, "{command}");
     }
 }
+
+#[test]
+fn health_checks_fail_while_writes_are_refused() {
+    let dir = tempdir().unwrap();
+    let server = Process::xrill_limited("-S -f 200", &["--dir", text(&dir)]);
+    let (mut client, port) = (server.client(), server.address.port().to_string());
+    let (mut queued, mut subscriber) = (server.client(), server.client());
+    queued.run("MULTI\nPING");
+    subscriber.run("SUBSCRIBE news");
+    fill_the_log(&mut client, "XADD s *");
+    for reply in [client.call("PING"), client.call("PING hello"), subscriber.call("PING")] {
+        assert!(reply.text().starts_with("MISCONF"), "{reply}");
+    }
+    // Redis checks only a connection's own request, as it arrives.
+    assert_eq!(queued.call("EXEC"), "[PONG]");
+    assert_eq!(client.call_args(&["EVAL", "return redis.call('PING')", "0"]), "PONG");
+    let (succeeded, said) = run(&["ping", "--port", &port]);
+    assert!(!succeeded && said.contains("MISCONF"), "{said}");
+
+    lift_file_size_limit(&server);
+    wait_until("it answers PONG", || run(&["ping", "--port", &port]).0);
+}

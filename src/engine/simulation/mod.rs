@@ -8,6 +8,7 @@ mod commands;
 mod mutation;
 mod observe;
 mod policy_model;
+mod slow_disk;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -68,6 +69,7 @@ struct Follower {
 struct Claim {
     sequence: u64,
     is_on_disk: bool,
+    is_waitaof: bool,
 }
 
 impl World {
@@ -242,7 +244,8 @@ impl World {
         let waitaof = words("WAITAOF 1 0 0");
         let commands = match self.dice.number(0..=39) {
             0 => vec![words("BGREWRITEAOF")],
-            1 => vec![self.command(server), waitaof.clone()],
+            1 | 6 => vec![self.command(server), waitaof.clone()],
+            7 => vec![words("MULTI"), waitaof.clone(), self.command(server), words("EXEC")],
             2..=5 => {
                 vec![words("MULTI"), self.command(server), self.command(server), words("EXEC")]
             }
@@ -256,11 +259,12 @@ impl World {
             }
         }
         let cx = &server.engine.cx;
-        let is_answered = cx.clients[id].blocked.is_none();
-        let is_on_disk = cx.config.appendfsync == Fsync::Always || commands.contains(&waitaof);
+        let is_answered = cx.clients[id].blocked.is_none() || cx.sync_waiters.contains(&id);
+        let is_waitaof = commands.contains(&waitaof);
+        let is_on_disk = cx.config.appendfsync == Fsync::Always || is_waitaof;
         // While the log fails, reads show what it has not taken.
         let shows_the_log = cx.db.is_recording() && cx.db.commit.failure.is_none();
-        let claim = Claim { sequence: cx.db.commit.sealed(), is_on_disk };
+        let claim = Claim { sequence: cx.db.commit.sealed(), is_on_disk, is_waitaof };
         server.clients[client].1 = (is_answered && shows_the_log).then_some(claim);
     }
 
@@ -273,7 +277,8 @@ impl World {
     fn read_replies(&mut self, server: &mut Server) {
         for (id, claim) in &mut server.clients {
             let replies = server.engine.sendable(*id);
-            let is_refused = memchr::memmem::find(replies, b"-MISCONF").is_some();
+            let has = |text: &[u8]| memchr::memmem::find(replies, text).is_some();
+            let is_refused = has(b"-MISCONF") || has(b"-EXECABORT");
             server.engine.mark_sent(*id, replies.len());
             let cx = &server.engine.cx;
             if is_refused || !cx.db.is_recording() {
@@ -281,9 +286,12 @@ impl World {
             }
             // The mode may have changed while it waited, or it may have waited for nothing.
             if let Some(claim) = claim.as_mut().filter(|_| cx.config.appendfsync != Fsync::Always) {
-                claim.is_on_disk &= claim.sequence <= cx.db.commit.sync_demanded;
+                claim.is_on_disk &=
+                    claim.is_waitaof || claim.sequence <= cx.db.commit.sync_demanded;
             }
-            if let Some(claim) = claim.take_if(|_| cx.unsent_bytes(*id) == 0) {
+            if let Some(claim) =
+                claim.take_if(|_| cx.unsent_bytes(*id) == 0 && !cx.sync_waiters.contains(id))
+            {
                 self.answered = self.answered.max(claim.sequence);
                 self.promised =
                     self.promised.max(if claim.is_on_disk { claim.sequence } else { 0 });
@@ -302,7 +310,7 @@ impl World {
         server.driver.cancel_snapshot();
         server.finish_jobs(self.moment);
         server.driver.close(&mut server.engine, self.moment.monotonic).unwrap();
-        assert!(server.engine.cx.held.is_empty());
+        assert!(server.engine.cx.held.is_empty() && server.engine.cx.sync_waiters.is_empty());
         if server.engine.cx.db.is_recording() {
             self.answered = server.engine.cx.db.commit.sealed();
             self.promised = self.answered;

@@ -103,7 +103,7 @@ impl Driver {
     /// Stops recording once `CONFIG SET` has turned persistence off and earlier writes are on disk.
     fn stop_if_asked(&mut self, state: &mut impl StateMachine) -> bool {
         let commit = state.commit();
-        let is_flushed = commit.synced >= commit.sync_demanded || commit.failure.is_some();
+        let is_flushed = !commit.is_sync_awaited() || commit.failure.is_some();
         if state.config().persists()
             || !is_flushed
             || self.writer.is_syncing()

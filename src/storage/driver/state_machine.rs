@@ -36,6 +36,7 @@ pub trait StateMachine {
     /// Releases the replies that wait for records up to `watermark`.
     fn commit_through(&mut self, watermark: u64);
 
+    /// Answers the `WAITAOF`s that wait for records up to `sequence`.
     fn mark_synced(&mut self, sequence: u64);
 
     /// Turns every waiting reply into `MISCONF`, and refuses writes until [`Self::resume_commits`].

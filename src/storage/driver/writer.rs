@@ -112,9 +112,10 @@ impl LogWriter {
             return NEVER;
         }
         let interval = match state.config().appendfsync {
-            _ if replies_wait_for_sync(state) || log.has_retired_files() => 0,
+            _ if state.commit().is_sync_awaited() || log.has_retired_files() => 0,
+            Fsync::Always => 0,
             Fsync::No => LAZY_SYNC_MS,
-            Fsync::Always | Fsync::EverySec => 1000,
+            Fsync::EverySec => 1000,
         };
         self.last_sync_at.map_or(0, |last| last + interval)
     }
