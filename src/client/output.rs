@@ -58,39 +58,34 @@ impl Output {
     /// Turns each waiting answer into `error`, and releases all held output.
     pub fn fail_held(&mut self, error: &[u8]) {
         self.held_until_synced = 0;
-        let Some(mut copied) = self.holds.front().map(|hold| hold.bytes.start) else { return };
-        let (base, tail) = (copied, self.reply.bytes.split_off(copied));
+        let Some(base) = self.holds.front().map(|hold| hold.bytes.start) else { return };
+        let (mut rewritten, mut copied) = (Reply::new(self.reply.protocol), base);
         for hold in self.holds.drain(..).filter(|hold| hold.is_answer) {
-            self.reply.raw(&tail[copied - base..hold.bytes.start - base]);
-            self.reply.error(error);
+            rewritten.copy(&self.reply.bytes, copied..hold.bytes.start);
+            rewritten.error(error);
             copied = hold.bytes.end;
         }
-        self.reply.raw(&tail[copied - base..]);
+        rewritten.copy(&self.reply.bytes, copied..self.reply.bytes.len());
+        self.reply.bytes.truncate(base);
+        self.reply.bytes.append(rewritten.bytes);
     }
 
+    /// The next bytes that may leave. After [`Self::mark_sent`] there may be more.
     #[inline]
     pub fn sendable(&self) -> &[u8] {
         let end = self.holds.front().map_or(self.reply.bytes.len(), |hold| hold.bytes.start);
-        &self.reply.bytes[self.sent..end]
+        self.reply.bytes.first_slice(self.sent..end)
     }
 
-    /// Returns the buffer once it is all sent, so that an idle client holds none.
+    /// Returns the buffer's memory once it is all sent, so that an idle client holds none.
     #[inline]
     pub fn mark_sent(&mut self, length: usize) -> Option<Vec<u8>> {
         self.sent += length;
-        let unsent = self.unsent(&self.reply);
-        if unsent == 0 {
+        if self.unsent(&self.reply) == 0 {
             self.sent = 0;
-            self.reply.bytes.clear();
-            return Some(std::mem::take(&mut self.reply.bytes));
+            return Some(self.reply.bytes.take_spare());
         }
-        if self.sent >= unsent {
-            let dropped = std::mem::take(&mut self.sent);
-            self.reply.bytes.drain(..dropped);
-            for hold in &mut self.holds {
-                hold.bytes = hold.bytes.start - dropped..hold.bytes.end - dropped;
-            }
-        }
+        self.reply.bytes.release_before(self.sent);
         None
     }
 }

@@ -76,7 +76,7 @@ fn confirm(cx: &mut Context, args: &Args, topic: Topic, name: Option<&[u8]>) {
     // `CLIENT REPLY` silences replies, but a confirmation counts as a message.
     let mut message = Reply::new(cx.reply.protocol);
     write(&mut message);
-    cx.outbox.send([cx.caller()], |out| out.raw(&message.bytes));
+    cx.outbox.send([cx.caller()], |out| out.raw(&message.bytes.contiguous()));
 }
 
 /// In Redis not even `*` matches the channel with no name.

@@ -37,7 +37,7 @@ use crate::client::watch::Watchers;
 use crate::client::{Client, ClientId, Clients, Closing};
 use crate::config::Config;
 use crate::keyspace::Keyspace;
-use crate::resp::Reply;
+use crate::resp::{Buffer, Reply};
 
 /// Sent buffers wait to be used again, up to this many of up to this size.
 const SPARE_BUFFERS: usize = 64;
@@ -162,8 +162,8 @@ impl Context {
         std::mem::swap(&mut self.reply, &mut self.clients[self.caller].output.reply);
         std::mem::swap(&mut self.reply, &mut self.clients[id].output.reply);
         self.db.select(self.clients[id].database);
-        if self.reply.bytes.capacity() == 0 && id != ClientId::INTERNAL {
-            self.reply.bytes = self.spare_buffers.pop().unwrap_or_default();
+        if !self.reply.bytes.has_memory() && id != ClientId::INTERNAL {
+            self.reply.bytes = Buffer::reusing(self.spare_buffers.pop().unwrap_or_default());
         }
         std::mem::replace(&mut self.caller, id)
     }

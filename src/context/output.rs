@@ -17,10 +17,12 @@ impl Context {
             }
             let reply = if id == caller { &mut self.reply } else { &mut client.output.reply };
             let start = reply.bytes.len();
-            reply.raw(&outbox.encoded.bytes[message]);
-            if reply.is_resp3() && reply.bytes[start] == b'*' {
-                reply.bytes[start] = b'>';
+            let (encoded, mut message) = (&outbox.encoded.bytes, message);
+            if reply.is_resp3() && encoded.first_slice(message.clone()).starts_with(b"*") {
+                reply.raw(b">");
+                message.start += 1;
             }
+            reply.copy(encoded, message);
             let written = start..reply.bytes.len();
             if awaited.is_some_and(|sequence| client.output.hold(sequence, written, false)) {
                 self.held.push(id);

@@ -54,7 +54,7 @@ impl Engine {
         client.traffic.unread_bytes = input.unread();
         enforce_query_limit(cx);
         if cx.reply.bytes.is_empty() {
-            let unused = std::mem::take(&mut cx.reply.bytes);
+            let unused = cx.reply.bytes.take_spare();
             cx.recycle(unused);
         }
         cx.switch_to(ClientId::INTERNAL);

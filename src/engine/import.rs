@@ -60,8 +60,10 @@ impl CommandRunner for Engine {
         dispatch::call(&mut self.cx, command, argv);
         self.cx.db.garbage.clear();
         let reply = &mut self.cx.reply.bytes;
-        let error =
-            reply.strip_prefix(b"-").map(|line| line.trim_ascii().escape_ascii().to_string());
+        let error = reply
+            .contiguous()
+            .strip_prefix(b"-")
+            .map(|line| line.trim_ascii().escape_ascii().to_string());
         reply.clear();
         error.map_or(Ok(()), |line| Err(Refusal::Failed(line)))
     }

@@ -83,7 +83,7 @@ pub fn commands(bytes: &[u8]) {
         }
         let mut request = Reply::default();
         request.bulk_array(choices.request(&words));
-        input.bytes.extend(request.bytes);
+        input.bytes.extend_from_slice(&request.bytes.contiguous());
         let elapsed_ms = u64::from(turn.saturating_sub(200)).pow(2);
         moment.unix_micros += elapsed_ms * 1000;
         moment.monotonic += elapsed_ms;

@@ -1,8 +1,10 @@
 //! The wire: requests in, replies out.
 
+mod buffer;
 mod reply;
 mod request;
 
+pub use buffer::Buffer;
 pub use reply::{Protocol, Reply};
 #[cfg(any(test, fuzzing))]
 pub use request::ProtocolError;

@@ -1,5 +1,7 @@
 //! Writes replies straight into a client's output, in RESP2 or RESP3.
 
+use super::Buffer;
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Protocol {
     #[default]
@@ -9,7 +11,7 @@ pub enum Protocol {
 
 #[derive(Debug, Default)]
 pub struct Reply {
-    pub bytes: Vec<u8>,
+    pub bytes: Buffer,
     pub protocol: Protocol,
 }
 
@@ -24,7 +26,7 @@ pub struct Open {
 
 impl Reply {
     pub fn new(protocol: Protocol) -> Self {
-        Self { bytes: Vec::new(), protocol }
+        Self { bytes: Buffer::default(), protocol }
     }
 
     #[inline]
@@ -43,18 +45,20 @@ impl Reply {
     }
 
     fn line(&mut self, kind: u8, text: &[u8]) {
-        self.bytes.push(kind);
+        self.raw(&[kind]);
         self.raw(text);
         self.raw(b"\r\n");
     }
 
     /// Writes a line that may quote user input, with line breaks replaced by spaces.
     fn text_line(&mut self, kind: u8, text: &[u8]) {
-        self.bytes.push(kind);
-        self.bytes.extend(text.iter().map(|&byte| match byte {
-            b'\r' | b'\n' => b' ',
-            other => other,
-        }));
+        self.raw(&[kind]);
+        for (index, part) in text.split(|byte| matches!(byte, b'\r' | b'\n')).enumerate() {
+            if index > 0 {
+                self.raw(b" ");
+            }
+            self.raw(part);
+        }
         self.raw(b"\r\n");
     }
 
@@ -62,6 +66,13 @@ impl Reply {
     #[inline]
     pub fn raw(&mut self, bytes: &[u8]) {
         self.bytes.extend_from_slice(bytes);
+    }
+
+    /// Copies a range of bytes that are already RESP.
+    pub fn copy(&mut self, from: &Buffer, range: std::ops::Range<usize>) {
+        for slice in from.slices(range) {
+            self.raw(slice);
+        }
     }
 
     pub fn ok(&mut self) {
@@ -206,9 +217,7 @@ impl Reply {
         }
         let body_end = self.bytes.len();
         (open.kind)(self, length);
-        let header = smallvec::SmallVec::<[u8; 24]>::from_slice(&self.bytes[body_end..]);
-        self.bytes.truncate(body_end);
-        self.bytes.splice(open.start..open.end, header);
+        self.bytes.move_end(body_end, open.start..open.end);
     }
 
     /// Discards an opened array and all that was written since.
@@ -230,7 +239,10 @@ mod tests {
             reply.field("a").integer(1);
             reply.field("b").null();
             reply.close(open, 2);
-            assert_eq!(reply.bytes, b"+OK\r\n*4\r\n$1\r\na\r\n:1\r\n$1\r\nb\r\n$-1\r\n");
+            assert_eq!(
+                &*reply.bytes.contiguous(),
+                b"+OK\r\n*4\r\n$1\r\na\r\n:1\r\n$1\r\nb\r\n$-1\r\n"
+            );
         }
     }
 
@@ -238,6 +250,6 @@ mod tests {
     fn an_error_stays_on_one_line() {
         let mut reply = Reply::default();
         reply.error("ERR a\r\n+OK");
-        assert_eq!(reply.bytes, b"-ERR a  +OK\r\n");
+        assert_eq!(&*reply.bytes.contiguous(), b"-ERR a  +OK\r\n");
     }
 }

@@ -16,7 +16,7 @@ pub const COUNTED_FIELD: &str = "ignore_error_stats_update";
 
 /// An error as the whole reply is raised; one inside an array becomes a table.
 pub fn read(lua: &Lua, reply: &Reply) -> Result<Value> {
-    match &reply.bytes[..] {
+    match &*reply.bytes.contiguous() {
         [b'-', line @ .., b'\r', b'\n'] => Err(command_error(line).into()),
         rest => ReplyParser { lua, rest }.value(),
     }

@@ -124,7 +124,7 @@ impl Session {
         let mut request = Reply::default();
         request.bulk_array(argv);
         // If the server rejected the connection, its error reply is still there to read.
-        let _ = self.pipe.write_all(&request.bytes).await;
+        let _ = self.pipe.write_all(&request.bytes.contiguous()).await;
         loop {
             match decode_bytes_mut(&mut self.unread).map_err(|_| lost(()))? {
                 Some((BytesFrame::Error(line), ..)) => return Err(HttpError::from_reply(&line)),

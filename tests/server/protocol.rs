@@ -158,3 +158,27 @@ fn running_out_of_descriptors_does_not_end_the_server() {
         newcomer.try_read().is_ok_and(|reply| reply == "PONG")
     });
 }
+
+#[test]
+fn replies_and_messages_of_several_megabytes_arrive_whole() {
+    let server = Process::xrill(&[]);
+    let (mut client, mut listener) = (server.client(), server.client().resp3());
+    let value = |number: usize| format!("{number:07}").repeat(10_000);
+    client.run("XGROUP CREATE s g 0 MKSTREAM");
+    for number in 1..=40 {
+        client.call_args(&["XADD", "s", &number.to_string(), "f", &value(number)]);
+    }
+    let entries = client.call("XRANGE s - +");
+    let values = entries.items().iter().map(|entry| entry[1][1].text());
+    assert!(values.eq((1..=40).map(value)));
+    assert!(client.call("XREADGROUP GROUP g ann COUNT 1000 STREAMS s >")[0][1] == entries);
+    let claimed = client.call("XAUTOCLAIM s g bo 0 0 COUNT 1000");
+    assert!(claimed[0].text() == "0-0" && claimed[1] == entries);
+    let script = "return redis.call('XRANGE', 's', '-', '+')";
+    assert!(client.call_args(&["EVAL", script, "0"]) == entries);
+
+    listener.run("SUBSCRIBE news");
+    let message = value(1).repeat(30);
+    client.call_args(&["PUBLISH", "news", &message]);
+    assert!(listener.read()[2].text() == message);
+}

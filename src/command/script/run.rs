@@ -56,7 +56,7 @@ pub fn run(
     cx.scripts.running = None;
     cx.select(database);
     match outcome {
-        Ok(()) => cx.reply.raw(&reply.bytes),
+        Ok(()) => cx.reply.bytes.append(reply.bytes),
         Err(error) if error.is_counted => {
             cx.stats.commands[command.index].failed += 1;
             cx.reply.error(error.line);

@@ -99,8 +99,7 @@ pub fn xautoclaim(cx: &mut Context, args: &mut Args) -> Outcome {
     // The cursor goes first, but is known last.
     let entries_end = reply.bytes.len();
     write::id(reply, outcome.cursor);
-    let cursor_length = reply.bytes.len() - entries_end;
-    reply.bytes[cursor_at..].rotate_right(cursor_length);
+    reply.bytes.move_end(entries_end, cursor_at..cursor_at);
     reply.array(outcome.dropped.len());
     outcome.dropped.iter().for_each(|&id| write::id(reply, id));
     Ok(())

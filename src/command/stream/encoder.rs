@@ -30,7 +30,7 @@ impl<const SIZE: usize> Padded<SIZE> {
         text.bytes.clear();
         write(text);
         let mut bytes = [0; SIZE];
-        bytes[..text.bytes.len()].copy_from_slice(&text.bytes);
+        bytes[..text.bytes.len()].copy_from_slice(&text.bytes.contiguous());
         Self { bytes, length: text.bytes.len() }
     }
 }

@@ -12,7 +12,6 @@ pub fn reply_text(reply: &mut Reply, text: Option<&Text>) {
     if let Some(bytes) = text.as_short() {
         return reply.bulk(bytes);
     }
-    reply.bytes.reserve(text.len() + 32);
     reply.raw(format!("${}\r\n", text.len()).as_bytes());
     text.chunks().for_each(|chunk| reply.raw(chunk));
     reply.raw(b"\r\n");
