@@ -50,6 +50,11 @@ pub trait Stored: Clone + Default + Send + Sync + 'static {
 
     /// Roughly the bytes it holds, for `MEMORY USAGE`.
     fn memory_usage(&self) -> usize;
+
+    /// As [`Self::memory_usage`], in constant time.
+    fn size_estimate(&self) -> usize {
+        self.memory_usage()
+    }
 }
 
 /// Starts a run of changes to one key: `uint` database, `bytes` key.

@@ -32,7 +32,7 @@ pub struct ExportData {
 
 impl ExportData {
     pub fn of(cx: &Context) -> Self {
-        Self { data: cx.db.freeze(), taken_at: cx.db.now(), changes: cx.db.changes() }
+        Self { data: cx.freeze(), taken_at: cx.db.now(), changes: cx.db.changes() }
     }
 }
 

@@ -36,7 +36,7 @@ use crate::client::pubsub::{Outbox, Subscribers};
 use crate::client::watch::Watchers;
 use crate::client::{Client, ClientId, Clients, Closing};
 use crate::config::Config;
-use crate::keyspace::Keyspace;
+use crate::keyspace::{Frozen, Keyspace};
 use crate::resp::{Buffer, Reply};
 
 /// Sent buffers wait to be used again, up to this many of up to this size.
@@ -264,6 +264,14 @@ impl Context {
 
     #[inline]
     pub fn is_out_of_memory(&self) -> bool {
-        self.config.maxmemory != 0 && (self.host.allocated_bytes)() > self.config.maxmemory
+        self.config.maxmemory != 0
+            && self.db.live_memory.excluding_views((self.host.allocated_bytes)())
+                > self.config.maxmemory
+    }
+
+    /// A view for a snapshot or an export. What only it keeps alive does not count toward `maxmemory`.
+    pub fn freeze(&self) -> Frozen {
+        let track = || self.db.live_memory.track((self.host.allocated_bytes)());
+        Frozen { _guard: (self.config.maxmemory != 0).then(track), ..self.db.freeze() }
     }
 }

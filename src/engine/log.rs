@@ -105,7 +105,7 @@ impl StateMachine for Engine {
     }
 
     fn freeze(&self) -> Frozen {
-        self.cx.db.freeze()
+        self.cx.freeze()
     }
 
     fn status(&self) -> &Status {

@@ -4,7 +4,7 @@ use std::ops::{Deref, DerefMut};
 
 use super::database::Schedule;
 use super::effects::{KeyAt, KeyspaceEffect};
-use super::{Keyspace, Signals, Slot, Typed, WrongType};
+use super::{Keyspace, LiveMemory, Signals, Slot, Typed, WrongType};
 use crate::base::effect::{Editor, Recorder};
 use crate::base::time::UnixMs;
 use crate::collections::table::{Name, Place};
@@ -19,6 +19,8 @@ pub struct Edit<'a, T: Typed> {
     next_due: &'a mut UnixMs,
     emptied: &'a mut Vec<Name>,
     signals: &'a mut Signals,
+    /// With the value's size before the edit, while sizes are tracked.
+    live_memory: Option<(&'a LiveMemory, usize)>,
 }
 
 impl Keyspace {
@@ -58,6 +60,7 @@ impl Keyspace {
                 self.announce(key, EventClasses::NEW, "new");
                 let mut slot = Slot::new(T::KIND.empty_value(), self.now);
                 slot.value.follow_rules(&self.rules, key);
+                self.live_memory.add(key, &slot);
                 let place = self.databases[self.selected].keys.insert_at(place, key, slot);
                 self.edit_at(key, place, true)
             }
@@ -89,7 +92,11 @@ impl Keyspace {
         } else {
             Recorder::new(&mut self.journal, self.selected, key)
         };
+        let live_memory = &self.live_memory;
         Ok(Edit {
+            live_memory: live_memory
+                .is_tracking()
+                .then(|| (live_memory, slot.value.size_estimate())),
             editor: Editor::new(T::of_mut(&mut slot.value).ok_or(WrongType)?, recorder),
             at: KeyAt { database: self.selected, key },
             alarm: &mut slot.alarm,
@@ -156,6 +163,9 @@ impl<T: Typed> DerefMut for Edit<'_, T> {
 impl<T: Typed> Drop for Edit<'_, T> {
     #[inline]
     fn drop(&mut self) {
+        if let Some((live_memory, before)) = self.live_memory {
+            live_memory.resize(before, self.editor.size_estimate());
+        }
         if self.editor.parts().0.take_wake_up() {
             self.wake();
         }

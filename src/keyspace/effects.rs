@@ -208,6 +208,7 @@ impl Keyspace {
             }
             KeyspaceEffect::Delete { at } => {
                 let slot = self.databases[at.database].remove(at.key).ok_or(NO_SUCH_KEY)?;
+                self.live_memory.subtract(at.key, &slot);
                 self.discard(Some(slot));
             }
             KeyspaceEffect::Expire { at, expires_at } => {
@@ -221,11 +222,14 @@ impl Keyspace {
                 let slot = if keep_source {
                     source.keys.get(from.key).cloned()
                 } else {
-                    source.remove(from.key)
+                    source
+                        .remove(from.key)
+                        .inspect(|slot| self.live_memory.subtract(from.key, slot))
                 };
                 self.place(to, slot.ok_or(NO_SUCH_KEY)?);
             }
             KeyspaceEffect::Flush { database } => {
+                self.live_memory.subtract_all(&self.databases[database].keys);
                 self.garbage.push(Box::new(std::mem::take(&mut self.databases[database])));
             }
             KeyspaceEffect::Swap { first, second } => self.databases.swap(first, second),

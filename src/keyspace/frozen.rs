@@ -5,6 +5,7 @@ use std::io;
 use triomphe::Arc;
 
 use super::effects::{KeyAt, KeyspaceEffect};
+use super::live_memory::ViewGuard;
 use super::{Keyspace, Libraries, Slot};
 use crate::base::effect::{CHANGE_TAG, Effect};
 use crate::collections::table::Table;
@@ -16,6 +17,8 @@ const PAYLOAD_BYTES: usize = 256 * 1024;
 pub struct Frozen {
     pub databases: Vec<Table<Slot>>,
     pub libraries: Arc<Libraries>,
+    /// Last, so that it is dropped after the data.
+    pub _guard: Option<ViewGuard>,
 }
 
 impl Keyspace {
@@ -23,6 +26,7 @@ impl Keyspace {
         Frozen {
             databases: self.databases.iter().map(|database| database.keys.clone()).collect(),
             libraries: self.libraries.clone(),
+            _guard: None,
         }
     }
 }

@@ -7,6 +7,7 @@ mod edit;
 mod effects;
 mod frozen;
 mod garbage;
+mod live_memory;
 mod rules;
 mod signals;
 mod timers;
@@ -20,6 +21,7 @@ pub use database::{Database, Slot};
 pub use edit::Edit;
 pub use frozen::Frozen;
 pub use garbage::Garbage;
+pub use live_memory::LiveMemory;
 pub use signals::Signals;
 use triomphe::Arc;
 pub use value::{Kind, Typed, Value, WrongType};
@@ -74,6 +76,7 @@ pub struct Keyspace {
     pub commit: Commit,
     pub signals: Signals,
     pub garbage: Garbage,
+    pub live_memory: LiveMemory,
     pub counters: KeyCounters,
 }
 
@@ -92,6 +95,7 @@ impl Keyspace {
             commit: Commit::default(),
             signals: Signals::default(),
             garbage: Garbage::default(),
+            live_memory: LiveMemory::default(),
             counters: KeyCounters::default(),
         }
     }
@@ -295,7 +299,11 @@ impl Keyspace {
     fn place(&mut self, at: KeyAt, mut slot: Slot) {
         slot.value.follow_rules(&self.rules, at.key);
         let database = &mut self.databases[at.database];
+        self.live_memory.add(at.key, &slot);
         let old = database.insert(at.key, slot);
+        if let Some(old) = &old {
+            self.live_memory.subtract(at.key, old);
+        }
         self.next_due = self.next_due.min(database.next_due());
         self.discard(old);
     }

@@ -67,6 +67,10 @@ macro_rules! kinds {
                 match self { $(Self::$kind(value) => Stored::memory_usage(&**value),)* }
             }
 
+            pub(super) fn size_estimate(&self) -> usize {
+                match self { $(Self::$kind(value) => Stored::size_estimate(&**value),)* }
+            }
+
             pub(super) fn drop_effort(&self) -> usize {
                 match self { $(Self::$kind(value) => Stored::drop_effort(&**value),)* }
             }

@@ -126,6 +126,15 @@ impl Stored for Stream {
             + self.idempotence_stats().records / 16
     }
 
+    fn size_estimate(&self) -> usize {
+        const BYTES_BESIDE_AN_ENTRY: u64 = 4;
+        let entries = self.entries.payload_bytes() + self.entries.len() * BYTES_BESIDE_AN_ENTRY;
+        let sampled: usize = self.groups().take(64).map(Group::memory_usage).sum();
+        let groups = sampled * self.groups.len() / self.groups.len().clamp(1, 64);
+        let idempotence = self.idempotence.as_ref().map_or(0, |state| state.memory_usage());
+        size_of::<Self>() + entries as usize + self.groups.memory_usage() + groups + idempotence
+    }
+
     fn memory_usage(&self) -> usize {
         let groups =
             self.groups.memory_usage() + self.groups().map(Group::memory_usage).sum::<usize>();

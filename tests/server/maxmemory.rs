@@ -77,3 +77,37 @@ fn eviction_is_refused() {
     assert!(client.call("CONFIG SET maxmemory-policy allkeys-lru").text().contains("evict"));
     assert_eq!(client.call("CONFIG SET maxmemory-policy noeviction"), "OK");
 }
+
+#[test]
+fn what_only_an_export_keeps_alive_gets_no_write_refused_and_real_growth_does() {
+    let server = Process::xrill(&[]);
+    let mut client = server.client();
+    let value: String = std::iter::repeat_with(fastrand::alphanumeric).take(10_000).collect();
+    let overwrite = |client: &mut Client| {
+        for number in 0..1000 {
+            let name = number.to_string();
+            for command in [
+                &["SET", &name, &value][..],
+                &["HSET", "hash", &name, &value],
+                &["XADD", "capped", "MAXLEN", "1000", "*", "f", &value],
+            ] {
+                assert!(!client.call_args(command).is_error(), "{} {number}", command[0]);
+            }
+        }
+    };
+    overwrite(&mut client);
+    let cap = client.info_number("used_memory") + 5 * MEGABYTE;
+    client.run(&format!("CONFIG SET maxmemory {cap}"));
+    // It reads one byte and no more, so its view lives on.
+    let mut slow = server.client();
+    slow.run("REPLCONF capa eof rdb-only 1");
+    slow.send("SYNC");
+    std::io::Read::read_exact(&mut slow.socket(), &mut [0]).unwrap();
+
+    overwrite(&mut client);
+    assert!(client.info_number("used_memory") > cap + 20 * MEGABYTE);
+    let added = (0..2000).take_while(|_| add_10_kb(&mut client) != OOM).count() as u64;
+    assert!((4 * MEGABYTE..6 * MEGABYTE).contains(&(added * 10_000)), "{added} entries fitted");
+    client.run("DEL hash");
+    assert!(!add_10_kb(&mut client).is_error());
+}
