@@ -3,11 +3,13 @@
 //! A daemon is this program run again. The parent reads its standard error, so a failed start
 //! still gives a message and a status, and a successful one returns only once it listens.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::unix::net::UnixDatagram;
+use std::os::unix::ffi::OsStrExt;
 use std::process::{Command, Stdio};
+
+use socket2::{Domain, SockAddr, Socket, Type};
 
 use crate::config::{Config, Supervisor};
 
@@ -16,6 +18,14 @@ const DAEMON_VARIABLE: &str = "XRILL_IS_DAEMON";
 
 /// What the daemon writes to its parent once it is ready.
 const READY: &str = "ready\n";
+
+/// As in Redis, a server that systemd waits for stays in the foreground: systemd follows the
+/// process that it started.
+pub fn is_wanted(config: &Config) -> bool {
+    let is_supervised =
+        !matches!(config.supervised, Supervisor::No) && std::env::var_os("NOTIFY_SOCKET").is_some();
+    config.daemonize && !is_supervised
+}
 
 pub fn is_daemon() -> bool {
     std::env::var_os(DAEMON_VARIABLE).is_some()
@@ -49,7 +59,7 @@ pub fn announce_ready(config: &Config) {
     if let Err(error) = notify_systemd(config.supervised) {
         tracing::warn!("Cannot tell systemd that the server is ready: {error}");
     }
-    if config.daemonize
+    if is_wanted(config)
         && let Err(error) = detach(config)
     {
         tracing::warn!("Cannot leave the parent process: {error}");
@@ -60,7 +70,18 @@ fn notify_systemd(supervisor: Supervisor) -> io::Result<()> {
     match (supervisor, std::env::var_os("NOTIFY_SOCKET")) {
         (Supervisor::No, _) | (Supervisor::Auto, None) => Ok(()),
         (Supervisor::Systemd, None) => Err(io::Error::other("NOTIFY_SOCKET is not set")),
-        (_, Some(socket)) => UnixDatagram::unbound()?.send_to(b"READY=1\n", socket).map(drop),
+        (_, Some(socket)) => {
+            let address = notify_address(&socket)?;
+            Socket::new(Domain::UNIX, Type::DGRAM, None)?.send_to(b"READY=1\n", &address).map(drop)
+        }
+    }
+}
+
+/// A leading `@` stands for the zero byte that begins an abstract address.
+fn notify_address(socket: &OsStr) -> io::Result<SockAddr> {
+    match socket.as_bytes() {
+        [b'@', name @ ..] => SockAddr::unix(OsStr::from_bytes(&[b"\0", name].concat())),
+        _ => SockAddr::unix(socket),
     }
 }
 

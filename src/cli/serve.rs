@@ -16,7 +16,7 @@ pub fn run(args: Vec<OsString>) -> Result<(), String> {
     let mut input = Recorded(Vec::new());
     let config = Config::from_args_and_input(&args, &mut input);
     let mut config = config.map_err(|error| error.to_string())?;
-    if config.daemonize && !daemon::is_daemon() {
+    if daemon::is_wanted(&config) && !daemon::is_daemon() {
         return daemon::spawn(&args, &input.0);
     }
     create_folder(&config.dir)?;

@@ -13,8 +13,6 @@ use crate::base::time::{Moment, MonotonicMs};
 use crate::storage::sync_directory;
 
 static START: LazyLock<Instant> = LazyLock::new(Instant::now);
-/// The processor's own counter is a third of the cost of `Instant`, and every command reads it.
-static COUNTER: LazyLock<quanta::Clock> = LazyLock::new(quanta::Clock::new);
 static ALLOCATED_BYTES: OnceLock<fn() -> usize> = OnceLock::new();
 
 #[inline]
@@ -52,7 +50,7 @@ fn usage() -> Usage {
 pub fn host() -> Host {
     Host {
         seed: fastrand::u64(..),
-        stopwatch: || COUNTER.delta_as_nanos(0, COUNTER.raw()),
+        stopwatch: super::stopwatch::read,
         read_file: |path| std::fs::read(path),
         replace_file,
         usage,

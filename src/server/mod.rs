@@ -8,20 +8,21 @@ pub mod listen;
 pub mod machine;
 mod script_thread;
 mod shared;
+mod signals;
+mod stopwatch;
 mod storage;
 mod tls;
 
 use std::net::SocketAddr;
 use std::rc::Rc;
 
-use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::oneshot;
-
 use crate::config::{Config, Port};
 use crate::engine::Engine;
 use listen::Listeners;
 pub use machine::measure_memory_with;
 pub use shared::Shared;
+pub use signals::Stop;
+use signals::Stopper;
 
 /// Why the server could not start, or could not stop cleanly, in words for its operator.
 #[derive(Debug, thiserror::Error)]
@@ -32,14 +33,6 @@ impl ServerError {
     pub fn from_io(doing: impl std::fmt::Display) -> impl FnOnce(std::io::Error) -> Self {
         move |error| Self(format!("cannot {doing}: {error}"))
     }
-}
-
-/// What stops the server, beside `SHUTDOWN`.
-pub enum Stop {
-    /// SIGTERM or SIGINT.
-    OnSignal,
-    /// The sender's use or drop.
-    OnHandle(oneshot::Receiver<()>),
 }
 
 /// Serves on this thread until stopped. `on_ready` gets the first plain TCP address, if any.
@@ -64,14 +57,14 @@ async fn serve(
     if matches!(stop, Stop::OnSignal) {
         descriptors::fit_limit(&mut config.maxclients, config.http_port != Port::Off)?;
     }
+    let stopper = Stopper::new(stop)?;
     let listeners = Listeners::bind(&config)?;
     let http_listeners = listen::bind_all(&config, config.http_port)?;
     let engine = Engine::new(config, machine::host(), machine::now()).map_err(ServerError)?;
     let shared = Rc::new(Shared::new(engine));
     let driver = storage::open(&shared)?;
 
-    // Until here a signal's default action ends a long load, which has changed nothing.
-    let stopped = stop_requested(stop)?;
+    let stopped = stopper.finish_loading()?;
     let address = listeners.tcp_address();
     let (port, tls_port) = listeners.ports();
     shared.engine().set_ports(port, tls_port);
@@ -81,6 +74,7 @@ async fn serve(
     let _http = crate::web::start(http_listeners, &shared)?;
     listeners.start(&shared);
     on_ready(address);
+    stopwatch::calibrate_in_background();
 
     tokio::select! {
         () = stopped => {}
@@ -94,21 +88,4 @@ async fn serve(
     shared.react();
     tokio::task::yield_now().await;
     closed
-}
-
-fn stop_requested(stop: Stop) -> Result<std::pin::Pin<Box<dyn Future<Output = ()>>>, ServerError> {
-    if let Stop::OnHandle(handle) = stop {
-        return Ok(Box::pin(async { drop(handle.await) }));
-    }
-    let listen = |kind| signal(kind).map_err(ServerError::from_io("handle signals"));
-    // As in Redis, a closed terminal does not stop the server. The handler outlives its stream.
-    drop(listen(SignalKind::hangup())?);
-    let (mut terminate, mut interrupt) =
-        (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
-    Ok(Box::pin(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    }))
 }

@@ -110,18 +110,57 @@ fn a_hang_up_is_ignored_and_an_interrupt_stops_it() {
     assert_eq!(server.wait().code(), Some(0));
 }
 
-#[test]
-fn systemd_is_told_when_it_is_ready() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("notify");
-    let systemd = UnixDatagram::bind(&path).unwrap();
+/// Starts a server that reports to `systemd`, and checks that it says that it is ready.
+fn start_supervised(systemd: UnixDatagram, address: &str, flags: &[&str]) -> Process {
     systemd.set_read_timeout(Some(PATIENCE)).unwrap();
     let mut command = Command::new(Process::XRILL);
-    command.args(["--port", "auto", "--supervised", "auto"]).env("NOTIFY_SOCKET", &path);
-    let _server = Process::start(&mut command, None);
+    command.args(["--port", "auto"]).args(flags).env("NOTIFY_SOCKET", address);
+    let server = Process::start(&mut command, None);
     let mut message = [0; 64];
     let length = systemd.recv(&mut message).unwrap();
     assert_eq!(&message[..length], b"READY=1\n");
+    server
+}
+
+#[test]
+fn systemd_is_told_when_it_is_ready_by_the_process_that_it_started() {
+    for (supervised, daemonize) in [("auto", "no"), ("auto", "yes"), ("systemd", "yes")] {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("notify");
+        let flags = ["--supervised", supervised, "--daemonize", daemonize, "--pidfile", "x.pid"];
+        let server =
+            start_supervised(UnixDatagram::bind(&path).unwrap(), path.to_str().unwrap(), &flags);
+        assert_eq!(server.client().info_number("process_id"), u64::from(server.id()));
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn systemds_socket_may_have_an_abstract_address() {
+    use std::os::linux::net::SocketAddrExt;
+
+    let name = format!("xrill-test-{:x}", fastrand::u64(..));
+    let address = std::os::unix::net::SocketAddr::from_abstract_name(&name).unwrap();
+    let systemd = UnixDatagram::bind_addr(&address).unwrap();
+    start_supervised(systemd, &format!("@{name}"), &["--supervised", "systemd"]);
+}
+
+/// An exit status shows that a handler ran. Process 1 gets no default action.
+#[test]
+fn a_signal_during_loading_is_handled_and_stops_the_server() {
+    for signal in [Signal::TERM, Signal::INT] {
+        let folder = tempfile::tempdir().unwrap();
+        let dump = folder.path().join("dump.rdb");
+        assert!(Command::new("mkfifo").arg(&dump).status().unwrap().success());
+        let mut command = Command::new(Process::XRILL);
+        command.args(["--port", "auto"]).current_dir(&folder).stdout(Stdio::null());
+        let mut child = command.spawn().unwrap();
+        // This returns once the server has opened the pipe, whose data never comes.
+        let _pipe = std::fs::File::options().write(true).open(&dump).unwrap();
+        kill_process(Pid::from_child(&child), signal).unwrap();
+        wait_until("the server ends", || child.try_wait().unwrap().is_some());
+        assert_eq!(child.wait().unwrap().code(), Some(0));
+    }
 }
 
 /// Stops a daemon when dropped.
