@@ -11,7 +11,7 @@ pub trait Disk: Send + Sync {
     /// For messages.
     fn path(&self) -> &Path;
     /// Makes the folder if need be, and keeps other processes out for as long as `self` lives.
-    /// Call it again to turn a `Read` lock into a `Write` lock, or after a lack of space.
+    /// Call it again to turn a `Read` lock into a `Write` lock, before writing anything.
     fn lock(&self, purpose: Lock) -> Result<(), StorageError>;
     fn list(&self) -> io::Result<Vec<String>>;
     fn open(&self, name: &str, access: Access) -> io::Result<Arc<dyn File>>;

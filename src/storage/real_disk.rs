@@ -10,7 +10,7 @@ use rustix::fs::OFlags;
 use rustix::io::Errno;
 
 use super::StorageError;
-use super::disk::{Access, Disk, File, Lock, is_lack_of_space};
+use super::disk::{Access, Disk, File, Lock};
 use super::format::FileId;
 
 /// Empty, and never removed. The name keeps it out of a backup made with `cp xrill*`.
@@ -164,10 +164,7 @@ impl Disk for RealDisk {
             {
                 return Err(StorageError::Locked(self.path.clone()));
             }
-            Err(error) => {
-                locks.had_no_file |= is_lack_of_space(&error);
-                return Err(StorageError::on_file("lock", self, LOCK_FILE)(error));
-            }
+            Err(error) => return Err(StorageError::on_file("lock", self, LOCK_FILE)(error)),
         }
         Ok(())
     }

@@ -5,7 +5,7 @@
 //! first place with no valid record. Every record says how far the log was synced when it was
 //! written, so the records after the break tell what it is. If one says that the missing data had
 //! been synced, the folder is damaged, and is refused unchanged. Otherwise the break is a torn tail
-//! left by a crash. Loading changes no data file: [`Folder::reopen`] then cuts off the torn tail,
+//! left by a crash. Loading changes no file: [`Folder::reopen`] then cuts off the torn tail,
 //! makes sure that the rest is on disk, and opens the log for appending.
 
 use std::collections::VecDeque;
@@ -38,13 +38,10 @@ pub struct LoadedLogs {
     pub(super) torn_tail: Option<TornTail>,
 }
 
-/// Locks the folder and replays it through `apply`. `None` if it holds no data. Needs no free space.
+/// Locks the folder and replays it through `apply`. `None` if it holds no data. Changes no
+/// file, so it needs no free space.
 pub fn recover(disk: Arc<dyn Disk>, apply: Apply) -> Result<Option<Recovered>, StorageError> {
-    match disk.lock(Lock::Write) {
-        // There is no room for the lock file. It is locked again before anything is written.
-        Err(error) if error.lack_of_space().is_some() => {}
-        locked => locked?,
-    }
+    disk.lock(Lock::Read)?;
     let Some(manifest) = Manifest::read(&*disk)? else { return Ok(None) };
     let mut replay = Replay::new(&*disk, &manifest);
     replay.check_headers()?;
