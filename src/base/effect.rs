@@ -4,6 +4,7 @@
 //! both its [`Editor`] and [`Stored::replay`] call. A snapshot is effects too: those that
 //! [`Stored::rebuild`] emits.
 
+use std::any::Any;
 use std::ops::Deref;
 
 use super::codec::{Damaged, Decoder, Encode};
@@ -69,12 +70,16 @@ pub struct Journal {
     pub bytes: Option<Vec<u8>>,
     /// Every change so far, recorded or not.
     pub changes: u64,
+    /// How many of the running command's bytes no reply needs to wait for.
+    pub unawaited_bytes: usize,
+    /// What edits have removed, to be freed off the executor's thread.
+    pub discarded: Vec<Box<dyn Any + Send>>,
 }
 
 impl Journal {
     #[cfg(test)]
     pub fn recording() -> Self {
-        Self { bytes: Some(Vec::new()), changes: 0 }
+        Self { bytes: Some(Vec::new()), ..Self::default() }
     }
 
     #[inline]
@@ -120,6 +125,26 @@ impl<'a> Recorder<'a> {
         }
         out.push(CHANGE_TAG);
         effect.encode(out);
+    }
+
+    /// Records an effect that does not count as a change, and that a crash may lose.
+    pub fn record_unawaited(&mut self, effect: &(impl Effect + ?Sized)) {
+        let length = |journal: &Journal| journal.bytes.as_ref().map_or(0, Vec::len);
+        let before = length(self.journal);
+        self.record(effect);
+        self.journal.changes -= 1;
+        self.journal.unawaited_bytes += length(self.journal) - before;
+    }
+
+    /// Whether this edit has recorded anything yet.
+    #[inline]
+    pub fn has_recorded(&self) -> bool {
+        self.unselected.is_none()
+    }
+
+    /// Has something large freed off the executor's thread.
+    pub fn discard(&mut self, item: impl Any + Send) {
+        self.journal.discarded.push(Box::new(item));
     }
 }
 

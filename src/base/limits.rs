@@ -14,8 +14,16 @@ pub const BATCH_COMMANDS: usize = 512;
 /// A client's commands wait while this much of its output is unsent.
 pub const BACKPRESSURE_BYTES: usize = 256 * 1024;
 
-/// The expiries and alarms handled in one go, so that a burst of them pauses nobody.
-pub const TIMERS_PER_STEP: usize = 64;
+/// The work of one slice, in the units of `budget::cost`: about a millisecond. Unit tests use a tiny
+/// one, so that all their work is sliced.
+pub const SLICE_WORK: usize = if cfg!(test) { 24 } else { 4096 };
+
+/// While timers are behind, each command does this much of their work. So they keep up with any
+/// rate of commands, at little cost to each.
+pub const BACKLOG_WORK_PER_COMMAND: usize = if cfg!(test) { 8 } else { 32 };
+
+/// A request that finds new work due on its keys this many times over does that work in one piece.
+pub const MAX_TIMER_WAITS: u32 = 16;
 
 /// A value with more allocations than this is freed off the executor's thread.
 pub const INLINE_DROP_EFFORT: usize = 64;

@@ -1,5 +1,6 @@
 //! What every layer builds on: time, limits, encoding and text.
 
+pub mod budget;
 pub mod codec;
 // Only tests and fuzzers compare states so far.
 #[cfg_attr(not(any(test, fuzzing)), allow(dead_code))]

@@ -80,12 +80,15 @@ struct KeyQueue {
     /// Each with its wait's ticket.
     members: BTreeSet<(GroupConsumer, u64)>,
     is_ready: bool,
+    is_postponed: bool,
 }
 
 #[derive(Debug, Default)]
 pub struct Waiters {
     by_key: HashMap<DatabaseKey, KeyQueue>,
     ready: VecDeque<DatabaseKey>,
+    /// Keys that are ready, but whose waiters must wait for the next slice.
+    postponed: Vec<DatabaseKey>,
     timeouts: BTreeSet<(MonotonicMs, ClientId)>,
     clock_deadlines: BTreeSet<(UnixMs, ClientId)>,
     last_ticket: u64,
@@ -198,6 +201,28 @@ impl Waiters {
         }
     }
 
+    /// Leaves the key's waiters alone until [`Self::resume_postponed`].
+    pub fn postpone(&mut self, key: DatabaseKey) {
+        if let Some(queue) = self.by_key.get_mut(&key).filter(|queue| !queue.is_postponed) {
+            queue.is_postponed = true;
+            self.postponed.push(key);
+        }
+    }
+
+    #[inline]
+    pub fn has_postponed(&self) -> bool {
+        !self.postponed.is_empty()
+    }
+
+    pub fn resume_postponed(&mut self) {
+        for key in std::mem::take(&mut self.postponed) {
+            if let Some(queue) = self.by_key.get_mut(&key) {
+                queue.is_postponed = false;
+                self.mark_ready(key);
+            }
+        }
+    }
+
     #[inline]
     pub fn has_ready(&self) -> bool {
         !self.ready.is_empty()
@@ -208,6 +233,9 @@ impl Waiters {
             let key = self.ready.pop_front()?;
             let Some(queue) = self.by_key.get_mut(&key) else { continue };
             queue.is_ready = false;
+            if queue.is_postponed {
+                continue;
+            }
             let classes = queue.classes.keys().map(|class| Reverse((0, class.clone()))).collect();
             return Some(ReadyKey { key, classes });
         }

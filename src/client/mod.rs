@@ -2,6 +2,7 @@
 
 pub mod acl;
 pub mod blocking;
+pub mod deferred;
 mod export;
 mod output;
 pub mod pubsub;
@@ -101,11 +102,12 @@ pub struct Client {
     pub transaction: Option<Box<Transaction>>,
     pub watch: watch::Watch,
     pub blocked: Option<Box<blocking::Blocked>>,
+    pub deferral: deferred::Deferral,
     pub subscriptions: pubsub::Subscriptions,
     pub is_monitor: bool,
     pub export: export::Export,
-    /// The client's next command has already waited out an injected delay.
-    pub was_delayed: bool,
+    /// Its next request has met its test fault, or needs none.
+    pub has_met_fault: bool,
     pub output: Output,
     pub traffic: Traffic,
     is_woken: bool,
@@ -115,7 +117,7 @@ impl Client {
     /// Whether the client's next commands must wait for its last one to finish.
     #[inline]
     pub fn is_waiting(&self) -> bool {
-        self.blocked.is_some() || self.export.is_waiting
+        self.blocked.is_some() || self.deferral.awaited.is_some() || self.export.is_waiting
     }
 }
 

@@ -284,6 +284,18 @@ impl<T: Keyed> Tree<T> {
         }
     }
 
+    /// Removes the items from `first` to `last`, a leaf at a time.
+    pub fn remove_range(&mut self, first: &T::Key, last: &T::Key) {
+        while let Some(start) = self.iter_from(first).next().map(|item| item.key().clone())
+            && start <= *last
+        {
+            self.edit_leaf(&start, |items, _| {
+                let from = items.partition_point(|item| item.key() < first);
+                items.drain(from..items.partition_point(|item| item.key() <= last));
+            });
+        }
+    }
+
     /// Removes those of the keys that are present, which may come in any order.
     pub fn remove_each(&mut self, mut keys: &[T::Key], mut removed: impl FnMut(&T)) {
         while let Some(start) = keys.first().filter(|_| !self.is_empty()) {
@@ -451,6 +463,9 @@ mod tests {
                     tree.remove_each(&keys, |old| seen.push(old.1));
                     expected.extend(keys.iter().filter_map(|key| model.remove(key)));
                     assert_eq!(tree.pop_first(), model.pop_first());
+                    let (first, length) = (rng.u32(..600), rng.u32(..20));
+                    tree.remove_range(&first, &(first + length));
+                    model.retain(|key, _| !(first..=first + length).contains(key));
                 } else {
                     let items = keys.iter().map(|&key| (key, step));
                     tree.place_each(items, |old, new| {

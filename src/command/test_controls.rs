@@ -3,6 +3,7 @@
 use super::prelude::*;
 use super::table;
 use crate::base::number::parse_integer;
+use crate::client::deferred::Awaited;
 use crate::context::faults::{Action, Fault};
 use crate::context::spec::Handler;
 
@@ -60,34 +61,45 @@ fn finish(args: &mut Args) -> Outcome {
     args.next().map_or(Ok(()), |word| Err(unexpected(word)))
 }
 
+/// The progress of a command that has moved the clock, and waited for what fell due.
+struct ClockMoved;
+
 fn freeze(cx: &mut Context, args: &mut Args) -> Outcome {
-    check_enabled(cx)?;
-    let time =
-        args.next().map(|time| number_in("unix-ms", time, 0..=LATEST_TIME_MS)).transpose()?;
-    finish(args)?;
-    set_clock(cx, time.map_or(cx.clock.unix_micros(), |time| time * 1000));
-    cx.reply.ok();
-    Ok(())
+    move_clock(cx, |cx| {
+        let time =
+            args.next().map(|time| number_in("unix-ms", time, 0..=LATEST_TIME_MS)).transpose()?;
+        finish(args)?;
+        cx.clock.freeze_at(time.map_or(cx.clock.unix_micros(), |time| time * 1000));
+        Ok(())
+    })
 }
 
 fn advance(cx: &mut Context, args: &mut Args) -> Outcome {
+    move_clock(cx, |cx| {
+        let step = number_in("ms", args.bytes()?, 0..=LATEST_TIME_MS.saturating_sub(cx.db.now()))?;
+        let was_frozen = cx.clock.is_frozen();
+        cx.clock.freeze_at(cx.clock.unix_micros() + step * 1000);
+        if !was_frozen {
+            cx.clock.resume();
+        }
+        Ok(())
+    })
+}
+
+/// Replies once all that is due at the new time is done.
+fn move_clock(cx: &mut Context, change: impl FnOnce(&mut Context) -> Outcome) -> Outcome {
     check_enabled(cx)?;
-    let step = number_in("ms", args.bytes()?, 0..=LATEST_TIME_MS.saturating_sub(cx.db.now()))?;
-    let was_frozen = cx.clock.is_frozen();
-    set_clock(cx, cx.clock.unix_micros() + step * 1000);
-    if !was_frozen {
-        cx.clock.resume();
+    if cx.take_progress::<ClockMoved>().is_none() {
+        change(cx)?;
+        cx.db.set_now(cx.clock.unix_ms());
+        if !(cx.dispatcher.run_due_timers)(cx) {
+            cx.put_off_with(Awaited::AllTimers, ClockMoved);
+            return Ok(());
+        }
+        cx.clock_has_jumped = true;
     }
     cx.reply.ok();
     Ok(())
-}
-
-/// Leaves the clock frozen at `unix_micros`, with all that is due by then done.
-fn set_clock(cx: &mut Context, unix_micros: u64) {
-    cx.clock.freeze_at(unix_micros);
-    cx.db.set_now(cx.clock.unix_ms());
-    (cx.dispatcher.run_due_timers)(cx);
-    cx.clock_has_jumped = true;
 }
 
 fn resume(cx: &mut Context, _: &mut Args) -> Outcome {

@@ -15,6 +15,9 @@ pub struct Dispatcher {
     /// Ends a client's wait with an error, or else as a timeout, for `CLIENT UNBLOCK`. Returns
     /// whether the client was waiting.
     pub unblock: fn(&mut Context, ClientId, Option<&CommandError>) -> bool,
-    /// Runs every expiry and alarm that is due, for `XRILL.CLOCK`.
-    pub run_due_timers: fn(&mut Context),
+    /// Runs the expiries and alarms that are due, as far as the budget goes, for `XRILL.CLOCK`.
+    /// Returns whether none is left.
+    pub run_due_timers: fn(&mut Context) -> bool,
+    /// The same for one key that is not among a command's arguments.
+    pub run_timers_of: fn(&mut Context, &[u8]) -> bool,
 }

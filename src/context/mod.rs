@@ -2,6 +2,7 @@
 //! separately.
 
 mod args;
+mod defer;
 mod dispatcher;
 mod error;
 pub mod export;
@@ -28,10 +29,12 @@ use scripts::Scripts;
 use slowlog::SlowLog;
 use stats::Stats;
 
+use crate::base::budget::Budget;
 use crate::base::host::Host;
 use crate::base::time::{Clock, Moment};
 use crate::client::acl::Acl;
 use crate::client::blocking::{Blocked, Wait, Waiters};
+use crate::client::deferred::{Awaited, Deferred};
 use crate::client::pubsub::{Outbox, Subscribers};
 use crate::client::watch::Watchers;
 use crate::client::{Client, ClientId, Clients, Closing};
@@ -61,6 +64,7 @@ pub struct Context {
     pub stats: Stats,
     pub acl: Acl,
     pub waiters: Waiters,
+    pub deferred: Deferred,
     pub watchers: Watchers,
     pub subscribers: Subscribers,
     pub monitors: BTreeSet<ClientId>,
@@ -86,6 +90,12 @@ pub struct Context {
     pub clock_has_jumped: bool,
     /// What the running command has asked to wait for.
     pub wait: Option<Wait>,
+    /// Why the running command has asked to be put off.
+    pub put_off: Option<Awaited>,
+    /// What is left of this slice, for timers and for work on a policy's behalf.
+    pub budget: Budget,
+    /// The timers' last slice ended with more due.
+    pub has_timer_backlog: bool,
     spare_buffers: Vec<Vec<u8>>,
 }
 
@@ -106,6 +116,7 @@ impl Context {
             stats: Stats::new(moment, dispatcher.command_count, &mut rng),
             rng,
             waiters: Waiters::default(),
+            deferred: Deferred::default(),
             watchers: Watchers::default(),
             subscribers: Subscribers::default(),
             monitors: BTreeSet::new(),
@@ -124,6 +135,9 @@ impl Context {
             shutdown: None,
             clock_has_jumped: false,
             wait: None,
+            put_off: None,
+            budget: Budget::slice(),
+            has_timer_backlog: false,
             spare_buffers: Vec::new(),
         };
         cx.set_moment(moment);
@@ -246,6 +260,7 @@ impl Context {
 
     /// The client runs nothing more and gets nothing more.
     pub fn close(&mut self, id: ClientId, closing: Closing) {
+        self.resume(id);
         self.stop_waiting(id);
         self.leave_registries(id);
         let client = &mut self.clients[id];

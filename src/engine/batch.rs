@@ -2,6 +2,7 @@
 
 use super::Engine;
 use super::dispatch::{self, Dispatched};
+use crate::base::budget::Budget;
 use crate::base::limits::{
     BACKPRESSURE_BYTES, BATCH_COMMANDS, MAX_QUERY_BYTES_BEFORE_AUTH, SCRIPT_BATCH_NANOSECONDS,
 };
@@ -19,7 +20,7 @@ pub enum Progress {
     Yielded,
     /// It can go on once some of its output is sent.
     Backpressure,
-    /// It is blocked or closing, and will be woken.
+    /// It is blocked, put off or closing, and will be woken.
     Stalled,
     /// The next request may run Lua: go on with [`Engine::run_scripts`].
     NeedsScriptThread,
@@ -47,6 +48,7 @@ impl Engine {
         let cx = &mut *self.cx;
         cx.set_moment(moment);
         cx.stats.lap = (cx.host.stopwatch)();
+        cx.budget = Budget::slice();
         cx.switch_to(id);
         let progress = run_requests(cx, input, lua);
         let client = cx.client_mut();
@@ -75,6 +77,9 @@ fn run_requests(cx: &mut Context, input: &mut Input, lua_may_run: bool) -> Progr
         }
         if client.output.unsent(&cx.reply) >= BACKPRESSURE_BYTES {
             return Progress::Backpressure;
+        }
+        if cx.budget.is_spent() {
+            break;
         }
         let limits = RequestLimits {
             max_bulk_bytes: cx.config.proto_max_bulk_len,

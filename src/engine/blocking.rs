@@ -3,7 +3,8 @@
 //! A handler that finds nothing calls `Context::block` with its request. The client then joins a
 //! queue for each key, and runs nothing more. When a command marks one of those keys ready, the
 //! waiters' requests run again, oldest first, once that command is over. One that finds nothing
-//! again keeps its place and its timeout.
+//! again keeps its place and its timeout. So does one that would be put off: its keys are
+//! *postponed*, and tried again at each step of the timers.
 //!
 //! This is how an `XACK` wakes a reader that waits behind the entry's `ORDERBY` value:
 //!
@@ -23,6 +24,7 @@ use super::dispatch::{self, finish_record, finish_reply};
 use crate::base::time::MonotonicMs;
 use crate::client::ClientId;
 use crate::client::blocking::{Blocked, Wait};
+use crate::client::deferred::Awaited;
 use crate::command::{acl, reply_to_timeout, table};
 use crate::context::spec::Flag;
 use crate::context::{CommandError, Context};
@@ -82,17 +84,28 @@ pub fn serve_ready(cx: &mut Context) {
             let slot = cx.db.databases()[*database].keys().get(key);
             let kind = slot.filter(|slot| cx.db.is_live(slot)).map(|slot| slot.value.kind());
             let Some(candidate) = cx.waiters.next_candidate(&mut ready, kind) else { break };
-            let found_nothing = !retry(cx, candidate.client);
+            let found_nothing = match retry(cx, candidate.client) {
+                Retried::Ended => false,
+                // Those behind it need not wait for a key that is not theirs.
+                Retried::PutOff(Awaited::KeyTimers(key)) => key == ready.key,
+                Retried::PutOff(_) | Retried::FoundNothing => true,
+            };
             ready.finish(candidate, found_nothing);
         }
     }
 }
 
-/// Runs a waiter's request again, and returns whether that ended its wait.
-fn retry(cx: &mut Context, id: ClientId) -> bool {
+enum Retried {
+    Ended,
+    FoundNothing,
+    PutOff(Awaited),
+}
+
+/// Runs a waiter's request again.
+fn retry(cx: &mut Context, id: ClientId) -> Retried {
     let Some(wait) = cx.clients[id].blocked.as_mut().and_then(|blocked| blocked.wait.as_mut())
     else {
-        return true;
+        return Retried::Ended;
     };
     let request = std::mem::take(&mut wait.request);
     let previous = cx.switch_to(id);
@@ -100,11 +113,19 @@ fn retry(cx: &mut Context, id: ClientId) -> bool {
     if let Err(error) = run_again(cx, &request.argv()) {
         cx.reply_error(&error);
     }
-    let again = cx.wait.take();
-    match (&again, &mut cx.clients[id].blocked) {
-        (Some(again), Some(blocked)) => {
-            cx.waiters.set_retry(id, blocked, again.retry_at.map(|at| at.max(cx.db.now() + 1)));
-            blocked.wait.as_mut().expect("it was waiting a moment ago").request = request;
+    let (again, put_off) = (cx.wait.take(), cx.put_off.take());
+    let is_waiting = again.is_some() || put_off.is_some();
+    match &mut cx.clients[id].blocked {
+        Some(blocked) if is_waiting => {
+            let retry_at = again.and_then(|again| again.retry_at);
+            cx.waiters.set_retry(id, blocked, retry_at.map(|at| at.max(cx.db.now() + 1)));
+            let wait = blocked.wait.as_mut().expect("it was waiting a moment ago");
+            wait.request = request;
+            if put_off.is_some() {
+                for key in &wait.keys {
+                    cx.waiters.postpone((blocked.database, key.clone()));
+                }
+            }
         }
         _ => {
             cx.stop_waiting(id);
@@ -113,7 +134,11 @@ fn retry(cx: &mut Context, id: ClientId) -> bool {
     }
     finish_record(cx);
     cx.switch_to(previous);
-    again.is_none()
+    match put_off {
+        Some(awaited) => Retried::PutOff(awaited),
+        None if is_waiting => Retried::FoundNothing,
+        None => Retried::Ended,
+    }
 }
 
 /// Rights and the log's health may have changed during the wait.
@@ -123,7 +148,10 @@ fn run_again(cx: &mut Context, argv: &[&[u8]]) -> Result<(), CommandError> {
     if command.has(Flag::Write) {
         cx.check_log_is_writable()?;
     }
-    dispatch::call(cx, command, argv);
+    match dispatch::prerequisite(cx, command, argv) {
+        Some(awaited) => cx.put_off(awaited),
+        None => dispatch::call(cx, command, argv),
+    }
     Ok(())
 }
 

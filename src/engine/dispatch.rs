@@ -1,6 +1,16 @@
 //! The path of one request: find its command, check it, run or queue it, and close its record.
+//!
+//! A request can be *put off* at two points. Either way it stays in its connection's input, the
+//! client waits by itself (`client/deferred.rs`), and the request is offered again when it wakes.
+//!
+//! - Before its handler runs, if something that it needs is not ready: see [`prerequisite`].
+//! - By its handler, whose budget has run out: see `Context::put_off`.
+//!
+//! It is counted, shown to monitors and struck by a test fault once, however often it is offered.
 
 use super::{blocking, faults, observe, timers};
+use crate::base::budget::Budget;
+use crate::client::deferred::Awaited;
 use crate::client::{Closing, ReplyMode};
 use crate::command::{acl, pubsub, table, transaction};
 use crate::context::spec::{Command, Flag};
@@ -19,7 +29,7 @@ pub enum Dispatched {
 #[inline]
 pub fn process(cx: &mut Context, argv: &[&[u8]], lua_may_run: bool) -> Dispatched {
     if cx.db.has_due_timers() {
-        timers::run_due(cx);
+        timers::run_before_command(cx);
     }
     let start = cx.reply.bytes.len();
     match table::lookup(argv) {
@@ -34,6 +44,9 @@ pub fn process(cx: &mut Context, argv: &[&[u8]], lua_may_run: bool) -> Dispatche
             cx.client_mut().last_command = Some(command.name);
             if let Err(error) = admit(cx, command, argv) {
                 refuse(cx, Some(command), &error);
+            } else if let Some(awaited) = prerequisite(cx, command, argv) {
+                cx.client_mut().deferral.timer_waits += 1;
+                return put_off(cx, awaited);
             } else if !cx.config.test_controls {
                 run_or_queue(cx, command, argv);
             } else if faults::run_with_faults(cx, command, argv) == Dispatched::Later {
@@ -41,6 +54,16 @@ pub fn process(cx: &mut Context, argv: &[&[u8]], lua_may_run: bool) -> Dispatche
             }
         }
         Err(error) => refuse(cx, None, &error),
+    }
+    if let Some(awaited) = cx.put_off.take() {
+        let has_met_fault = cx.config.test_controls;
+        let client = cx.client_mut();
+        (client.deferral.timer_waits, client.has_met_fault) = (0, has_met_fault);
+        return put_off(cx, awaited);
+    }
+    let deferral = &mut cx.client_mut().deferral;
+    if deferral.is_repeat {
+        (deferral.is_repeat, deferral.timer_waits, deferral.progress) = (false, 0, None);
     }
     match cx.wait.take() {
         Some(wait) => blocking::park(cx, wait),
@@ -54,6 +77,21 @@ pub fn process(cx: &mut Context, argv: &[&[u8]], lua_may_run: bool) -> Dispatche
         timers::step(cx);
     }
     Dispatched::Taken
+}
+
+/// What a request must wait for before its handler can run. A command sees its keys up to date.
+#[inline]
+pub(super) fn prerequisite(cx: &mut Context, command: &Command, argv: &[&[u8]]) -> Option<Awaited> {
+    if cx.db.has_due_timers() { timers::run_for_request(cx, command, argv) } else { None }
+}
+
+#[cold]
+fn put_off(cx: &mut Context, awaited: Awaited) -> Dispatched {
+    cx.client_mut().deferral.is_repeat = true;
+    cx.defer_caller(awaited);
+    finish_record(cx);
+    blocking::serve_ready(cx);
+    Dispatched::Later
 }
 
 #[inline]
@@ -93,7 +131,8 @@ fn admit(cx: &mut Context, command: &'static Command, argv: &[&[u8]]) -> Outcome
         }
     }
     acl::authorize(cx, command, argv)?;
-    if adds_data && cx.is_out_of_memory() {
+    // A command that has begun is let finish.
+    if adds_data && cx.is_out_of_memory() && cx.client().deferral.progress.is_none() {
         return Err(CommandError::OUT_OF_MEMORY);
     }
     // `PING` is refused with the writes, so that health checks notice.
@@ -117,7 +156,7 @@ fn admit(cx: &mut Context, command: &'static Command, argv: &[&[u8]]) -> Outcome
 /// Answers a request that was not run, which dooms any transaction that it was to join.
 #[cold]
 pub(super) fn refuse(cx: &mut Context, command: Option<&Command>, error: &CommandError) {
-    cx.client_mut().was_delayed = false;
+    cx.client_mut().has_met_fault = false;
     if let Some(command) = command {
         cx.stats.commands[command.index].rejected += 1;
     }
@@ -141,18 +180,26 @@ pub(super) fn run_or_queue(cx: &mut Context, command: &'static Command, argv: &[
     }
 }
 
-/// Runs a command that has passed its checks, and writes its reply or its error to `cx.reply`.
-/// `EXEC` and scripts reach it through the [`Dispatcher`](crate::context::Dispatcher).
-#[inline]
-pub fn call(cx: &mut Context, command: &'static Command, argv: &[&[u8]]) {
-    select_signals(cx);
+/// As [`call`], for a command that cannot wait: whatever it needs is done in one piece. `EXEC` and
+/// scripts reach it through the [`Dispatcher`](crate::context::Dispatcher).
+pub fn call_at_once(cx: &mut Context, command: &'static Command, argv: &[&[u8]]) {
+    let budget = std::mem::replace(&mut cx.budget, Budget::unlimited());
     if cx.db.has_due_timers() {
-        timers::run_due_for_keys(cx, command, argv);
+        timers::run_for_keys(cx, command, argv);
     }
+    call(cx, command, argv);
+    cx.budget = budget;
+}
+
+/// Runs a command that has passed its checks, and writes its reply or its error to `cx.reply`.
+#[inline]
+pub(super) fn call(cx: &mut Context, command: &'static Command, argv: &[&[u8]]) {
+    select_signals(cx);
     observe::before(cx, command, argv);
     let (start, started) = (cx.reply.bytes.len(), cx.stats.lap);
     let outcome = (command.handler)(cx, &mut Args::new(command, argv));
-    if outcome.is_err() || cx.wait.is_some() {
+    let is_over = cx.wait.is_none() && cx.put_off.is_none();
+    if outcome.is_err() || !is_over {
         cx.reply.bytes.truncate(start);
     }
     if let Err(error) = outcome {
@@ -160,18 +207,25 @@ pub fn call(cx: &mut Context, command: &'static Command, argv: &[&[u8]]) {
         cx.reply_error(&error);
     }
     cx.db.remove_emptied_keys();
-    // What the command made due, such as a dead letter, joins its record. A command that is to wait
-    // leaves that to the next timer, which can wake it.
-    if cx.db.has_due_timers() && cx.wait.is_none() && command.has(Flag::Write) {
-        timers::run_due_for_keys(cx, command, argv);
+    // What the command made due, such as a dead letter, joins its record. If that is more than a
+    // slice, the client's next request waits for the rest. A command that is to wait leaves it all
+    // to the next timer, which can wake it.
+    if cx.db.has_due_timers()
+        && is_over
+        && command.has(Flag::Write)
+        && let Some(awaited) = timers::run_for_keys(cx, command, argv)
+    {
+        cx.defer_caller(awaited);
     }
     cx.stats.lap = (cx.host.stopwatch)();
     let nanoseconds = cx.stats.lap.saturating_sub(started);
     cx.stats.commands[command.index].nanoseconds += nanoseconds;
-    if cx.wait.is_none() {
+    if is_over {
         count_call(cx, command);
     }
-    observe::after(cx, command, argv, nanoseconds);
+    if cx.put_off.is_none() {
+        observe::after(cx, command, argv, nanoseconds);
+    }
     route_signals(cx);
 }
 

@@ -26,8 +26,8 @@ pub(super) fn run_with_faults(
     command: &'static Command,
     argv: &[&[u8]],
 ) -> Dispatched {
-    let was_delayed = std::mem::take(&mut cx.client_mut().was_delayed);
-    match (!was_delayed).then(|| take_fault(&mut cx.faults, command)).flatten() {
+    let has_met_fault = std::mem::take(&mut cx.client_mut().has_met_fault);
+    match (!has_met_fault).then(|| take_fault(&mut cx.faults, command)).flatten() {
         None => dispatch::run_or_queue(cx, command, argv),
         Some(Action::Error(error)) if command.name == "exec" => {
             // A refusal would wrap the test's text in `EXECABORT`.
@@ -36,7 +36,7 @@ pub(super) fn run_with_faults(
         }
         Some(Action::Error(error)) => dispatch::refuse(cx, Some(command), &error),
         Some(Action::Delay(milliseconds)) => {
-            cx.client_mut().was_delayed = true;
+            cx.client_mut().has_met_fault = true;
             blocking::pause(cx, milliseconds);
             return Dispatched::Later;
         }

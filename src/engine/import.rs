@@ -57,7 +57,7 @@ impl CommandRunner for Engine {
         if !command.accepts(argv.len()) {
             return Err(Refusal::Failed("ERR wrong number of arguments".into()));
         }
-        dispatch::call(&mut self.cx, command, argv);
+        dispatch::call_at_once(&mut self.cx, command, argv);
         self.cx.db.garbage.clear();
         let reply = &mut self.cx.reply.bytes;
         let error = reply

@@ -47,9 +47,10 @@ impl Engine {
     pub fn new(config: Config, host: Host, moment: Moment) -> Result<Self, String> {
         let dispatcher = Dispatcher {
             command_count: table::all().len(),
-            call: dispatch::call,
+            call: dispatch::call_at_once,
             unblock: blocking::interrupt,
-            run_due_timers: timers::run_all_due,
+            run_due_timers: timers::run_due,
+            run_timers_of: timers::run_for_key,
         };
         let mut cx = Box::new(Context::new(config, host, moment, dispatcher));
         cx.acl = acl::initial_users(&cx.config, &cx.host)?;

@@ -14,6 +14,8 @@ pub struct Commit {
     sealed_bytes: usize,
     sealed: u64,
     taken: u64,
+    /// The newest record with anything that a reply must wait for.
+    visible: u64,
     /// Replies leave once this reaches the record that they wait for.
     pub watermark: u64,
     /// The last record known to be on disk.
@@ -34,6 +36,12 @@ impl Commit {
         self.sealed
     }
 
+    /// The newest record that a reply may show.
+    #[cfg(test)]
+    pub fn visible(&self) -> u64 {
+        self.visible
+    }
+
     /// Whether there is a record that the log has not yet taken.
     pub fn has_record(&self) -> bool {
         self.sealed > self.taken
@@ -42,12 +50,12 @@ impl Commit {
     /// The record that a reply made now must wait for.
     #[inline]
     pub fn awaited(&self) -> Option<u64> {
-        (self.sealed > self.watermark && self.failure.is_none()).then_some(self.sealed)
+        (self.visible > self.watermark && self.failure.is_none()).then_some(self.visible)
     }
 
     /// Makes every reply, the running command's too, wait until everything so far is on disk.
     pub fn demand_sync(&mut self) {
-        self.open_record();
+        self.open_record(true);
         self.sync_demanded = self.sealed;
     }
 
@@ -55,7 +63,7 @@ impl Commit {
     /// will join if `includes_running`. Returns the last of those records.
     pub fn request_sync(&mut self, includes_running: bool) -> u64 {
         if includes_running {
-            self.open_record();
+            self.open_record(true);
         }
         (self.sync_requested, self.needs_attention) = (self.sealed, true);
         self.sealed
@@ -67,8 +75,11 @@ impl Commit {
     }
 
     #[inline]
-    fn open_record(&mut self) {
+    fn open_record(&mut self, is_visible: bool) {
         self.sealed = self.taken + 1;
+        if is_visible {
+            self.visible = self.sealed;
+        }
         self.needs_attention = true;
     }
 }
@@ -80,10 +91,11 @@ impl Keyspace {
 
     /// Records effects from now on. The next record is number `last + 1`.
     pub fn start_recording(&mut self, last: u64) {
-        self.journal.bytes = Some(Vec::new());
+        (self.journal.bytes, self.journal.unawaited_bytes) = (Some(Vec::new()), 0);
         self.commit = Commit {
             sealed: last,
             taken: last,
+            visible: last,
             watermark: last,
             synced: last,
             ..Commit::default()
@@ -101,8 +113,9 @@ impl Keyspace {
     pub fn seal(&mut self) {
         let Some(bytes) = &self.journal.bytes else { return };
         if bytes.len() > self.commit.sealed_bytes {
+            let added = bytes.len() - self.commit.sealed_bytes;
             self.commit.sealed_bytes = bytes.len();
-            self.commit.open_record();
+            self.commit.open_record(added > std::mem::take(&mut self.journal.unawaited_bytes));
         }
     }
 

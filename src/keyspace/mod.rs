@@ -279,11 +279,15 @@ impl Keyspace {
         }
     }
 
-    /// Removes the keys that a command has emptied. It runs after each command.
+    /// Removes the keys that a command has emptied, and queues what it discarded for freeing. It
+    /// runs after each command.
     #[inline]
     pub fn remove_emptied_keys(&mut self) {
         if !self.emptied.is_empty() {
             self.remove_each_emptied();
+        }
+        if !self.journal.discarded.is_empty() {
+            self.garbage.push(Box::new(std::mem::take(&mut self.journal.discarded)));
         }
     }
 

@@ -13,6 +13,8 @@ pub struct Omissions {
     settings: usize,
     named: Vec<String>,
     held_entries: usize,
+    /// Redriven entries that exist only as a group's copy.
+    copies: usize,
 }
 
 impl Omissions {
@@ -31,7 +33,7 @@ impl Omissions {
     }
 
     fn non_empty(self) -> Option<Self> {
-        (self.settings + self.held_entries > 0).then_some(self)
+        (self.settings + self.held_entries + self.copies > 0).then_some(self)
     }
 
     fn add(&mut self, database: usize, key: &[u8], value: &Value) {
@@ -42,6 +44,7 @@ impl Omissions {
         }
         for group in stream.groups() {
             self.held_entries += group.held_count();
+            self.copies += group.copy_only_count(stream.entries());
             if group.policy_from_command().is_some() {
                 self.add_setting(|| {
                     format!("the policy of {} on {}", quoted(group.name()), location())
@@ -74,6 +77,12 @@ impl fmt::Display for Omissions {
                 "lists {} held entries as pending with no consumer, for a claim or a policy to \
                  hand out",
                 self.held_entries
+            ));
+        }
+        if self.copies > 0 {
+            parts.push(format!(
+                "leaves out the fields of {} redriven entries that their streams no longer have",
+                self.copies
             ));
         }
         out.write_str(&parts.join("; it "))

@@ -46,6 +46,11 @@ pub(super) mod tag {
     pub const GIVE_UP: u8 = 45;
     pub const COUNTS: u8 = 46;
     pub const INHERIT: u8 = 47;
+    pub const KEEP_COPY: u8 = 48;
+    pub const DROP_COPIES: u8 = 49;
+    pub const RELEASE_RANGE: u8 = 50;
+    pub const POLICY_CHANGED: u8 = 51;
+    pub const LEASE: u8 = 52;
 }
 
 pub(super) enum Change<'a> {
@@ -103,6 +108,12 @@ pub(super) enum GroupChange<'a> {
         owner: Owner,
         at: UnixMs,
         active: bool,
+    },
+    /// It was seen, and later sightings are not recorded before `until`.
+    Lease {
+        owner: Owner,
+        at: UnixMs,
+        until: UnixMs,
     },
     /// Each ID becomes pending with that delivery count, whether or not it was.
     Assign {
@@ -228,6 +239,7 @@ impl GroupChange<'_> {
             Self::AddConsumer { .. } => tag::ADD_CONSUMER,
             Self::RemoveConsumer(_) => tag::REMOVE_CONSUMER,
             Self::Seen { .. } => tag::SEEN,
+            Self::Lease { .. } => tag::LEASE,
             Self::Assign { .. } => tag::ASSIGN,
             Self::Restore { .. } => tag::RESTORE,
             Self::Acknowledge(_) => tag::ACKNOWLEDGE,
@@ -250,6 +262,7 @@ impl GroupChange<'_> {
             Self::Seen { owner, at, active } => {
                 put_uints(out, &[owner.0.into(), at, active.into()])
             }
+            Self::Lease { owner, at, until } => put_uints(out, &[owner.0.into(), at, until]),
             Self::Assign { owner, time, entries } => {
                 put_uints(out, &[owner.0.into(), time]);
                 put_list(out, entries, |entry| entry.0, |out, entry| out.put_uint(entry.1));

@@ -97,7 +97,10 @@ impl<'r> Editor<'r, Stream> {
     pub fn delete(&mut self, id: StreamId, references: References) -> Deletion {
         match references {
             References::Keep => {}
-            References::Delete => self.drop_references(id..=id, false),
+            References::Delete => {
+                self.drop_copies_of(id);
+                self.drop_references(id..=id, false);
+            }
             References::Acked => {
                 let (stream, _) = self.parts();
                 if stream.acked_scan.get_or_insert_default().need(&stream.groups, id).is_some() {
@@ -112,14 +115,17 @@ impl<'r> Editor<'r, Stream> {
         Deletion::Deleted
     }
 
-    /// Acknowledges a range in every group: all of it, or only the entries that still exist.
-    pub(super) fn drop_references(&mut self, range: RangeInclusive<StreamId>, only_live: bool) {
+    /// Acknowledges a range in every group: all of it, or for a trim only the entries that
+    /// still exist and of which the group has no copy.
+    pub(super) fn drop_references(&mut self, range: RangeInclusive<StreamId>, is_trim: bool) {
         let mut references: Vec<(Name, Vec<StreamId>)> = Vec::new();
         for group in self.groups.iter() {
             let mut finder = self.entries.finder();
             let ids = group.pel.iter_from(*range.start()).map(|pending| pending.id);
             let ids = ids.take_while(|id| id <= range.end());
-            let ids: Vec<_> = ids.filter(|&id| !only_live || finder.find(id).is_some()).collect();
+            let ids: Vec<_> = ids
+                .filter(|&id| !is_trim || (!group.has_copy(id) && finder.find(id).is_some()))
+                .collect();
             if !ids.is_empty() {
                 references.push((group.name.clone(), ids));
             }

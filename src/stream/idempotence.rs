@@ -6,6 +6,7 @@ use xxhash_rust::xxh3::Xxh3Default;
 
 use super::change::StreamChange;
 use super::{NewFields, Stream, StreamId};
+use crate::base::budget::{Budget, cost};
 use crate::base::effect::Editor;
 use crate::base::time::UnixMs;
 use crate::collections::table::Name;
@@ -206,15 +207,17 @@ impl Editor<'_, Stream> {
         });
     }
 
-    pub fn expire_records(&mut self, now: UnixMs) {
-        while let Some(state) = &self.idempotence
+    pub fn expire_records(&mut self, now: UnixMs, budget: &mut Budget) {
+        while !budget.is_spent()
+            && let Some(state) = &self.idempotence
             && let Some(((_, name), ())) = state.expiries.first().filter(|(key, ())| key.0 <= now)
             && let Some((_, producer)) = state.producers.get(name)
         {
             let expired =
                 producer.by_arrival.iter().take_while(|(_, record)| record.expires_at <= now);
-            let (name, count) = (name.clone(), expired.count() as u64);
+            let (name, count) = (name.clone(), budget.take(expired, cost::INDEX).len() as u64);
             self.perform(&StreamChange::Forget { producer: &name, count });
+            budget.spend(cost::INDEX);
         }
     }
 }

@@ -60,6 +60,9 @@ impl Group {
                 emit(GroupChange::Seen { owner, at: active_at, active: true });
                 emit(GroupChange::Seen { owner, at, active: false });
             }
+            if consumer.lease > at {
+                emit(GroupChange::Lease { owner, at, until: consumer.lease });
+            }
         }
         in_lists(self.pel.iter(), |entries| {
             emit(GroupChange::Restore { serial: self.next_serial, entries })

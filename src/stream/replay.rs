@@ -152,6 +152,9 @@ impl Group {
             tag::SEEN => {
                 GroupChange::Seen { owner: owner(input)?, at: input.uint()?, active: flag(input)? }
             }
+            tag::LEASE => {
+                GroupChange::Lease { owner: owner(input)?, at: input.uint()?, until: input.uint()? }
+            }
             tag::ASSIGN => GroupChange::Assign {
                 owner: owner(input)?,
                 time: input.uint()?,
@@ -170,7 +173,15 @@ impl Group {
             tag::ACKNOWLEDGE => GroupChange::Acknowledge(ids(input, &mut batch)?),
             _ => GroupChange::Policy(PolicyChange::decode(tag, input, &mut batch)?),
         };
-        self.apply_checked(&change)
+        self.apply_checked(&change)?;
+        if let GroupChange::AddConsumer { owner, .. }
+        | GroupChange::Seen { owner, .. }
+        | GroupChange::Lease { owner, .. } = change
+            && let Some(consumer) = self.consumers.get_mut(owner)
+        {
+            consumer.seen_by = None;
+        }
+        Ok(())
     }
 
     pub(super) fn apply_checked(&mut self, change: &GroupChange) -> Result<(), Damaged> {

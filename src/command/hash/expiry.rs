@@ -3,6 +3,7 @@
 use super::ChangedFields;
 use super::fields_clause::{ExpireRequest, GetOrSetRequest, trailing_fields};
 use super::read::{live_hash, value_of};
+use crate::base::budget::cost;
 use crate::base::limits::FIELD_EXPIRIES_PER_STEP;
 use crate::base::time::UnixMs;
 use crate::command::lifetime::Unit;
@@ -26,6 +27,7 @@ fn remove_expired(cx: &mut Context, key: &[u8], limit: usize) {
     let now = expiry_cutoff(&cx.db);
     let Ok(Some(mut hash)) = cx.db.edit::<Hash>(key) else { return };
     let removed = hash.remove_expired(now, limit);
+    cx.budget.spend(removed.len() * cost::INDEX);
     if !removed.is_empty() {
         hash.changed_fields("hexpired", &removed);
         cx.stats.totals.expired_fields += removed.len() as u64;

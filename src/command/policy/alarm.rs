@@ -1,26 +1,26 @@
 //! What policies and retention do when their time comes.
 
+use crate::base::budget::cost;
 use crate::collections::table::Name;
 use crate::command::prelude::*;
 use crate::command::stream::{block_limits, create};
 use crate::stream::{NewFields, NewId, Stream, StreamId};
 
-/// An alarm stops after about this many changes, and fires again for the rest.
-const CHANGES_PER_ALARM: u64 = 512;
-
+/// Does what is due, as far as the budget goes. The alarm fires again for the rest.
 pub fn on_alarm(cx: &mut Context, key: &[u8]) {
-    let (now, last_change) = (cx.db.now(), cx.db.changes() + CHANGES_PER_ALARM);
+    let now = cx.db.now();
     let due_group = |cx: &Context| cx.db.inspect::<Stream>(key).ok()??.first_due_group(now);
-    while cx.db.changes() < last_change
+    while !cx.budget.is_spent()
         && let Some(group) = due_group(cx)
     {
         run_group_timer(cx, key, &group);
-        while cx.db.changes() < last_change && move_letter(cx, key, &group).is_some() {}
+        while !cx.budget.is_spent() && move_letter(cx, key, &group).is_some() {}
+        cx.budget.spend(cost::INDEX);
     }
-    // Entries that have failed for good are dead-lettered before a trim can drop them.
-    if due_group(cx).is_none()
+    // This comes last, so entries that have failed for good are dead-lettered before a trim.
+    if !cx.budget.is_spent()
         && let Ok(Some(mut stream)) = cx.db.edit::<Stream>(key)
-        && stream.enforce_retention(now) > 0
+        && stream.enforce_retention(now, &mut cx.budget) > 0
     {
         stream.changed("xtrim");
     }
@@ -31,7 +31,9 @@ fn run_group_timer(cx: &mut Context, key: &[u8], group: &[u8]) {
     let Ok(Some(mut stream)) = cx.db.edit::<Stream>(key) else { return };
     let is_blocked =
         |consumer: &[u8]| cx.waiters.is_consumer_blocked(&awaited, (group.into(), consumer.into()));
-    let removed = stream.edit_group(group).map_or(0, |mut group| group.on_timer(now, is_blocked));
+    let removed = stream
+        .edit_group(group)
+        .map_or(0, |mut group| group.on_timer(now, is_blocked, &mut cx.budget));
     (0..removed).for_each(|_| stream.announce("xgroup-delconsumer"));
 }
 
@@ -42,6 +44,8 @@ fn move_letter(cx: &mut Context, key: &[u8], name: &[u8]) -> Option<()> {
     let target = group.policy()?.dead_letter.as_ref()?.key.clone();
     let (id, fields) = group.next_letter(key, stream.entries())?;
     let fields: Vec<_> = fields.iter().map(Vec::as_slice).collect();
+    let bytes: usize = fields.iter().map(|text| text.len()).sum();
+    cx.budget.spend(cost::LETTER + bytes / cost::BYTES_PER_UNIT);
     let outcome =
         if target == key { Err("is the stream itself") } else { append(cx, &target, &fields) };
     let now = cx.db.now();

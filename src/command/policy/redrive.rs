@@ -1,119 +1,214 @@
-//! `XRILL.REDRIVE`.
+//! `XRILL.REDRIVE`, which runs in slices while other clients go on.
+//!
+//! It first chooses its letters, from those that were there when it began, and checks the right to
+//! write every stream that they name. It then moves them, each in one step.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 
 use super::alarm::append;
 use super::answer_help;
 use super::options::{number, unknown};
+use crate::base::budget::cost;
+use crate::client::deferred::Awaited;
+use crate::collections::table::Name;
 use crate::command::acl;
 use crate::command::prelude::*;
 use crate::command::stream::parse;
 use crate::keyspace::Keyspace;
-use crate::stream::{Entries, Entry, Letter, References, Stream, StreamId};
+use crate::stream::{Destination, Letter, References, Stream, StreamId};
 
+/// The letters that are still to be looked at.
 enum Selection {
-    Oldest(usize),
+    /// Up to `count` of those after one ID, through another.
+    Oldest {
+        count: usize,
+        after: StreamId,
+        through: StreamId,
+    },
     Named(BTreeSet<StreamId>),
 }
 
-/// The letters that can go back, the streams that they go to, and how many others were looked at.
-#[derive(Default)]
-struct Plan {
-    letters: Vec<StreamId>,
-    targets: BTreeSet<Vec<u8>>,
+/// What the command keeps from one slice to the next.
+struct Redrive {
+    /// `None` once the letters are chosen, and the rights checked.
+    selection: Option<Selection>,
+    letters: VecDeque<StreamId>,
+    /// The streams that the letters go back to.
+    targets: BTreeSet<Name>,
+    redriven: usize,
     skipped: usize,
 }
 
 pub fn redrive(cx: &mut Context, args: &mut Args) -> Outcome {
-    if answer_help(cx, args) {
+    let progress = cx.take_progress::<Redrive>();
+    if progress.is_none() && answer_help(cx, args) {
         return Ok(());
     }
-    let (key, selection) = (args.bytes()?, Selection::parse(args)?);
-    // A clone shares the blocks, and lets the letters be read while the keyspace changes.
-    let entries = cx.db.inspect::<Stream>(key)?.map(Stream::entries).cloned().unwrap_or_default();
-    let plan = selection.plan(&cx.db, &entries);
-    for target in &plan.targets {
-        acl::authorize_key(cx, args.command(), target)?;
-    }
-    let (mut finder, mut redriven) = (entries.finder(), 0);
-    for &id in &plan.letters {
-        let letter = finder.find(id).and_then(Letter::parse);
-        if letter.and_then(|letter| redrive_letter(cx, &letter)).is_some()
-            && let Some(mut letters) = cx.db.edit::<Stream>(key)?
-        {
-            letters.delete(id, References::Keep);
-            redriven += 1;
+    let key = args.bytes()?;
+    let mut redrive = progress.map_or_else(|| Redrive::start(&cx.db, key, args), Ok)?;
+    if redrive.selection.is_some() {
+        if !redrive.choose_letters(cx, key) {
+            cx.put_off_with(Awaited::Turn, redrive);
+            return Ok(());
+        }
+        for target in &redrive.targets {
+            acl::authorize_key(cx, args.command(), target)?;
         }
     }
-    if redriven > 0
+    let before = redrive.redriven;
+    let moved = redrive.move_letters(cx, key);
+    if redrive.redriven > before
         && let Some(mut letters) = cx.db.edit::<Stream>(key)?
     {
         letters.changed("xdel");
     }
-    cx.reply.array(2);
-    cx.reply.integer(redriven);
-    cx.reply.integer(plan.skipped + plan.letters.len() - redriven);
+    match moved {
+        Err(awaited) => cx.put_off_with(awaited, redrive),
+        Ok(()) => {
+            cx.reply.array(2);
+            cx.reply.integer(redrive.redriven);
+            cx.reply.integer(redrive.skipped);
+        }
+    }
     Ok(())
 }
 
 impl Selection {
     fn parse(args: &mut Args) -> Result<Self, CommandError> {
+        let oldest = |count| Self::Oldest { count, after: StreamId::MIN, through: StreamId::MIN };
         let selection = if args.accept("COUNT") {
-            Self::Oldest(number(args, "COUNT", 1)? as usize)
+            oldest(number(args, "COUNT", 1)? as usize)
         } else if args.accept("IDS") {
             if number(args, "IDS", 1)? != args.len() as u64 {
                 return Err(CommandError::err("IDS must be followed by as many IDs as it counts"));
             }
             Self::Named(args.map(parse::id).collect::<Result<_, _>>()?)
         } else {
-            Self::Oldest(usize::MAX)
+            oldest(usize::MAX)
         };
         args.next().map_or(Ok(selection), |extra| Err(unknown(extra)))
     }
+}
 
-    fn plan(&self, db: &Keyspace, entries: &Entries) -> Plan {
-        let mut plan = Plan::default();
-        match self {
-            Self::Named(ids) => ids.iter().for_each(|&id| plan.consider(db, entries.get(id))),
-            Self::Oldest(count) => {
-                let mut entries = entries.forward_from(StreamId::MIN);
-                while plan.letters.len() < *count
-                    && let Some(entry) = entries.next()
-                {
-                    plan.consider(db, Some(entry));
+impl Redrive {
+    fn start(db: &Keyspace, key: &[u8], args: &mut Args) -> Result<Self, CommandError> {
+        let mut selection = Selection::parse(args)?;
+        let stream = db.inspect::<Stream>(key)?;
+        if let (Selection::Oldest { through, .. }, Some(stream)) = (&mut selection, stream) {
+            *through = stream.entries().last_id();
+        }
+        let (letters, targets) = Default::default();
+        Ok(Self { selection: Some(selection), letters, targets, redriven: 0, skipped: 0 })
+    }
+
+    /// Returns whether all are chosen.
+    fn choose_letters(&mut self, cx: &mut Context, key: &[u8]) -> bool {
+        while let Some(selection) = &mut self.selection {
+            if cx.budget.is_spent() {
+                return false;
+            }
+            let next = match selection {
+                Selection::Named(ids) => {
+                    ids.pop_first().map(|id| (id, read_letter(&cx.db, key, id)))
                 }
+                Selection::Oldest { count, .. } if self.letters.len() == *count => None,
+                Selection::Oldest { after, through, .. } => {
+                    let entry = stream_at(&cx.db, key)
+                        .and_then(|stream| stream.entries().forward_after(*after).next());
+                    let entry = entry
+                        .filter(|entry| entry.id <= *through)
+                        .inspect(|entry| *after = entry.id);
+                    entry.map(|entry| (entry.id, Letter::parse(entry)))
+                }
+            };
+            let Some((id, letter)) = next else { break };
+            cx.budget.spend(
+                cost::CHANGE + letter.as_ref().map_or(0, Letter::size) / cost::BYTES_PER_UNIT,
+            );
+            match letter.filter(|letter| destination_of(&cx.db, letter).is_some()) {
+                Some(letter) => {
+                    self.letters.push_back(id);
+                    self.targets.insert(letter.stream);
+                }
+                None => self.skipped += 1,
             }
         }
-        plan
+        self.selection = None;
+        true
     }
-}
 
-impl Plan {
-    fn consider(&mut self, db: &Keyspace, entry: Option<Entry>) {
-        let letter = entry.and_then(Letter::parse).filter(|letter| can_redrive(db, letter));
-        let Some((entry, letter)) = entry.zip(letter) else { return self.skipped += 1 };
-        self.letters.push(entry.id);
-        if !self.targets.contains(letter.stream) {
-            self.targets.insert(letter.stream.to_vec());
+    /// Returns what to wait for, if any letter is left.
+    fn move_letters(&mut self, cx: &mut Context, key: &[u8]) -> Result<(), Awaited> {
+        let mut up_to_date = BTreeSet::new();
+        while let Some(&id) = self.letters.front() {
+            if cx.budget.is_spent() {
+                return Err(Awaited::Turn);
+            }
+            // Another client may have moved or replaced the letter since it was chosen.
+            let letter =
+                read_letter(&cx.db, key, id).filter(|letter| self.targets.contains(&letter.stream));
+            if let Some(Letter { stream, .. }) = &letter
+                && up_to_date.insert(stream.clone())
+            {
+                catch_up(cx, stream)?;
+            }
+            // Catching up may have spent the budget, and the letter must still make progress.
+            cx.budget.extend(cost::LETTER);
+            let moved = letter.as_ref().map_or(Ok(false), |letter| move_letter(cx, letter));
+            cx.budget.spend(
+                2 * cost::LETTER + letter.as_ref().map_or(0, Letter::size) / cost::BYTES_PER_UNIT,
+            );
+            if moved? {
+                if let Ok(Some(mut letters)) = cx.db.edit::<Stream>(key) {
+                    letters.delete(id, References::Keep);
+                }
+                self.redriven += 1;
+            } else {
+                self.skipped += 1;
+            }
+            self.letters.pop_front();
         }
+        Ok(())
     }
 }
 
-/// An entry that is appended anew would reach every group, so there must be no other.
-fn can_redrive(db: &Keyspace, letter: &Letter) -> bool {
-    let Ok(Some(stream)) = db.inspect::<Stream>(letter.stream) else { return false };
-    stream.group(letter.group).is_some()
-        && (stream.group_count() == 1 || letter.has_original_in(stream.entries()))
+/// A target is not among the command's keys, so its timers have not been run for it.
+fn catch_up(cx: &mut Context, key: &Name) -> Result<(), Awaited> {
+    let is_done = (cx.dispatcher.run_timers_of)(cx, key);
+    if is_done { Ok(()) } else { Err(Awaited::KeyTimers((cx.db.selected(), key.clone()))) }
 }
 
-fn redrive_letter(cx: &mut Context, letter: &Letter) -> Option<()> {
-    let id = if letter.has_original_in(cx.db.inspect::<Stream>(letter.stream).ok()??.entries()) {
-        letter.original
-    } else {
-        append(cx, letter.stream, &letter.fields).ok()?
-    };
+fn stream_at<'a>(db: &'a Keyspace, key: &[u8]) -> Option<&'a Stream> {
+    db.inspect::<Stream>(key).ok()?
+}
+
+fn read_letter(db: &Keyspace, key: &[u8], id: StreamId) -> Option<Letter> {
+    Letter::parse(stream_at(db, key)?.entries().get(id)?)
+}
+
+fn destination_of(db: &Keyspace, letter: &Letter) -> Option<Destination> {
+    letter.destination(stream_at(db, &letter.stream)?)
+}
+
+/// Returns whether the letter went back to its group.
+fn move_letter(cx: &mut Context, letter: &Letter) -> Result<bool, Awaited> {
+    let Some(destination) = destination_of(&cx.db, letter) else { return Ok(false) };
     let now = cx.db.now();
-    let mut stream = cx.db.edit::<Stream>(letter.stream).ok()??;
-    stream.edit_group(letter.group)?.redrive(id, letter.original, now);
-    Some(())
+    if let Ok(Some(mut stream)) = cx.db.edit::<Stream>(&letter.stream)
+        && let Some(mut group) = stream.edit_group(&letter.group)
+        && !group.prepare_redrive(letter, destination, now, &mut cx.budget)
+    {
+        return Err(Awaited::Turn);
+    }
+    let id = match destination {
+        Destination::NewEntry => append(cx, &letter.stream, &letter.fields()).ok(),
+        Destination::Original | Destination::CopyOnly => Some(letter.original),
+    };
+    if let Some(id) = id
+        && let Ok(Some(mut stream)) = cx.db.edit::<Stream>(&letter.stream)
+        && let Some(mut group) = stream.edit_group(&letter.group)
+    {
+        group.redrive(letter, destination, id);
+    }
+    Ok(id.is_some())
 }

@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::parse::{self, INVALID_ID, TrimOptions};
 use super::{block_limits, create, write};
+use crate::base::budget::Budget;
 use crate::base::time::UnixMs;
 use crate::command::prelude::*;
 use crate::config::Config;
@@ -125,7 +126,7 @@ impl<'a> Add<'a> {
             return Ok(stream.entries().last_id());
         };
         self.append(stream, limits, id.ms)?;
-        stream.expire_records(id.ms);
+        stream.expire_records(id.ms, &mut Budget::unlimited());
         if stream.remembered(producer, key).is_none() {
             stream.remember(producer, key, id, id.ms);
         }
@@ -206,7 +207,8 @@ pub fn xsetid(cx: &mut Context, args: &mut Args) -> Outcome {
     if last_id < old.max_deleted_id {
         return refuse("current max_deleted_entry_id");
     }
-    if entries.last().is_some_and(|entry| last_id < entry.id) {
+    // A new entry must not get the ID of one that a group still has a copy of.
+    if entries.last().map(|entry| entry.id).max(stream.last_copied_id()) > Some(last_id) {
         return refuse("the target stream top item");
     }
     if entries_added.is_some_and(|added| added < entries.len()) {

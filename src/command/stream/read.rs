@@ -6,11 +6,12 @@ use super::read_request::ReadRequest;
 use super::{as_consumer, no_key_or_group, parse, write};
 use crate::base::time::UnixMs;
 use crate::client::blocking::Wait;
+use crate::client::deferred::Awaited;
 use crate::collections::table::Name;
 use crate::command::prelude::*;
 use crate::keyspace::Kind;
 use crate::resp::{OwnedRequest, Reply};
-use crate::stream::{ActiveConsumer, Entries, Entry, GroupEditor, Stream, StreamId};
+use crate::stream::{ActiveConsumer, Entries, Entry, GroupEditor, ReadLimits, Stream, StreamId};
 
 /// The reply's streams: a map in RESP3, and an array of pairs in RESP2.
 fn streams(reply: &mut Reply, count: usize) {
@@ -111,44 +112,59 @@ fn plain_start(id: &[u8], entries: Option<&Entries>) -> Result<StreamId, Command
 
 pub fn xreadgroup(cx: &mut Context, args: &mut Args) -> Outcome {
     let (now, argv) = (cx.db.now(), args.argv());
-    let mut request = ReadRequest::parse(args, true, now)?;
+    let request = ReadRequest::parse(args, true, now)?;
     let (group, consumer) =
         request.member.ok_or(CommandError::fixed("ERR Missing GROUP option for XREADGROUP"))?;
-    for (key, id) in request.keys.iter().zip(request.ids) {
-        let found = cx.db.get::<Stream>(key)?.and_then(|stream| stream.group(group));
+    // In Redis, a history read turns CLAIM off for the keys that follow it too.
+    let claiming =
+        request.claim.map_or(0, |_| request.ids.iter().take_while(|id| **id == b">").count());
+    let claim_at = |at: usize| request.claim.filter(|_| at < claiming);
+    // A stream with a last retry is read first. Behind a busy stream, it would never be alone.
+    let mut first = None;
+    for (at, (key, id)) in request.keys.iter().zip(request.ids).enumerate() {
         let found =
+            cx.db.get::<Stream>(key)?.and_then(|stream| Some((stream, stream.group(group)?)));
+        let (stream, found) =
             found.ok_or_else(|| no_key_or_group(key, group, " in XREADGROUP with GROUP option"))?;
         if request.no_ack && found.is_ordered() {
             return Err(CommandError::err(
                 "NOACK cannot be used in a group whose policy has ORDERBY",
             ));
         }
-        history_start(id)?;
+        if history_start(id)?.is_none()
+            && at > 0
+            && first.is_none()
+            && found.has_last_retry_due(stream.entries(), claim_at(at), now)
+        {
+            first = Some(at);
+        }
     }
     let (mut served, mut retry_at) = (0, None);
+    let mut limits = ReadLimits::new(&mut cx.budget);
     let open = cx.reply.open(streams, request.keys.len());
-    for (&key, id) in request.keys.iter().zip(request.ids) {
-        let history = history_start(id)?;
-        // In Redis, a history read turns CLAIM off for the keys that follow it too.
-        request.claim = request.claim.filter(|_| history.is_none());
+    for at in first.into_iter().chain((0..request.keys.len()).filter(|&at| Some(at) != first)) {
+        let (key, history, claim) =
+            (request.keys[at], history_start(request.ids[at])?, claim_at(at));
         as_consumer(&mut cx.db, [key, group, consumer], |group, consumer| {
-            served +=
-                usize::from(write_stream(
-                    &mut cx.reply,
-                    key,
-                    request.count,
-                    |reply| match history {
-                        Some(after) => {
-                            Some(read_history(reply, group, consumer, after, request.count))
-                        }
-                        None => Some(read_new(reply, group, consumer, &request))
-                            .filter(|&count| count > 0),
-                    },
-                ));
-            if let (0, Some(min_idle), Some(_)) = (served, request.claim, request.block) {
+            let limits = &mut limits;
+            let read = |reply: &mut Reply| match history {
+                Some(after) => read_history(reply, group, consumer, after, request.count, limits),
+                None => read_new(reply, group, consumer, &request, claim, limits),
+            };
+            served += usize::from(write_stream(&mut cx.reply, key, request.count, read));
+            if let (0, Some(min_idle), Some(_)) = (served, claim, request.block) {
                 retry_at = retry_at.into_iter().chain(group.next_claimable(min_idle, now)).min();
             }
         })?;
+        if limits.must_restart {
+            // The next try counts the hits again.
+            cx.db.counters.hits.update(|hits| hits - request.keys.len() as u64);
+            cx.put_off(Awaited::Turn);
+            return Ok(());
+        }
+        if Some(at) == first && served > 0 {
+            limits.close();
+        }
     }
     if served > 0 {
         cx.reply.close(open, served);
@@ -175,21 +191,25 @@ fn history_start(id: &[u8]) -> Result<Option<StreamId>, CommandError> {
     )))
 }
 
+/// An empty list would say that the history has ended, so a stream that has to wait gets none.
 fn read_history(
     reply: &mut Reply,
     group: &mut GroupEditor,
     consumer: ActiveConsumer,
     after: StreamId,
     count: usize,
-) -> usize {
-    group.read_history(consumer, after, count, |id, entry| match entry {
+    limits: &mut ReadLimits,
+) -> Option<usize> {
+    limits.has_withheld = false;
+    let read = group.read_history(consumer, after, count, limits, |id, entry| match entry {
         Some(entry) => write::entry(reply, entry),
         None => {
             reply.array(2);
             write::id(reply, id);
             reply.null_array();
         }
-    })
+    });
+    (read > 0 || !limits.has_withheld).then_some(read)
 }
 
 #[inline]
@@ -198,10 +218,16 @@ fn read_new(
     group: &mut GroupEditor,
     consumer: ActiveConsumer,
     request: &ReadRequest,
-) -> usize {
-    let (count, track) = (request.count, !request.no_ack);
-    let Some(min_idle) = request.claim else {
-        return group.read_new(consumer, count, track, |entry| write::entry(reply, entry));
+    claim: Option<u64>,
+    limits: &mut ReadLimits,
+) -> Option<usize> {
+    let room =
+        |limits: &ReadLimits, used| if limits.is_closed() { 0 } else { request.count - used };
+    let (count, track) = (room(limits, 0), !request.no_ack);
+    let Some(min_idle) = claim else {
+        let read =
+            group.read_new(consumer, count, track, limits, |entry| write::entry(reply, entry));
+        return (read > 0).then_some(read);
     };
     let mut write = |entry: Entry, idle: u64, deliveries: u64| {
         reply.array(4);
@@ -209,6 +235,8 @@ fn read_new(
         reply.integer(idle);
         reply.integer(deliveries);
     };
-    let claimed = group.claim_idlest(consumer, min_idle, count, &mut write);
-    claimed + group.read_new(consumer, count - claimed, track, |entry| write(entry, 0, 0))
+    let claimed = group.claim_idlest(consumer, min_idle, count, limits, &mut write);
+    let count = room(limits, claimed);
+    let read = claimed + group.read_new(consumer, count, track, limits, |entry| write(entry, 0, 0));
+    (read > 0).then_some(read)
 }

@@ -8,6 +8,7 @@ mod commands;
 mod mutation;
 mod observe;
 mod policy_model;
+mod slices;
 mod slow_disk;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,7 +18,7 @@ use super::Engine;
 use crate::base::digest::Digest;
 use crate::base::host::Host;
 use crate::base::time::Moment;
-use crate::client::{ClientId, Peer};
+use crate::client::{ClientId, Closing, Peer};
 use crate::command::{follow_config, table};
 use crate::config::{Config, Fsync};
 use crate::context::spec::Flag;
@@ -26,7 +27,7 @@ use crate::keyspace::{Frozen, Keyspace};
 use crate::storage::memory::{Fault, MemoryDisk};
 use crate::storage::{Done, Driver, Job};
 use commands::{Dice, FAMILIES, Family, Words, words};
-use observe::{observe, send};
+use observe::{input_of, observe, offer};
 
 const DEFAULT_SEEDS: u64 = 200;
 const LIVES: usize = 4;
@@ -233,7 +234,14 @@ impl World {
 
     fn send(&mut self, engine: &mut Engine, id: ClientId, command: &Words) {
         let before = engine.cx.db.changes();
-        send(engine, id, command, self.moment);
+        let mut input = input_of(command);
+        while offer(engine, id, &mut input, self.moment) {
+            // This leaves a command half done, as a crash between two slices does.
+            if self.dice.chance(10) {
+                engine.kill(id);
+            }
+            engine.tick(self.moment);
+        }
         if engine.cx.db.changes() > before {
             let argv: Vec<_> = command.iter().map(Vec::as_slice).collect();
             self.effective.extend(table::lookup(&argv).map(|row| row.name));
@@ -259,12 +267,13 @@ impl World {
             }
         }
         let cx = &server.engine.cx;
-        let is_answered = cx.clients[id].blocked.is_none() || cx.sync_waiters.contains(&id);
+        let is_answered = (cx.clients[id].blocked.is_none() || cx.sync_waiters.contains(&id))
+            && cx.clients[id].closing == Closing::No;
         let is_waitaof = commands.contains(&waitaof);
         let is_on_disk = cx.config.appendfsync == Fsync::Always || is_waitaof;
         // While the log fails, reads show what it has not taken.
         let shows_the_log = cx.db.is_recording() && cx.db.commit.failure.is_none();
-        let claim = Claim { sequence: cx.db.commit.sealed(), is_on_disk, is_waitaof };
+        let claim = Claim { sequence: cx.db.commit.visible(), is_on_disk, is_waitaof };
         server.clients[client].1 = (is_answered && shows_the_log).then_some(claim);
     }
 
@@ -351,7 +360,11 @@ impl Server {
 
     fn idle_client(&mut self, moment: Moment) -> usize {
         let cx = &self.engine.cx;
-        let is_idle = |id: ClientId| cx.clients[id].blocked.is_none() && cx.unsent_bytes(id) == 0;
+        let is_idle = |id: ClientId| {
+            cx.clients[id].blocked.is_none()
+                && cx.clients[id].closing == Closing::No
+                && cx.unsent_bytes(id) == 0
+        };
         self.clients.iter().position(|(id, _)| is_idle(*id)).unwrap_or_else(|| {
             let peer = Peer { is_local: true, ..Peer::default() };
             self.clients.push((self.engine.connect(peer, moment), None));

@@ -15,14 +15,28 @@ use crate::engine::Engine;
 use crate::keyspace::{Frozen, Kind};
 use crate::resp::Input;
 
-pub fn send(engine: &mut Engine, id: ClientId, words: &[impl AsRef<[u8]>], moment: Moment) {
+pub fn input_of(words: &[impl AsRef<[u8]>]) -> Input {
     let mut input = Input::default();
     write!(input.bytes, "*{}\r\n", words.len()).unwrap();
     for word in words.iter().map(AsRef::as_ref) {
         write!(input.bytes, "${}\r\n", word.len()).unwrap();
         input.bytes.extend([word, b"\r\n"].concat());
     }
-    engine.run_scripts(id, &mut input, moment);
+    input
+}
+
+/// Offers a request once, and returns whether it was put off.
+pub fn offer(engine: &mut Engine, id: ClientId, input: &mut Input, moment: Moment) -> bool {
+    engine.run_scripts(id, input, moment);
+    input.unread() > 0 && engine.cx.clients[id].deferral.awaited.is_some()
+}
+
+/// Offers a request until it is taken.
+pub fn send(engine: &mut Engine, id: ClientId, words: &[impl AsRef<[u8]>], moment: Moment) {
+    let mut input = input_of(words);
+    while offer(engine, id, &mut input, moment) {
+        engine.tick(moment);
+    }
 }
 
 /// A client of its own copy of a state, in which time stands still until it lets it pass.
@@ -44,7 +58,7 @@ pub fn observe(state: &Frozen, now: Moment) -> Vec<String> {
         observer.note("SELECT ?", &[database.to_string().as_bytes()]);
         let mut keys: Vec<_> = keys.iter().map(|(key, slot)| (key, slot.value.kind())).collect();
         keys.sort_by_key(|(key, _)| *key);
-        keys.into_iter().for_each(|(key, kind)| observer.note_key(key, kind));
+        keys.into_iter().for_each(|(key, kind)| observer.note_key(key, kind, now));
     }
     observer.engine.cx.db.suspend_expiry(false);
     for milliseconds in [0, 100, 10_000_000] {
@@ -66,11 +80,14 @@ impl Observer {
         self.ask(question, blanks).as_bytes().unwrap().to_vec()
     }
 
-    fn note_key(&mut self, key: &[u8], kind: Kind) {
+    fn note_key(&mut self, key: &[u8], kind: Kind, now: Moment) {
         self.note("TYPE ?", &[key]);
         self.note("PEXPIRETIME ?", &[key]);
         match kind {
-            Kind::Stream => self.note_stream(key),
+            Kind::Stream => {
+                self.see_consumers(key, now);
+                self.note_stream(key);
+            }
             Kind::Text => self.note("GET ?", &[key]),
             Kind::List => self.note("LRANGE ? 0 -1", &[key]),
             Kind::Set => self.note("SORT_RO ? ALPHA", &[key]),
@@ -85,6 +102,18 @@ impl Observer {
             self.note("HGET ? ?", &[key, field]);
             self.note("HPEXPIRETIME ? FIELDS 1 ?", &[key, field]);
         }
+    }
+
+    /// Not every sighting is recorded, so both states are given a new one.
+    fn see_consumers(&mut self, key: &[u8], now: Moment) {
+        let name = |row: OwnedFrame| items(row)[1].as_bytes().unwrap().to_vec();
+        self.moment = now;
+        for group in items(self.ask("XINFO GROUPS ?", &[key])).into_iter().map(name) {
+            for consumer in items(self.ask("XINFO CONSUMERS ? ?", &[key, &group])) {
+                self.ask("XCLAIM ? ? ? 0 0-0", &[key, &group, &name(consumer)]);
+            }
+        }
+        self.moment = Moment::default();
     }
 
     fn note_stream(&mut self, key: &[u8]) {

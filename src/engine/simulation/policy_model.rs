@@ -5,7 +5,7 @@
 mod model;
 #[path = "../../../tests/support/reply.rs"]
 #[allow(dead_code, reason = "the outside tests use the rest")]
-mod reply;
+pub(super) mod reply;
 
 use std::sync::Arc;
 

@@ -1,5 +1,6 @@
 //! Who waits while a sync is slow. The test holds the sync's job, so no real time passes.
 
+use super::observe::send;
 use super::*;
 
 const SYNCED: &str = "*2\r\n:1\r\n:0\r\n";

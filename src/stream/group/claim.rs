@@ -1,9 +1,12 @@
 //! The three ways in which a consumer takes pending entries over.
 
+use crate::base::budget::{Budget, cost};
 use crate::base::time::UnixMs;
 use crate::stream::change::{Batch, GroupChange};
+use crate::stream::policy::EntryLookup;
 use crate::stream::{
-    ActiveConsumer, Entry, Group, GroupEditor, GroupPosition, Owner, Pending, StreamId,
+    ActiveConsumer, Entries, Entry, Group, GroupEditor, GroupPosition, Owner, Pending, ReadLimits,
+    StreamId,
 };
 
 /// `XAUTOCLAIM` looks at this many pending entries for each that it may claim.
@@ -53,10 +56,36 @@ pub struct AutoClaimed {
     pub cursor: StreamId,
 }
 
+impl Group {
+    /// What `XREADGROUP ... CLAIM` may take, the longest idle first.
+    fn idlest(&self, min_idle: u64, now: UnixMs) -> impl Iterator<Item = Pending> {
+        let due = self.pel.by_time(false).take_while(move |pending| pending.time <= now);
+        due.chain(self.pel.by_time(true))
+            .take_while(move |pending| now.saturating_sub(pending.delivered_at()) >= min_idle)
+            .filter(|pending| self.is_claimable(pending))
+    }
+
+    /// Whether a read of `>`, with `CLAIM` if `min_idle` is given, has a last retry to start with.
+    pub fn has_last_retry_due(
+        &self,
+        entries: &Entries,
+        min_idle: Option<u64>,
+        now: UnixMs,
+    ) -> bool {
+        if self.policy().is_none_or(|policy| policy.dead_letter.is_none()) {
+            return false;
+        }
+        let exists = |pending: &Pending| self.has_entry_in(entries, pending.id);
+        let claimed = min_idle.and_then(|min_idle| self.idlest(min_idle, now).find(exists));
+        claimed.or_else(|| self.first_due()).is_some_and(|next| self.is_last_retry(&next))
+    }
+}
+
 impl GroupEditor<'_, '_> {
     /// `XCLAIM ... LASTID`.
     pub fn raise_last_delivered(&mut self, id: StreamId) {
         if id > self.position.last_delivered {
+            self.drop_skipped_copies(self.position.last_delivered..=id);
             self.perform(&GroupChange::Move(GroupPosition { last_delivered: id, ..self.position }));
         }
     }
@@ -68,16 +97,16 @@ impl GroupEditor<'_, '_> {
         claim: &Claim,
         mut emit: impl FnMut(Entry),
     ) -> usize {
-        let (mut finder, mut claimed) = (self.entries.finder(), 0);
+        let (mut lookup, mut claimed) = (EntryLookup::new(self.entries), 0);
         let time = claim.time.unwrap_or(consumer.now);
         // An ID that comes again must see what its first mention did, so runs are applied in turn.
         for run in ids.chunk_by(|left, right| left < right) {
             let (mut taken, mut dropped, mut exhausted) = (Batch::new(), Batch::new(), Vec::new());
             for &id in run {
-                let Some(entry) = finder.find(id) else {
+                let Some(entry) = lookup.get(self.copies(), id) else {
                     match self.pel.get(id).filter(|_| self.keeps_deleted_value(id)) {
                         Some(deleted) if !claim.admits(&deleted, consumer.now) => {}
-                        // A heartbeat must not free the value of an entry that the consumer is still working on.
+                        // A heartbeat must not free the value of an entry that is still in use.
                         Some(deleted) if deleted.owner == consumer.owner && claim.just_id => {
                             self.assign(consumer.owner, time, &[(id, deleted.deliveries)])
                         }
@@ -115,23 +144,30 @@ impl GroupEditor<'_, '_> {
         claim: &Claim,
         mut emit: impl FnMut(Entry),
     ) -> AutoClaimed {
-        let (mut finder, mut taken, mut dropped) =
-            (self.entries.finder(), Batch::new(), Vec::new());
+        let budget = &mut Budget::unlimited();
+        let mut limits = ReadLimits::new(budget);
+        let (mut lookup, mut taken, mut dropped) =
+            (EntryLookup::new(self.entries), Batch::new(), Vec::new());
         let (mut cursor, mut exhausted) = (StreamId::MIN, Vec::new());
         for (scanned, pending) in self.pel.iter_from(start).enumerate() {
             if taken.len() + dropped.len() == count
+                || limits.is_closed()
                 || scanned == count.saturating_mul(AUTOCLAIM_SCAN_FACTOR)
             {
                 cursor = pending.id;
                 break;
             }
-            match finder.find(pending.id) {
+            match lookup.get(self.copies(), pending.id) {
                 None if self.keeps_deleted_value(pending.id)
                     && !claim.admits(&pending, consumer.now) => {}
                 None => dropped.push(pending.id),
                 Some(_)
                     if !claim.admits(&pending, consumer.now) || !self.is_claimable(&pending) => {}
                 Some(_) if claim.is_forbidden(self, &pending) => exhausted.push(pending),
+                Some(_) if !limits.admit(!claim.just_id && self.is_last_retry(&pending)) => {
+                    cursor = pending.id;
+                    break;
+                }
                 Some(entry) => {
                     taken.push((pending.id, claim.count_after(&pending)));
                     emit(entry);
@@ -152,25 +188,31 @@ impl GroupEditor<'_, '_> {
         consumer: ActiveConsumer,
         min_idle: u64,
         count: usize,
+        limits: &mut ReadLimits,
         mut emit: impl FnMut(Entry, u64, u64),
     ) -> usize {
-        let (mut finder, mut taken) = (self.entries.finder(), Batch::new());
-        let idle = |pending: &Pending| consumer.now.saturating_sub(pending.delivered_at());
-        let due = self.pel.by_time(false).take_while(|pending| pending.time <= consumer.now);
-        let by_idleness = due.chain(self.pel.by_time(true));
-        let candidates = by_idleness
-            .take_while(|pending| idle(pending) >= min_idle)
-            .filter(|pending| self.is_claimable(pending));
-        let live = candidates.filter_map(|pending| Some((pending, finder.find(pending.id)?)));
+        let (mut lookup, mut taken) = (EntryLookup::new(self.entries), Batch::new());
         let mut exhausted = Vec::new();
-        let allowed = live.filter(|(pending, _)| {
-            let is_forbidden = self.forbids_delivery(pending.next_count());
-            exhausted.extend(is_forbidden.then_some(*pending));
-            !is_forbidden
-        });
-        for (pending, entry) in allowed.take(count) {
-            emit(entry, idle(&pending), pending.deliveries);
-            taken.push((pending.id, pending.next_count()));
+        for pending in self.idlest(min_idle, consumer.now) {
+            if taken.len() == count || limits.is_closed() {
+                break;
+            }
+            let Some(entry) = lookup.get(self.copies(), pending.id) else { continue };
+            if self.forbids_delivery(pending.next_count()) {
+                exhausted.push(pending);
+                if limits.skip(cost::CHANGE, exhausted.len(), limits.entries == 0) {
+                    break;
+                }
+            } else if limits.admit(self.is_last_retry(&pending)) {
+                emit(
+                    entry,
+                    consumer.now.saturating_sub(pending.delivered_at()),
+                    pending.deliveries,
+                );
+                taken.push((pending.id, pending.next_count()));
+            } else {
+                break;
+            }
         }
         self.give_up_exhausted(&exhausted);
         if !taken.is_empty() {

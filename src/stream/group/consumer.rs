@@ -14,6 +14,20 @@ pub struct Consumer {
     /// When it last got something.
     pub active_at: Option<UnixMs>,
     pub pending: usize,
+    /// A recorded time that is no earlier than `seen_at`. See `sightings.rs`.
+    pub(in crate::stream) lease: UnixMs,
+    /// What `CONSUMERTTL` counts from. It is `seen_at`, except after a replay: then it is unknown
+    /// until the policy's index is built.
+    pub(in crate::stream) seen_by: Option<UnixMs>,
+}
+
+impl Consumer {
+    #[inline]
+    pub(in crate::stream) fn see(&mut self, at: UnixMs) {
+        // After the clock has stepped back, an old lease would be far too long.
+        self.lease = if at < self.seen_at { at } else { self.lease.max(at) };
+        (self.seen_at, self.seen_by) = (at, Some(at));
+    }
 }
 
 impl Keyed for Consumer {
@@ -82,7 +96,15 @@ impl Consumers {
     pub(in crate::stream) fn add(&mut self, owner: Owner, name: &[u8], seen_at: UnixMs) {
         let name = Name::from_slice(name);
         self.by_name.insert((name.clone(), owner));
-        self.by_owner.insert(Consumer { name, owner, seen_at, active_at: None, pending: 0 });
+        self.by_owner.insert(Consumer {
+            name,
+            owner,
+            seen_at,
+            active_at: None,
+            pending: 0,
+            lease: seen_at,
+            seen_by: Some(seen_at),
+        });
     }
 
     pub(in crate::stream) fn remove(&mut self, owner: Owner) {

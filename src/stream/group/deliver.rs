@@ -3,13 +3,15 @@
 use std::ops::Deref;
 
 use super::position::ReadCounter;
+use crate::base::budget::{Budget, cost};
 use crate::base::effect::Recorder;
 use crate::base::time::UnixMs;
 use crate::stream::background::BackgroundWork;
 use crate::stream::change::{Batch, Change, GroupChange};
+use crate::stream::policy::EntryLookup;
 use crate::stream::trim::acked::AckedScan;
 use crate::stream::{
-    Entries, Entry, Group, GroupPosition, MAX_DELIVERY_COUNT, Owner, Pending, StreamId,
+    Entries, Entry, Group, GroupPosition, MAX_DELIVERY_COUNT, Owner, Pending, ReadLimits, StreamId,
 };
 
 /// Write access to one group of a stream.
@@ -92,18 +94,8 @@ impl GroupEditor<'_, '_> {
         }
     }
 
-    /// Notes that a consumer was here and, if `active`, that it got something.
-    #[inline]
-    pub(in crate::stream) fn mark_seen(&mut self, consumer: ActiveConsumer, active: bool) {
-        let (owner, at) = (consumer.owner, consumer.now);
-        let known = self.consumers.get(owner);
-        if known.is_some_and(|seen| seen.seen_at != at || (active && seen.active_at != Some(at))) {
-            self.perform(&GroupChange::Seen { owner, at, active });
-        }
-    }
-
     pub fn set_position(&mut self, position: GroupPosition) {
-        self.forget_held();
+        self.before_set_id(position.last_delivered);
         self.perform(&GroupChange::Move(position));
     }
 
@@ -119,18 +111,19 @@ impl GroupEditor<'_, '_> {
         ActiveConsumer { owner, now, is_new: true }
     }
 
-    /// Returns how many entries it had pending.
+    /// Returns how many entries it had pending. Under a policy they fail, and this leaves nothing
+    /// to do once [`Self::fail_entries_of`] has finished.
     pub fn remove_consumer(&mut self, name: &[u8]) -> Option<usize> {
         let consumer = self.consumers.named(name)?;
-        let owner = consumer.owner;
-        let entries: Vec<_> = self.pending_of(consumer, StreamId::MIN).collect();
+        let (owner, pending) = (consumer.owner, consumer.pending);
         if self.policy().is_some() {
-            self.fail_at_once(&entries);
+            self.fail_entries_of(owner, &mut Budget::unlimited());
         } else {
-            self.acknowledge(&entries.iter().map(|entry| entry.id).collect::<Vec<_>>());
+            let ids = self.pending_of(consumer, StreamId::MIN).map(|entry| entry.id);
+            self.acknowledge(&ids.collect::<Vec<_>>());
         }
         self.perform(&GroupChange::RemoveConsumer(owner));
-        Some(entries.len())
+        Some(pending)
     }
 
     /// Hands out up to `count` entries that the group has not seen, and returns how many.
@@ -140,10 +133,11 @@ impl GroupEditor<'_, '_> {
         consumer: ActiveConsumer,
         count: usize,
         track: bool,
+        limits: &mut ReadLimits,
         mut emit: impl FnMut(Entry),
     ) -> usize {
         if self.policy_state.is_some() {
-            return self.read_under_policy(consumer, count, track, &mut emit);
+            return self.read_under_policy(consumer, count, track, limits, &mut emit);
         }
         let (mut position, counter) = (self.position, ReadCounter::of(self.entries));
         let (mut read, mut delivered) = (0, Batch::new());
@@ -155,6 +149,7 @@ impl GroupEditor<'_, '_> {
             emit(entry);
             read += 1;
         }
+        limits.entries += read;
         if read > 0 {
             self.perform(&GroupChange::Move(position));
         }
@@ -170,19 +165,27 @@ impl GroupEditor<'_, '_> {
         consumer: ActiveConsumer,
         after: StreamId,
         count: usize,
+        limits: &mut ReadLimits,
         mut emit: impl FnMut(StreamId, Option<Entry>),
     ) -> usize {
-        let (mut finder, mut read, mut delivered) = (self.entries.finder(), 0, Batch::new());
+        let (mut lookup, mut read, mut delivered) =
+            (EntryLookup::new(self.entries), 0, Batch::new());
         let mut exhausted = Vec::new();
         if let (Some(known), Some(start)) = (self.consumers.get(consumer.owner), after.next()) {
             let mut own = self.pending_of(known, start);
             while read < count
                 && let Some(pending) = own.next()
             {
-                let entry = finder.find(pending.id);
+                let entry = lookup.get(self.copies(), pending.id);
                 if entry.is_some() && self.forbids_delivery(pending.next_count()) {
                     exhausted.push(pending);
+                    if limits.skip(cost::CHANGE, exhausted.len(), limits.entries == 0) {
+                        break;
+                    }
                     continue;
+                }
+                if !limits.admit(entry.is_some() && self.is_last_retry(&pending)) {
+                    break;
                 }
                 delivered.extend(entry.map(|_| (pending.id, pending.next_count())));
                 emit(pending.id, entry);
@@ -221,7 +224,7 @@ impl GroupEditor<'_, '_> {
     pub fn nack(&mut self, id: StreamId, nack: Nack, now: UnixMs) -> bool {
         let pending = match self.pel.get(id) {
             Some(pending) => pending,
-            None if nack.force && !self.is_ordered() && self.entries.get(id).is_some() => {
+            None if nack.force && !self.is_ordered() && self.has_entry(id) => {
                 Pending { id, time: 0, deliveries: 0, owner: Owner::RELEASED, serial: 0 }
             }
             None => return false,

@@ -6,6 +6,8 @@ pub(super) mod deliver;
 pub(super) mod pel;
 pub(super) mod pending;
 pub(super) mod position;
+pub(super) mod read_limits;
+mod sightings;
 
 use super::change::GroupChange;
 use super::group::consumer::PendingDecrements;
@@ -127,8 +129,14 @@ impl Group {
             GroupChange::RemoveConsumer(owner) => self.consumers.remove(owner),
             GroupChange::Seen { owner, at, active } => {
                 if let Some(consumer) = self.consumers.get_mut(owner) {
-                    consumer.seen_at = at;
+                    consumer.see(at);
                     consumer.active_at = active.then_some(at).or(consumer.active_at);
+                }
+            }
+            GroupChange::Lease { owner, at, until } => {
+                if let Some(consumer) = self.consumers.get_mut(owner) {
+                    consumer.see(at);
+                    consumer.lease = until;
                 }
             }
             GroupChange::Assign { owner, time, entries } => {

@@ -1,8 +1,10 @@
-//! A group's pending entries, in ID order. Two more orders are built when first asked for.
+//! A group's pending entries, in ID order. Two more orders are built when first asked for, or
+//! ahead of that in slices.
 
 use std::sync::OnceLock;
 
 use super::pending::{Owner, Pending, PendingTable, TimeKey};
+use crate::base::budget::{Budget, cost};
 use crate::base::time::UnixMs;
 use crate::collections::tree::{Set, Tree};
 use crate::stream::StreamId;
@@ -14,8 +16,77 @@ const OWNER_INDEX_FROM: usize = if cfg!(test) { 32 } else { 1024 };
 #[derive(Clone, Default)]
 pub struct Pel {
     entries: PendingTable,
-    by_owner: OnceLock<Set<(Owner, StreamId)>>,
-    by_time: OnceLock<Set<TimeKey>>,
+    by_owner: LazyIndex<(Owner, StreamId)>,
+    by_time: LazyIndex<TimeKey>,
+}
+
+#[derive(Clone)]
+struct LazyIndex<K: Ord + Clone> {
+    built: OnceLock<Set<K>>,
+    /// The keys so far, and the ID to go on from. Changes keep it up to date too.
+    partial: Option<Box<(Set<K>, StreamId)>>,
+}
+
+impl<K: Ord + Clone> Default for LazyIndex<K> {
+    fn default() -> Self {
+        Self { built: OnceLock::new(), partial: None }
+    }
+}
+
+impl<K: Ord + Clone> LazyIndex<K> {
+    /// Builds it in one piece, if need be.
+    #[inline]
+    fn get(&self, entries: &PendingTable, key: fn(&Pending) -> K) -> &Set<K> {
+        self.built.get_or_init(|| {
+            let mut keys: Vec<_> =
+                entries.iter_from(StreamId::MIN).map(|entry| (key(&entry), ())).collect();
+            keys.sort_unstable();
+            keys.into_iter().collect()
+        })
+    }
+
+    #[inline]
+    fn get_mut(&mut self) -> Option<&mut Set<K>> {
+        let Some(built) = self.built.get_mut() else {
+            return self.partial.as_mut().map(|partial| &mut partial.0);
+        };
+        self.partial = None;
+        Some(built)
+    }
+
+    /// Returns whether it is complete.
+    fn build(
+        &mut self,
+        entries: &PendingTable,
+        key: fn(&Pending) -> K,
+        budget: &mut Budget,
+    ) -> bool {
+        while self.built.get().is_none() && !budget.is_spent() {
+            let (keys, next) = &mut **self.partial.get_or_insert_default();
+            let slice = budget.take(entries.iter_from(*next), cost::INDEX);
+            keys.insert_each(slice.iter().map(|entry| (key(entry), ())));
+            match slice.last().and_then(|last| last.id.next()) {
+                Some(after) => *next = after,
+                None => *self = Self { built: std::mem::take(keys).into(), partial: None },
+            }
+        }
+        self.built.get().is_some()
+    }
+
+    #[inline]
+    fn clear(&mut self) {
+        self.built.take();
+        self.partial = None;
+    }
+
+    fn memory_usage(&self) -> usize {
+        let partial = self.partial.as_ref().map(|partial| &partial.0);
+        self.built.get().or(partial).map_or(0, Tree::memory_usage)
+    }
+}
+
+fn owner_key(entry: &Pending) -> (Owner, StreamId) {
+    (entry.owner, entry.id)
 }
 
 impl Pel {
@@ -63,9 +134,7 @@ impl Pel {
                 return scan.find(|pending| pending.owner == owner);
             }
             let indexed = indexed.get_or_insert_with(|| {
-                let index =
-                    self.by_owner.get_or_init(|| self.index(|entry| (entry.owner, entry.id)));
-                index.iter_from(&(owner, start))
+                self.by_owner.get(&self.entries, owner_key).iter_from(&(owner, start))
             });
             self.get(indexed.next().filter(|(key, ())| key.0 == owner)?.0.1)
         })
@@ -73,7 +142,7 @@ impl Pel {
 
     /// The entries that have a consumer, or those that have none, by their time.
     pub(in crate::stream) fn by_time(&self, owned: bool) -> impl Iterator<Item = Pending> {
-        let index = self.by_time.get_or_init(|| self.index(Pending::time_key));
+        let index = self.by_time.get(&self.entries, Pending::time_key);
         let keys =
             index.iter_past(|key| !key.0 && owned).take_while(move |(key, ())| key.0 == owned);
         keys.filter_map(|(key, ())| self.get(key.3))
@@ -92,16 +161,18 @@ impl Pel {
         released
     }
 
-    fn index<K: Ord + Clone>(&self, key: impl Fn(&Pending) -> K) -> Set<K> {
-        let mut keys: Vec<_> = self.iter().map(|entry| (key(&entry), ())).collect();
-        keys.sort_unstable();
-        keys.into_iter().collect()
+    /// Does a slice of what [`Self::owned_by`] would do in one piece. Returns whether it is ready.
+    pub(in crate::stream) fn prepare_by_owner(&mut self, budget: &mut Budget) -> bool {
+        self.len() < OWNER_INDEX_FROM || self.by_owner.build(&self.entries, owner_key, budget)
+    }
+
+    /// The same for [`Self::by_time`].
+    pub(in crate::stream) fn prepare_by_time(&mut self, budget: &mut Budget) -> bool {
+        self.is_empty() || self.by_time.build(&self.entries, Pending::time_key, budget)
     }
 
     pub(in crate::stream) fn memory_usage(&self) -> usize {
-        self.entries.memory_usage()
-            + self.by_owner.get().map_or(0, Tree::memory_usage)
-            + self.by_time.get().map_or(0, Tree::memory_usage)
+        self.entries.memory_usage() + self.by_owner.memory_usage() + self.by_time.memory_usage()
     }
 
     /// Adds or replaces entries. `replaced` sees each old one, and the new one.
@@ -159,10 +230,10 @@ impl Pel {
         }
         // An index goes once it is cheap to build again, so that one query does not tax every ack.
         if self.len() <= OWNER_INDEX_FROM / 16 {
-            self.by_owner.take();
+            self.by_owner.clear();
         }
         if self.is_empty() {
-            self.by_time.take();
+            self.by_time.clear();
         }
     }
 }
@@ -206,10 +277,10 @@ mod tests {
         assert_eq!((pel.first(), pel.last()), (all().next(), all().next_back()));
         let onward = model.range(at..).map(|(_, &pending)| pending);
         assert!(pel.iter_from(at).eq(onward.clone()));
-        if rng.u32(..4) == 0 {
+        if rng.u32(..8) == 0 {
             assert!(pel.owned_by(owner, at).eq(onward.filter(|pending| pending.owner == owner)));
         }
-        if rng.u32(..4) == 0 {
+        if rng.u32(..8) == 0 {
             let (mut owned, mut ownerless): (Vec<Pending>, Vec<_>) =
                 all().partition(|pending| pending.owner.is_consumer());
             owned.sort_by_key(|pending| (pending.time, pending.serial));
@@ -240,6 +311,8 @@ mod tests {
                     ids.iter().filter_map(|id| model.remove(id)).collect()
                 };
                 assert_eq!(gone, expected);
+                pel.prepare_by_owner(&mut Budget::slice());
+                pel.prepare_by_time(&mut Budget::slice());
                 check(&pel, &model, rng);
                 check(&frozen.0, &frozen.1, rng);
             }

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{DeletedValue, DeliveryCounts, FinalFailure, Policy, PolicyState};
+use super::{DeletedValue, DeliveryCounts, EntryCopy, FinalFailure, Policy, PolicyState};
 use crate::base::codec::{Damaged, Decoder, Encode};
+use crate::base::time::UnixMs;
 use crate::collections::table::Name;
 use crate::stream::change::{Batch, GroupChange, put_ids, tag};
 use crate::stream::rebuild::in_lists;
@@ -27,6 +28,12 @@ pub(in crate::stream) enum PolicyChange<'a> {
     DeliveryCounts(DeliveryCounts),
     /// The entries up to here were held under an earlier policy.
     Inherit(StreamId),
+    /// It lasts until the entry is acknowledged, or until it is dropped.
+    KeepCopy(StreamId, EntryCopy),
+    DropCopies(&'a [StreamId]),
+    /// Releases the held entries from one ID to another.
+    ReleaseRange(StreamId, StreamId),
+    ChangedAt(Option<UnixMs>),
 }
 
 impl<'a> PolicyChange<'a> {
@@ -41,6 +48,10 @@ impl<'a> PolicyChange<'a> {
             Self::GiveUp(..) => tag::GIVE_UP,
             Self::DeliveryCounts(_) => tag::COUNTS,
             Self::Inherit(_) => tag::INHERIT,
+            Self::KeepCopy(..) => tag::KEEP_COPY,
+            Self::DropCopies(_) => tag::DROP_COPIES,
+            Self::ReleaseRange(..) => tag::RELEASE_RANGE,
+            Self::ChangedAt(_) => tag::POLICY_CHANGED,
         }
     }
 
@@ -52,7 +63,21 @@ impl<'a> PolicyChange<'a> {
                     policy.encode(out);
                 }
             }
-            Self::Hold(ids) | Self::Release(ids) => put_ids(out, ids),
+            Self::Hold(ids) | Self::Release(ids) | Self::DropCopies(ids) => put_ids(out, ids),
+            Self::KeepCopy(id, copy) => {
+                id.encode(out);
+                copy.encode(out);
+            }
+            Self::ReleaseRange(first, last) => {
+                first.encode(out);
+                last.encode(out);
+            }
+            Self::ChangedAt(time) => {
+                out.push(time.is_some().into());
+                if let Some(time) = *time {
+                    out.put_uint(time);
+                }
+            }
             Self::ReleaseAll => {}
             Self::Inherit(through) => through.encode(out),
             Self::Redrive { id, original } => {
@@ -110,6 +135,12 @@ impl<'a> PolicyChange<'a> {
                 dead_lettered: input.uint()?,
             }),
             tag::INHERIT => Self::Inherit(StreamId::decode(input)?),
+            tag::KEEP_COPY => Self::KeepCopy(StreamId::decode(input)?, EntryCopy::decode(input)?),
+            tag::DROP_COPIES => Self::DropCopies(ids(input, batch)?),
+            tag::RELEASE_RANGE => {
+                Self::ReleaseRange(StreamId::decode(input)?, StreamId::decode(input)?)
+            }
+            tag::POLICY_CHANGED => Self::ChangedAt(flag(input)?.then(|| input.uint()).transpose()?),
             _ => return Err(UNKNOWN),
         })
     }
@@ -125,7 +156,11 @@ impl<'a> PolicyChange<'a> {
             | Self::Release(_)
             | Self::ReleaseAll
             | Self::DeliveryCounts(_)
-            | Self::Inherit(_) => true,
+            | Self::Inherit(_)
+            | Self::KeepCopy(..)
+            | Self::DropCopies(_)
+            | Self::ReleaseRange(..)
+            | Self::ChangedAt(_) => true,
         }
     }
 }
@@ -154,6 +189,13 @@ impl PolicyState {
                 self.awaiting_dead_letter.insert((*id, failure.clone()));
             }
             PolicyChange::Inherit(through) => self.inherited_through = *through,
+            PolicyChange::KeepCopy(id, copy) => self.copies.insert(*id, copy.clone()),
+            PolicyChange::DropCopies(ids) => self.copies.remove(ids),
+            PolicyChange::ReleaseRange(first, last) => {
+                self.held.remove_range(first, last);
+                self.redriven.remove_range(first, last);
+            }
+            PolicyChange::ChangedAt(time) => self.changed_at = *time,
             PolicyChange::DeliveryCounts(_) => {}
         }
     }
@@ -162,6 +204,7 @@ impl PolicyState {
     pub fn follow(&mut self, change: &GroupChange) {
         match *change {
             GroupChange::Acknowledge(ids) => {
+                self.copies.remove(ids);
                 self.deleted_values.remove_each(ids, |_| {});
                 self.awaiting_dead_letter.remove_each(ids, |_| {});
             }
@@ -196,6 +239,12 @@ impl Group {
         }
         if policy_state.inherited_through != StreamId::MIN {
             emit(PolicyChange::Inherit(policy_state.inherited_through));
+        }
+        if policy_state.changed_at.is_some() {
+            emit(PolicyChange::ChangedAt(policy_state.changed_at));
+        }
+        for (id, copy) in policy_state.copies.iter() {
+            emit(PolicyChange::KeepCopy(*id, copy.clone()));
         }
         in_lists(self.held(), |ids| emit(PolicyChange::Hold(ids)));
         for &(id, original) in policy_state.redriven.iter() {

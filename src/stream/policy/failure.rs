@@ -1,12 +1,11 @@
 //! Failed deliveries: by timeout, by `XNACK`, or with their consumer, and what claims may do.
 
 use super::{FinalFailure, NEVER, PolicyChange};
+use crate::base::budget::{Budget, cost};
 use crate::base::time::UnixMs;
 use crate::collections::table::Name;
+use crate::stream::change::GroupChange;
 use crate::stream::{ActiveConsumer, Group, GroupEditor, NackMode, Owner, Pending, StreamId};
-
-/// The deliveries that one alarm times out. It fires again for the rest.
-const TIMEOUTS_PER_ALARM: usize = if cfg!(test) { 3 } else { 256 };
 
 impl Group {
     /// Whether a claim that chooses its own entries may take this one. The index must be prepared.
@@ -16,7 +15,7 @@ impl Group {
             return true;
         };
         match pending.owner {
-            Owner::FAILED => index.due.contains(&pending.id),
+            Owner::FAILED => index.due.contains(&pending.id) && pending.time <= index.as_of,
             _ => index.is_first_pending(pending.id),
         }
     }
@@ -25,6 +24,19 @@ impl Group {
     #[inline]
     pub(in crate::stream) fn forbids_delivery(&self, number: u64) -> bool {
         self.policy().is_some_and(|policy| policy.is_exhausted(number.saturating_sub(1)))
+    }
+
+    /// Whether the entry has been delivered before, and `MAXDELIVERIES` allows only once more.
+    #[inline]
+    pub(in crate::stream) fn is_last_retry(&self, pending: &Pending) -> bool {
+        let limit = self.policy().and_then(|policy| policy.dead_letter.as_ref());
+        pending.deliveries > 0
+            && limit.is_some_and(|limit| limit.max_deliveries == pending.next_count())
+    }
+
+    /// The first of the failed entries that may go out again.
+    pub(in crate::stream) fn first_due(&self) -> Option<Pending> {
+        self.pel.get(*self.policy_state.as_ref()?.index.as_ref()?.due.first()?)
     }
 
     /// Whether the entry was deleted, but still keeps its ordering value.
@@ -37,7 +49,7 @@ impl Group {
 impl GroupEditor<'_, '_> {
     /// Takes an entry from its consumer, to be handed out again at `due` if it may be.
     fn fail(&mut self, pending: &Pending, deliveries: u64, due: UnixMs) {
-        if self.entries.get(pending.id).is_none() {
+        if !self.has_entry(pending.id) {
             self.acknowledge(&[pending.id]);
         } else if self.policy().is_some_and(|policy| policy.is_exhausted(deliveries)) {
             self.give_up(&Pending { deliveries, ..*pending }, deliveries, false);
@@ -79,7 +91,7 @@ impl GroupEditor<'_, '_> {
         now: UnixMs,
     ) {
         match mode {
-            NackMode::Fatal if self.entries.get(pending.id).is_some() => {
+            NackMode::Fatal if self.has_entry(pending.id) => {
                 self.give_up(pending, deliveries, true);
             }
             NackMode::Fail => {
@@ -90,17 +102,33 @@ impl GroupEditor<'_, '_> {
         }
     }
 
-    /// For the entries of a consumer that is to be removed.
-    pub(in crate::stream) fn fail_at_once(&mut self, entries: &[Pending]) {
-        entries.iter().for_each(|pending| self.fail(pending, pending.deliveries, 0));
+    /// Makes a consumer's entries due at once, before it is removed. Returns whether none is left.
+    pub fn fail_entries_of(&mut self, owner: Owner, budget: &mut Budget) -> bool {
+        while self.consumers.pending_of(owner) > 0 {
+            if !self.group.pel.prepare_by_owner(budget) || budget.is_spent() {
+                return false;
+            }
+            let own =
+                self.pel.owned_by(owner, StreamId::MIN).take(self.consumers.pending_of(owner));
+            for pending in budget.take(own, cost::CHANGE) {
+                self.fail(&pending, pending.deliveries, 0);
+            }
+        }
+        true
     }
 
-    /// Does a bounded part of what is due, and returns how many consumers that removed.
+    /// Does what is due, as far as the budget goes, and returns how many consumers that removed.
     /// `is_blocked` tells whether a consumer is waiting in a read.
-    pub fn on_timer(&mut self, now: UnixMs, is_blocked: impl Fn(&[u8]) -> bool) -> usize {
-        self.prepare(now);
-        let is_done = self.time_out_deliveries(now, &is_blocked);
-        let removed = if is_done { self.remove_absent_consumers(now, is_blocked) } else { 0 };
+    pub fn on_timer(
+        &mut self,
+        now: UnixMs,
+        is_blocked: impl Fn(&[u8]) -> bool,
+        budget: &mut Budget,
+    ) -> usize {
+        let is_done =
+            self.update_index(now, budget) && self.time_out_deliveries(now, &is_blocked, budget);
+        let removed =
+            if is_done { self.remove_absent_consumers(now, is_blocked, budget) } else { 0 };
         self.reschedule();
         removed
     }
@@ -112,56 +140,77 @@ impl GroupEditor<'_, '_> {
     }
 
     /// Returns whether none is left to time out.
-    fn time_out_deliveries(&mut self, now: UnixMs, is_blocked: impl Fn(&[u8]) -> bool) -> bool {
+    fn time_out_deliveries(
+        &mut self,
+        now: UnixMs,
+        is_blocked: impl Fn(&[u8]) -> bool,
+        budget: &mut Budget,
+    ) -> bool {
         let policy =
             self.policy_state.as_ref().and_then(|policy_state| policy_state.policy().cloned());
         let Some((wait, policy)) = policy.and_then(|policy| Some((policy.ack_wait?, policy)))
         else {
             return true;
         };
-        let late = self.pel.by_time(true).take_while(|late| late.time.saturating_add(wait) <= now);
-        let late: Vec<_> = late.take(TIMEOUTS_PER_ALARM).collect();
-        for pending in &late {
-            // After a restart or a step of the clock, `CONSUMERTTL` may have come first.
-            let failed_at = pending.time + wait;
-            let consumer = policy.consumer_ttl.zip(self.consumers.get(pending.owner));
-            let was_abandoned = consumer.is_some_and(|(ttl, consumer)| {
-                consumer.seen_at.saturating_add(ttl) < failed_at && !is_blocked(&consumer.name)
-            });
-            let due =
-                if was_abandoned { 0 } else { policy.due_after(pending.deliveries, failed_at) };
-            self.fail(pending, pending.deliveries, due);
+        let is_late = |time: UnixMs| time.saturating_add(wait) <= now;
+        while self.pel.oldest_delivery().is_some_and(is_late) {
+            if budget.is_spent() {
+                return false;
+            }
+            let late = self.pel.by_time(true).take_while(|pending| is_late(pending.time));
+            for pending in budget.take(late, cost::CHANGE) {
+                // After a step of the clock, `CONSUMERTTL` may have come first.
+                let failed_at = pending.time + wait;
+                let consumer = policy.consumer_ttl.zip(self.consumers.get(pending.owner));
+                let was_abandoned = consumer.is_some_and(|(ttl, consumer)| {
+                    consumer.seen_by.is_some_and(|seen| seen.saturating_add(ttl) < failed_at)
+                        && !is_blocked(&consumer.name)
+                });
+                let due =
+                    if was_abandoned { 0 } else { policy.due_after(pending.deliveries, failed_at) };
+                self.fail(&pending, pending.deliveries, due);
+            }
         }
-        late.len() < TIMEOUTS_PER_ALARM
+        true
     }
 
     fn remove_absent_consumers(
         &mut self,
         now: UnixMs,
         is_blocked: impl Fn(&[u8]) -> bool,
+        budget: &mut Budget,
     ) -> usize {
         let Some(ttl) = self.policy().and_then(|policy| policy.consumer_ttl) else { return 0 };
-        let is_stale = |seen_at: UnixMs| seen_at.saturating_add(ttl) <= now;
-        let (mut candidates, mut removed) = (Vec::new(), 0);
-        self.with_index(|index, _| {
-            let by_seen_time = index.by_seen_time.iter().map(|(seen, ())| *seen);
-            candidates.extend(by_seen_time.take_while(|seen| is_stale(seen.0)));
-            index.by_seen_time.remove_each(&candidates, |_| {});
-        });
-        for (_, owner) in candidates {
-            let Some(consumer) = self.consumers.get(owner) else { continue };
-            let (name, mut seen_at) = (consumer.name.clone(), consumer.seen_at);
-            if is_stale(seen_at) && is_blocked(&name) {
-                self.mark_seen(ActiveConsumer { owner, now, is_new: false }, false);
-                seen_at = now;
-            } else if is_stale(seen_at) {
-                self.remove_consumer(&name);
-                removed += 1;
-                continue;
-            }
+        let is_stale = |seen: UnixMs| seen.saturating_add(ttl) <= now;
+        let mut removed = 0;
+        while !budget.is_spent()
+            && let Some(index) = self.policy_state.as_ref().and_then(|state| state.index.as_ref())
+            && let Some(&(key @ (time, owner), ())) = index.by_seen_time.first()
+            && is_stale(time)
+        {
+            let seen_by = match self.consumers.get(owner) {
+                None => None,
+                Some(consumer) if !consumer.seen_by.is_some_and(is_stale) => consumer.seen_by,
+                Some(consumer) if is_blocked(&consumer.name) => {
+                    self.mark_seen(ActiveConsumer { owner, now, is_new: false }, false);
+                    Some(now)
+                }
+                Some(_) => {
+                    if !self.fail_entries_of(owner, budget) {
+                        break;
+                    }
+                    self.perform(&GroupChange::RemoveConsumer(owner));
+                    removed += 1;
+                    None
+                }
+            };
             self.with_index(|index, _| {
-                index.by_seen_time.insert(((seen_at, owner), ()));
+                index.by_seen_time.remove(&key);
+                if let Some(seen_by) = seen_by {
+                    index.by_seen_time.insert(((seen_by, owner), ()));
+                }
             });
+            budget.spend(cost::CHANGE);
         }
         removed
     }

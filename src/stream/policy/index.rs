@@ -2,23 +2,26 @@
 //!
 //! An entry is *offered* if it is held or failed, and is the front of its value's queue or has no
 //! value. An offered entry is in exactly one of `due`, `redriven`, `ready` and `delayed`; no other
-//! entry is.
+//! entry is. After the clock steps back, one of the first three may hold an entry that is early
+//! again. A read moves that one back when it comes to it.
 
 use std::sync::Arc;
 
 use super::packed::PackedSet;
 use super::queue::{Unfinished, ValueQueue};
-use super::{NEVER, Policy, PolicyState};
+use super::{Copies, EntryLookup, NEVER, Policy, PolicyState};
+use crate::base::budget::{Budget, cost};
 use crate::base::time::UnixMs;
 use crate::collections::table::{Name, Table};
 use crate::collections::tree::{Set, Tree};
-use crate::stream::{Entries, Group, Owner, Pel, StreamId};
+use crate::stream::{Entries, Owner, Pel, StreamId};
 
 /// What an offer's time is read from.
 #[derive(Clone, Copy)]
 pub(super) struct Sources<'a> {
     pub entries: &'a Entries,
     pub pel: &'a Pel,
+    pub copies: &'a Copies,
 }
 
 #[derive(Clone, Default)]
@@ -37,6 +40,8 @@ pub(super) struct Index {
     delayed: PackedSet<(UnixMs, StreamId)>,
     /// Nothing in `delayed` is due by this time.
     pub as_of: UnixMs,
+    /// The highest that `as_of` has been.
+    pub latest: UnixMs,
     /// Under `CONSUMERTTL`, each consumer by a time at or before it was last seen.
     pub by_seen_time: Set<(UnixMs, Owner)>,
     /// A blocked reader may now get something.
@@ -53,35 +58,8 @@ impl PolicyState {
 }
 
 impl Index {
-    pub fn build(
-        group: &Group,
-        policy_state: &PolicyState,
-        entries: &Entries,
-        now: UnixMs,
-    ) -> Self {
-        let policy = policy_state.policy().cloned().unwrap_or_default();
-        let mut index = Self { policy: policy.clone(), as_of: now, ..Self::default() };
-        let (sources, mut finder) = (Sources { entries, pel: &group.pel }, entries.finder());
-        let mut value_of =
-            |id| policy.order_by.as_ref().and_then(|field| finder.find(id)?.field(field));
-        for pending in group.pel.iter() {
-            let deleted = policy_state.deleted_values.get(&pending.id).map(|(_, deleted)| deleted);
-            let kept = deleted.filter(|deleted| policy.order_by.as_deref() == Some(&deleted.field));
-            let value = kept.map(|deleted| &*deleted.value).or_else(|| value_of(pending.id));
-            if let Some(value) = value {
-                index.pending_values.insert((pending.id, Name::from_slice(value)));
-            }
-            index.add(Unfinished::Pending(pending.id), value, sources);
-        }
-        for &id in policy_state.held.iter() {
-            index.add(policy_state.unfinished_held(id), value_of(id), sources);
-        }
-        if policy.consumer_ttl.is_some() {
-            let consumers = group.consumers.iter();
-            index.by_seen_time = consumers.map(|seen| ((seen.seen_at, seen.owner), ())).collect();
-        }
-        index.wake_readers = true;
-        index
+    pub fn new(policy: Arc<Policy>, now: UnixMs) -> Self {
+        Self { policy, as_of: now, latest: now, wake_readers: true, ..Self::default() }
     }
 
     pub fn memory_usage(&self) -> usize {
@@ -95,18 +73,36 @@ impl Index {
             + self.by_seen_time.memory_usage()
     }
 
+    /// Roughly how many allocations dropping it frees.
+    pub fn drop_effort(&self) -> usize {
+        self.queues.len() + self.memory_usage() / 2048
+    }
+
     pub fn next_offer(&self) -> Option<UnixMs> {
         self.delayed.first().map(|(time, _)| time)
     }
 
-    /// Makes the delayed offers whose time has come available.
-    pub fn advance(&mut self, now: UnixMs, pel: &Pel) {
-        self.as_of = now;
+    /// Makes the delayed offers whose time has come available. Returns whether none is left.
+    #[inline]
+    pub fn advance(&mut self, now: UnixMs, pel: &Pel, budget: &mut Budget) -> bool {
+        (self.as_of, self.latest) = (now, self.latest.max(now));
         while let Some(offer @ (_, id)) = self.delayed.first().filter(|&(time, _)| time <= now) {
+            if budget.is_spent() {
+                return false;
+            }
             self.delayed.remove(offer);
             if pel.get(id).is_some() { &mut self.due } else { &mut self.ready }.insert(id);
             self.wake_readers = true;
+            budget.spend(cost::INDEX);
         }
+        true
+    }
+
+    /// Whether an available entry has become early again, because the clock stepped back.
+    #[inline]
+    pub fn is_early(&self, entry_state: Unfinished, sources: Sources) -> bool {
+        self.as_of < self.latest
+            && self.time_of(entry_state, sources).is_some_and(|(time, _)| time > self.as_of)
     }
 
     /// Whether no pending entry of the same value comes before this one.
@@ -124,13 +120,14 @@ impl Index {
                     .then_some((pending.time, id))
             }
             Unfinished::Passed(id) if self.policy.not_before.is_some() => {
-                Some((self.policy.start_of(sources.entries.get(id)?), id))
+                let mut lookup = EntryLookup::new(sources.entries);
+                Some((self.policy.start_of(lookup.get(Some(sources.copies), id)?), id))
             }
             Unfinished::Passed(id) | Unfinished::Redriven { id, .. } => Some((0, id)),
         }
     }
 
-    fn available(&mut self, entry_state: Unfinished) -> &mut Tree<StreamId> {
+    pub fn available(&mut self, entry_state: Unfinished) -> &mut Tree<StreamId> {
         match entry_state {
             Unfinished::Pending(_) => &mut self.due,
             Unfinished::Redriven { .. } => &mut self.redriven,

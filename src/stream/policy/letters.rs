@@ -1,9 +1,14 @@
 //! A group's side of dead letters: what one says, and its entry leaving and coming back.
 
+use super::copies::fields_of;
 use super::queue::Unfinished;
-use super::{DeliveryCounts, PolicyChange};
+use super::{DeliveryCounts, EntryCopy, EntryLookup, PolicyChange};
+use crate::base::budget::Budget;
 use crate::base::time::UnixMs;
-use crate::stream::{Entries, Entry, Group, GroupEditor, StreamId};
+use crate::collections::table::Name;
+use crate::stream::change::GroupChange;
+use crate::stream::group::position::ReadCounter;
+use crate::stream::{Entries, Entry, Group, GroupEditor, Stream, StreamId};
 
 const METADATA: [&[u8]; 5] =
     [b"xrill-stream", b"xrill-group", b"xrill-id", b"xrill-consumer", b"xrill-deliveries"];
@@ -12,30 +17,66 @@ const METADATA: [&[u8]; 5] =
 const RETRY_MS: u64 = 250;
 
 /// An entry of a dead-letter stream.
-pub struct Letter<'a> {
-    pub stream: &'a [u8],
-    pub group: &'a [u8],
+pub struct Letter {
+    pub stream: Name,
+    pub group: Name,
     pub original: StreamId,
-    /// The original's names and values in turn.
-    pub fields: Vec<&'a [u8]>,
+    copy: EntryCopy,
 }
 
-impl<'a> Letter<'a> {
+/// How a letter goes back to its group.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Destination {
+    /// The stream still has the entry that failed.
+    Original,
+    /// It is appended, which would reach any other group too.
+    NewEntry,
+    /// It keeps its ID, and exists only as the group's copy.
+    CopyOnly,
+}
+
+impl Letter {
     /// `None` unless the entry has a field of its own, and then the metadata.
-    pub fn parse(entry: Entry<'a>) -> Option<Self> {
-        let mut fields: Vec<_> = entry.fields().flat_map(<[_; 2]>::from).collect();
+    pub fn parse(entry: Entry) -> Option<Self> {
+        let fields = fields_of(entry);
         let own = fields.len().checked_sub(2 * METADATA.len()).filter(|&own| own > 0)?;
-        let metadata = fields.split_off(own);
+        let (fields, metadata) = fields.split_at(own);
         let original = StreamId::parse(metadata[5])?;
-        let letter = Self { stream: metadata[1], group: metadata[3], original, fields };
-        metadata.iter().step_by(2).eq(&METADATA).then_some(letter)
+        metadata.iter().step_by(2).eq(&METADATA).then(|| Self {
+            stream: Name::from_slice(metadata[1]),
+            group: Name::from_slice(metadata[3]),
+            original,
+            copy: EntryCopy::of(fields),
+        })
     }
 
-    /// Whether the stream still has the very entry that failed.
-    pub fn has_original_in(&self, entries: &Entries) -> bool {
-        let fields =
-            entries.get(self.original).map(|entry| entry.fields().flat_map(<[_; 2]>::from));
-        fields.is_some_and(|fields| fields.eq(self.fields.iter().copied()))
+    /// The original's names and values in turn.
+    pub fn fields(&self) -> Vec<&[u8]> {
+        fields_of(self.copy.as_entry(self.original))
+    }
+
+    pub fn size(&self) -> usize {
+        self.copy.size()
+    }
+
+    /// `None` if it cannot go back.
+    pub fn destination(&self, stream: &Stream) -> Option<Destination> {
+        let (group, id) = (stream.group(&self.group)?, self.original);
+        let is_same = |entry: Entry| entry.fields().eq(self.copy.as_entry(id).fields());
+        match stream.entries().get(id).map(is_same) {
+            Some(true) => Some(Destination::Original),
+            _ if stream.group_count() == 1 => Some(Destination::NewEntry),
+            Some(false) => None,
+            // One ID must never stand for two entries, now or later.
+            None => {
+                let is_free = match group.copies().and_then(|copies| copies.get(id)) {
+                    Some(copy) => *copy == self.copy,
+                    None => group.pel.get(id).is_none(),
+                };
+                let is_past = StreamId::MIN < id && id <= stream.entries().last_id();
+                (is_free && is_past).then_some(Destination::CopyOnly)
+            }
+        }
     }
 }
 
@@ -46,7 +87,9 @@ impl Group {
         let (id_text, deliveries) = (id.to_string(), failure.deliveries.to_string());
         let values =
             [key, &self.name, id_text.as_bytes(), &failure.consumer, deliveries.as_bytes()];
-        let pairs = entries.get(*id)?.fields().chain(METADATA.into_iter().zip(values));
+        let mut lookup = EntryLookup::new(entries);
+        let pairs =
+            lookup.get(self.copies(), *id)?.fields().chain(METADATA.into_iter().zip(values));
         Some((*id, pairs.flat_map(|(name, value)| [name.to_vec(), value.to_vec()]).collect()))
     }
 }
@@ -75,22 +118,42 @@ impl GroupEditor<'_, '_> {
         is_first_failure
     }
 
-    /// Makes the group deliver an entry again. It first had the ID `original`.
-    pub fn redrive(&mut self, id: StreamId, original: StreamId, now: UnixMs) {
-        let is_unread = id > self.position.last_delivered;
-        let is_coming = self.pel.get(id).is_some() || self.holds(id);
-        let Some(entry) = self.entries.get(id) else { return };
-        if is_coming || (is_unread && !self.is_ordered()) {
-            return;
+    /// Under `ORDERBY`, a redriven entry overtakes the unread ones before it, so those are held
+    /// first. Returns whether the group is ready for [`Self::redrive`].
+    pub fn prepare_redrive(
+        &mut self,
+        letter: &Letter,
+        destination: Destination,
+        now: UnixMs,
+        budget: &mut Budget,
+    ) -> bool {
+        let id = letter.original;
+        match destination {
+            _ if !self.is_ordered() => true,
+            Destination::Original if self.pel.get(id).is_none() => {
+                self.hold_unread(Some(id), now, budget)
+            }
+            Destination::NewEntry => self.hold_unread(None, now, budget),
+            Destination::Original | Destination::CopyOnly => true,
         }
-        if is_unread {
-            // It is to overtake the unread entries of its value.
-            self.pass_over_to(id);
+    }
+
+    /// Makes the group deliver a letter's entry again, under the ID `id`.
+    pub fn redrive(&mut self, letter: &Letter, destination: Destination, id: StreamId) {
+        if !self.has_copy(id) {
+            self.commit_policy_change(PolicyChange::KeepCopy(id, letter.copy.clone()));
         }
-        self.commit_policy_change(PolicyChange::Redrive { id, original });
-        self.with_index(|index, sources| {
-            index.add(Unfinished::Redriven { id, original }, index.policy.value_of(entry), sources);
-        });
-        self.prepare(now);
+        let is_unread = id > self.position.last_delivered && destination != Destination::CopyOnly;
+        let is_coming =
+            self.pel.get(id).is_some() || self.holds(id) || (is_unread && !self.is_ordered());
+        if !is_coming {
+            if is_unread {
+                let mut position = self.position;
+                ReadCounter::of(self.entries).advance(&mut position, id);
+                self.commit(&GroupChange::Move(position));
+            }
+            self.hold(Unfinished::Redriven { id, original: letter.original });
+        }
+        self.schedule();
     }
 }

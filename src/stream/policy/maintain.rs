@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use super::index::{Index, Sources};
 use super::queue::Unfinished;
-use super::{NEVER, Policy, PolicyChange};
+use super::{EntryLookup, Policy, PolicyChange};
+use crate::base::budget::Budget;
+use crate::base::limits::INLINE_DROP_EFFORT;
 use crate::base::time::UnixMs;
 use crate::stream::change::{Batch, GroupChange};
-use crate::stream::{GroupEditor, MAX_DELIVERY_COUNT, Owner, Pending, StreamId};
+use crate::stream::{GroupEditor, Owner, StreamId};
 
 impl GroupEditor<'_, '_> {
     /// `None` removes what a command set, after which a rule may apply.
@@ -15,90 +17,63 @@ impl GroupEditor<'_, '_> {
         if self.policy_from_command() == policy.as_ref() {
             return;
         }
+        if self.policy_state.as_ref().is_some_and(|state| state.changed_at.is_some()) {
+            self.prepare(now);
+        }
         let before = self.policy().cloned();
         self.commit_policy_change(PolicyChange::Set(policy.map(Arc::new)));
         if self.policy() != before.as_ref() {
+            self.discard_index();
             let policy_state = self.group.policy_state.get_or_insert_default();
-            (policy_state.index, policy_state.letters_wait_until) = (None, None);
+            policy_state.letters_wait_until = None;
             if let Some(&last_held) = policy_state.held.last() {
                 self.commit_policy_change(PolicyChange::Inherit(last_held));
             }
-            self.shorten_backoffs(now);
-        }
-        self.prepare(now);
-    }
-
-    /// No failed entry waits longer than the new policy would have it wait from now.
-    fn shorten_backoffs(&mut self, now: UnixMs) {
-        let policy = self.policy().cloned().unwrap_or_default();
-        for pending in self.pel.released() {
-            let due = policy.due_after(pending.deliveries, now);
-            if pending.owner == Owner::FAILED && pending.time != NEVER && due < pending.time {
-                self.assign(Owner::FAILED, due, &[(pending.id, pending.deliveries)]);
+            if self.has_failed_entries() {
+                self.commit_policy_change(PolicyChange::ChangedAt(Some(now)));
             }
-        }
-    }
-
-    /// Brings the index up to `now`, building it if need be.
-    #[inline]
-    pub(in crate::stream) fn prepare(&mut self, now: UnixMs) {
-        let Some(policy_state) = &mut self.group.policy_state else { return };
-        match &mut policy_state.index {
-            Some(index) if index.as_of <= now => index.advance(now, &self.group.pel),
-            // After the clock steps back, what was available may be early again.
-            _ => self.build_index(now),
         }
         self.schedule();
     }
 
-    #[cold]
-    fn build_index(&mut self, now: UnixMs) {
-        self.group.drop_index();
-        if self.ownerless() > 0 {
-            let ownerless = self.pel.released();
-            ownerless.iter().for_each(|pending| self.apply_policy_to_ownerless(pending));
-        }
-        let index =
-            self.policy_state.as_ref().map(|state| Index::build(self, state, self.entries, now));
-        if let Some(policy_state) = &mut self.group.policy_state {
-            policy_state.index = index.map(Box::new);
+    /// Brings the index up to `now` in one piece. The group's timer has normally left nothing to do.
+    #[inline]
+    pub(in crate::stream) fn prepare(&mut self, now: UnixMs) {
+        if self.policy_state.is_some() {
+            self.update_index(now, &mut Budget::unlimited());
+            self.schedule();
         }
     }
 
-    /// Makes an entry that lost its consumer under another policy, or none, fit the present one.
-    fn apply_policy_to_ownerless(&mut self, pending: &Pending) {
-        let failure = self
-            .policy_state
-            .as_ref()
-            .and_then(|state| state.awaiting_dead_letter.get(&pending.id));
-        let was_released = pending.owner == Owner::RELEASED;
-        let is_fatal = match failure {
-            Some((_, failure)) => failure.fatal,
-            None => was_released && pending.deliveries == MAX_DELIVERY_COUNT,
-        };
-        let (was_given_up, entries) = (failure.is_some(), [(pending.id, pending.deliveries)]);
-        match self.policy() {
-            None if was_released => {}
-            None if is_fatal => self.assign(Owner::RELEASED, 0, &entries),
-            _ if self.entries.get(pending.id).is_none() => drop(self.acknowledge(&[pending.id])),
-            None if pending.time > 0 => self.assign(Owner::FAILED, 0, &entries),
-            Some(policy)
-                if was_given_up && (is_fatal || policy.is_exhausted(pending.deliveries)) => {}
-            Some(policy) if is_fatal || policy.is_exhausted(pending.deliveries) => {
-                self.give_up(pending, pending.deliveries, is_fatal);
-            }
-            Some(_) if was_released || was_given_up => self.assign(Owner::FAILED, 0, &entries),
-            _ => {}
+    /// Returns whether the index is complete, and up to `now`.
+    #[inline]
+    pub(super) fn update_index(&mut self, now: UnixMs, budget: &mut Budget) -> bool {
+        let is_built = self.policy_state.as_ref().is_some_and(|state| state.index.is_some());
+        if !is_built && !self.build_index(now, budget) {
+            return false;
         }
+        let index = self.group.policy_state.as_mut().and_then(|state| state.index.as_mut());
+        index.is_none_or(|index| index.advance(now, &self.group.pel, budget))
+    }
+
+    /// Drops the index, for the group's timer to build again.
+    pub(super) fn discard_index(&mut self) {
+        let index = self.group.policy_state.as_mut().and_then(|state| state.index.take());
+        if let Some(index) = index.filter(|index| index.drop_effort() > INLINE_DROP_EFFORT) {
+            self.recorder.discard(index);
+        }
+        self.group.drop_index();
     }
 
     /// Sets the group's alarm or, once nothing of a policy is left, makes it a plain group again.
     #[inline]
-    pub(super) fn schedule(&mut self) {
+    pub(in crate::stream) fn schedule(&mut self) {
         let Some(policy_state) = &self.group.policy_state else { return };
         let is_finished = policy_state.from_command.is_none()
             && policy_state.from_config.is_none()
             && policy_state.held.is_empty()
+            && policy_state.copies.is_empty()
+            && policy_state.changed_at.is_none()
             && policy_state.deleted_values.is_empty()
             && !self.group.has_failed_entries();
         // The mark is stored, so it must not vanish with the state that holds it.
@@ -117,20 +92,33 @@ impl GroupEditor<'_, '_> {
 
     /// Applies and records a change. The caller sees to the index and the alarm.
     pub(super) fn commit_policy_change(&mut self, change: PolicyChange) {
+        self.abandon_build();
         self.commit(&GroupChange::Policy(change));
+    }
+
+    #[inline]
+    fn abandon_build(&mut self) {
+        if let Some(policy_state) = &mut self.group.policy_state {
+            policy_state.build = None;
+        }
     }
 
     /// Runs `work` on the index, if there is one.
     #[inline]
     pub(super) fn with_index(&mut self, work: impl FnOnce(&mut Index, Sources)) {
-        if let Some(index) = self.group.policy_state.as_mut().and_then(|state| state.index.as_mut())
+        if let Some(state) = self.group.policy_state.as_deref_mut()
+            && let Some(index) = &mut state.index
         {
-            work(index, Sources { entries: self.entries, pel: &self.group.pel });
+            work(
+                index,
+                Sources { entries: self.entries, pel: &self.group.pel, copies: &state.copies },
+            );
         }
     }
 
     /// What `perform` does in a group with policy state. Under `ORDERBY`, it makes no entry newly pending.
     pub(in crate::stream) fn perform_under_policy(&mut self, change: &GroupChange) {
+        self.abandon_build();
         match *change {
             GroupChange::Assign { owner, entries, .. } => {
                 let ids = || entries.iter().map(|&(id, _)| id);
@@ -149,20 +137,26 @@ impl GroupEditor<'_, '_> {
                     index.wake_readers |= index.policy.max_pending.is_some();
                 });
             }
-            // A consumer's seen time goes down only after the clock has stepped back.
-            GroupChange::AddConsumer { owner, at, .. } | GroupChange::Seen { owner, at, .. }
-                if self.consumers.get(owner).is_none_or(|consumer| at < consumer.seen_at) =>
-            {
+            GroupChange::AddConsumer { owner, at, .. } | GroupChange::Seen { owner, at, .. } => {
+                self.index_sighting(owner, at);
                 self.commit(change);
-                self.with_index(|index, _| {
-                    if index.policy.consumer_ttl.is_some() {
-                        index.by_seen_time.insert(((at, owner), ()));
-                    }
-                });
             }
             _ => self.commit(change),
         }
         self.schedule();
+    }
+
+    /// Call before noting a sighting. The index needs only one that is the first, or earlier than
+    /// the last: after a restart, or a step of the clock.
+    #[inline]
+    pub(in crate::stream) fn index_sighting(&mut self, owner: Owner, at: UnixMs) {
+        if self.policy().is_some_and(|policy| policy.consumer_ttl.is_some())
+            && self.consumers.get(owner).and_then(|known| known.seen_by).is_none_or(|by| at < by)
+        {
+            self.with_index(|index, _| {
+                index.by_seen_time.insert(((at, owner), ()));
+            });
+        }
     }
 
     #[inline]
@@ -184,31 +178,38 @@ impl GroupEditor<'_, '_> {
         });
     }
 
-    /// Releases held entries, which must still be in the stream.
+    /// Releases held entries, which must still be in the stream or have their copies.
     pub(super) fn release(&mut self, ids: &[StreamId]) {
         let Some(policy_state) = self.group.policy_state.as_mut().filter(|_| !ids.is_empty())
         else {
             return;
         };
         if let Some(mut index) = policy_state.index.take() {
-            let mut finder = self.entries.finder();
-            let sources = Sources { entries: self.entries, pel: &self.group.pel };
+            let mut lookup = EntryLookup::new(self.entries);
+            let copies = &policy_state.copies;
+            let sources = Sources { entries: self.entries, pel: &self.group.pel, copies };
             for &id in ids {
-                let value = finder.find(id).and_then(|entry| index.policy.value_of(entry));
-                index.remove(policy_state.unfinished_held(id), value, sources);
+                let value = index.policy.look_up_value(&mut lookup, copies, id);
+                index.remove(policy_state.unfinished_held(id), value.as_deref(), sources);
             }
             policy_state.index = Some(index);
         }
         self.commit_policy_change(PolicyChange::Release(ids));
     }
 
-    /// For `XGROUP SETID`.
-    pub(in crate::stream) fn forget_held(&mut self) {
-        let Some(policy_state) = &self.policy_state else { return };
-        if !policy_state.held.is_empty() || policy_state.inherited_through != StreamId::MIN {
-            self.commit_policy_change(PolicyChange::ReleaseAll);
-            self.group.drop_index();
+    /// Holds an entry that is neither held nor pending.
+    pub(super) fn hold(&mut self, entry_state: Unfinished) {
+        let id = entry_state.id();
+        match entry_state {
+            Unfinished::Redriven { id, original } => {
+                self.commit_policy_change(PolicyChange::Redrive { id, original });
+            }
+            _ => self.commit_policy_change(PolicyChange::Hold(&[id])),
         }
-        self.with_index(|index, _| index.wake_readers = true);
+        self.with_index(|index, sources| {
+            let lookup = &mut EntryLookup::new(sources.entries);
+            let value = index.policy.look_up_value(lookup, sources.copies, id);
+            index.add(entry_state, value.as_deref(), sources);
+        });
     }
 }

@@ -8,11 +8,15 @@
 //!
 //! Which entry may go out next is an [`Index`] over those. Under `ORDERBY` it has a queue for each
 //! value, and only a queue's front can be delivered. The index is never stored: a replay or a new
-//! policy drops it, and it is built again. Each group also has a timer, set to its next timeout, due
-//! entry or dead letter; the earliest of them is the stream's alarm. `engine/blocking.rs` traces how
-//! a change here wakes a blocked reader.
+//! policy drops it, and it is built again in slices. Each group also has a timer, set to its next
+//! timeout, due entry or dead letter; the earliest of them is the stream's alarm.
+//! `engine/blocking.rs` traces how a change here wakes a blocked reader.
+//!
+//! A redriven entry's letter is deleted, so the group keeps a copy of its fields (`copies.rs`).
 
+mod build;
 mod change;
+mod copies;
 mod failure;
 mod index;
 mod letters;
@@ -22,14 +26,18 @@ mod packed;
 mod queue;
 mod read;
 mod removal;
+mod reposition;
 mod stats;
 mod timers;
 
 use std::sync::Arc;
 
+use build::IndexBuild;
 pub(super) use change::PolicyChange;
+pub(super) use copies::EntryLookup;
+use copies::{Copies, EntryCopy};
 use index::Index;
-pub use letters::Letter;
+pub use letters::{Destination, Letter};
 pub use options::{Backoff, DeadLetter, Policy};
 pub(super) use stats::DeliveryCounts;
 pub use stats::GroupStats;
@@ -49,18 +57,26 @@ pub(super) struct PolicyState {
     /// An empty one turns the rule off.
     from_command: Option<Arc<Policy>>,
     from_config: Option<Arc<Policy>>,
-    /// Entries that exist, are at or before the group's position, and have yet to be handed out.
+    /// Entries that have yet to be handed out. Each is at or before the group's position, unless it
+    /// exists only as a copy.
     held: Tree<StreamId>,
     /// Those of the held entries that were redriven, each with the ID that it first had.
     redriven: Tree<(StreamId, StreamId)>,
+    copies: Copies,
     /// Pending entries that were deleted, and so cannot show their ordering value themselves.
     deleted_values: Tree<(StreamId, DeletedValue)>,
     /// The failed entries that get no more deliveries.
     awaiting_dead_letter: Tree<(StreamId, FinalFailure)>,
     /// Entries up to here were held under an earlier policy, and do not give way to failed ones.
     inherited_through: StreamId,
+    /// When the policy changed, until the failed entries' backoffs have been cut to fit it.
+    changed_at: Option<UnixMs>,
 
     index: Option<Box<Index>>,
+    /// The index while it is incomplete. Any change to the group starts it anew.
+    build: Option<Box<IndexBuild>>,
+    /// When a pass over unread entries last ran out of budget, and the stream's entries added then.
+    pass_stopped: Option<(UnixMs, u64)>,
     /// When to try again a dead-letter stream that could take nothing.
     letters_wait_until: Option<UnixMs>,
     /// The group's time in its stream's [`GroupTimers`].
@@ -93,6 +109,7 @@ impl PolicyState {
         size_of::<Self>()
             + self.held.memory_usage()
             + self.redriven.memory_usage()
+            + self.copies.memory_usage()
             + self.deleted_values.memory_usage()
             + self.awaiting_dead_letter.memory_usage()
             + self.index.as_ref().map_or(0, |index| index.memory_usage())
@@ -145,7 +162,8 @@ impl Group {
             != from_config.as_ref()
         {
             let policy_state = self.policy_state.get_or_insert_default();
-            (policy_state.from_config, policy_state.index) = (from_config, None);
+            policy_state.from_config = from_config;
+            self.drop_index();
         }
     }
 
@@ -153,7 +171,8 @@ impl Group {
     #[inline]
     pub(super) fn drop_index(&mut self) {
         if self.policy_state.is_some() || self.has_failed_entries() {
-            self.policy_state.get_or_insert_default().index = None;
+            let policy_state = self.policy_state.get_or_insert_default();
+            (policy_state.index, policy_state.build) = (None, None);
         }
     }
 }

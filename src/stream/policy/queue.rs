@@ -28,6 +28,14 @@ pub(super) enum Unfinished {
     Passed(StreamId),
 }
 
+impl Unfinished {
+    #[inline]
+    pub fn id(self) -> StreamId {
+        let (Self::Pending(id) | Self::Redriven { id, .. } | Self::Passed(id)) = self;
+        id
+    }
+}
+
 impl ValueQueue {
     #[inline]
     pub fn taken_by(id: StreamId) -> Self {

@@ -1,30 +1,50 @@
 //! `XREADGROUP ... >` under a policy: retries first, then held entries, then unread ones.
+//!
+//! A read may have to pass over a long backlog. If its slice ends first, it keeps what it has held,
+//! takes back what it was about to deliver, and asks to be run again.
 
 use super::index::{Index, Sources};
 use super::queue::{Unfinished, ValueQueue};
-use super::{PolicyChange, PolicyState};
+use super::{EntryLookup, PolicyChange, PolicyState};
+use crate::base::budget::{Budget, cost};
+use crate::base::time::UnixMs;
 use crate::collections::table::Name;
 use crate::stream::change::{Batch, GroupChange};
 use crate::stream::group::position::ReadCounter;
-use crate::stream::{ActiveConsumer, Entry, GroupEditor, Owner, StreamId};
+use crate::stream::rebuild::in_lists;
+use crate::stream::{ActiveConsumer, Entry, GroupEditor, Owner, ReadLimits, StreamId};
 
 /// Passed entries are recorded this many at a time, so that a long look-ahead needs no long list.
 const HOLD_LIST_LENGTH: usize = 128;
 
-/// What one read has handed out so far.
-struct ReadBatch {
+/// A read that restarts writes its reply again. It must first skip this many entries for each that
+/// it has, so that the total work stays linear.
+const SKIPPED_PER_RESTARTED_ENTRY: usize = 4;
+
+/// A pass that starts within this time of one that stopped is taken to be the same pass.
+const SAME_PASS_MS: u64 = 1000;
+
+/// What one read has handed out so far. None of it is recorded yet.
+struct ReadBatch<'a, 'b> {
     consumer: ActiveConsumer,
     count: usize,
+    limits: &'a mut ReadLimits<'b>,
     /// How many more entries `MAXPENDING` lets become pending.
     pending_room: u64,
     track: bool,
     /// Each with its delivery count.
     entries: Batch<(StreamId, u64)>,
+    /// Those of them that were held.
+    released: Batch<StreamId>,
     /// The ordering values that they have newly taken.
     values: Batch<(StreamId, Name)>,
+    /// How many entries the read has looked at and left.
+    skipped: usize,
+    /// The reply has an entry that [`GroupEditor::take_back`] could not undo.
+    is_final: bool,
 }
 
-impl ReadBatch {
+impl ReadBatch<'_, '_> {
     #[inline]
     fn takes_new(&self) -> bool {
         self.entries.len() < self.count && self.pending_room > 0
@@ -37,6 +57,17 @@ impl ReadBatch {
             self.values.push((id, Name::from_slice(value)));
         }
         self.pending_room -= u64::from(self.track);
+    }
+
+    /// Pays for an entry that is not delivered, and returns whether the read is to stop.
+    #[inline]
+    fn skip(&mut self, cost: usize) -> bool {
+        self.skipped += 1;
+        if !self.is_final && self.skipped <= self.entries.len() * SKIPPED_PER_RESTARTED_ENTRY {
+            self.limits.budget.spend(cost);
+            return false;
+        }
+        self.limits.skip(cost, self.skipped, !self.is_final)
     }
 }
 
@@ -54,6 +85,7 @@ impl GroupEditor<'_, '_> {
         consumer: ActiveConsumer,
         count: usize,
         track: bool,
+        limits: &mut ReadLimits,
         emit: &mut impl FnMut(Entry),
     ) -> usize {
         let Some(mut index) = self.group.policy_state.as_mut().and_then(|state| state.index.take())
@@ -61,17 +93,26 @@ impl GroupEditor<'_, '_> {
             return 0;
         };
         let limit = index.policy.max_pending.unwrap_or(u64::MAX);
-        let pending_room = limit.saturating_sub(self.pel.len() as u64);
+        let earlier = limits.entries;
         let mut batch = ReadBatch {
             consumer,
             count,
-            pending_room,
+            limits,
+            pending_room: limit.saturating_sub(self.pel.len() as u64),
             track,
             entries: Batch::new(),
+            released: Batch::new(),
             values: Batch::new(),
+            skipped: 0,
+            is_final: earlier > 0,
         };
-        self.deliver_offers(&mut index, &mut batch, emit);
-        self.deliver_unread(&mut index, &mut batch, emit);
+        if self.deliver_offers(&mut index, &mut batch, emit) && batch.takes_new() {
+            self.deliver_unread(&mut index, &mut batch, emit);
+        }
+        if batch.limits.must_restart {
+            self.take_back(&mut index, &mut batch);
+        }
+        batch.limits.entries = earlier + batch.entries.len();
         index.pending_values.insert_each(batch.values.drain(..));
         self.group.policy_state.get_or_insert_default().index = Some(index);
         self.record_batch(&batch);
@@ -82,45 +123,90 @@ impl GroupEditor<'_, '_> {
 
     fn record_batch(&mut self, batch: &ReadBatch) {
         let (ActiveConsumer { owner, now, .. }, entries) = (batch.consumer, &batch.entries[..]);
+        if !batch.released.is_empty() {
+            self.commit_policy_change(PolicyChange::Release(&batch.released));
+        }
         if !batch.track {
+            let ids = || entries.iter().map(|&(id, _)| id);
+            let has_only_copy = |id: &StreamId| self.has_copy(*id) && self.pel.get(*id).is_none();
+            let copies: Batch<_> = ids().filter(has_only_copy).collect();
+            if !copies.is_empty() {
+                self.commit_policy_change(PolicyChange::DropCopies(&copies));
+            }
             let failed =
                 |id: &StreamId| self.pel.get(*id).is_some_and(|p| p.owner == Owner::FAILED);
-            let done: Batch<_> = entries.iter().map(|&(id, _)| id).filter(failed).collect();
-            self.acknowledge(&done);
+            self.acknowledge(&ids().filter(failed).collect::<Batch<_>>());
         } else if !entries.is_empty() {
             self.commit(&GroupChange::Assign { owner, time: now, entries });
         }
     }
 
+    /// Makes the batch's entries available again. Those that were unread are now held.
+    #[cold]
+    fn take_back(&mut self, index: &mut Index, batch: &mut ReadBatch) {
+        let Some(policy_state) = &self.group.policy_state else { return };
+        for (id, value) in batch.values.drain(..) {
+            if let Some(queue) = index.queues.get_mut(&value) {
+                queue.remove(Unfinished::Pending(id));
+                queue.add(policy_state.unfinished_held(id));
+            }
+        }
+        let mut unread = Vec::new();
+        for (id, _) in batch.entries.drain(..) {
+            if self.pel.get(id).is_some() {
+                index.due.insert(id);
+                continue;
+            }
+            index.available(policy_state.unfinished_held(id)).insert(id);
+            unread.extend((!self.holds(id)).then_some(id));
+        }
+        batch.released.clear();
+        in_lists(unread.into_iter(), |ids| self.commit_policy_change(PolicyChange::Hold(ids)));
+    }
+
+    /// Returns whether the read may go on to unread entries.
     fn deliver_offers(
-        &mut self,
+        &self,
         index: &mut Index,
         batch: &mut ReadBatch,
         emit: &mut impl FnMut(Entry),
-    ) {
-        let Some(policy_state) = &self.group.policy_state else { return };
-        let (mut finder, mut released) = (self.entries.finder(), Batch::new());
-        while batch.entries.len() < batch.count {
-            let Some((id, is_held)) = index.take_offer(policy_state, batch.pending_room > 0) else {
-                break;
+    ) -> bool {
+        let Some(policy_state) = &self.group.policy_state else { return false };
+        let sources =
+            Sources { entries: self.entries, pel: &self.pel, copies: &policy_state.copies };
+        let mut lookup = EntryLookup::new(self.entries);
+        while batch.entries.len() < batch.count && !batch.limits.is_closed() {
+            let Some(offer) = index.take_offer(policy_state, batch.pending_room > 0) else {
+                return true;
             };
-            released.extend(is_held.then_some(id));
-            let Some(entry) = finder.find(id) else { continue };
-            if is_held {
+            if index.is_early(offer, sources) {
+                index.offer(offer, sources);
+                if batch.skip(cost::CHANGE) {
+                    break;
+                }
+                continue;
+            }
+            let id = offer.id();
+            let failed = if offer == Unfinished::Pending(id) { self.pel.get(id) } else { None };
+            if !batch.limits.admit(failed.is_some_and(|failed| self.is_last_retry(&failed))) {
+                index.available(offer).insert(id);
+                break;
+            }
+            batch.released.extend(failed.is_none().then_some(id));
+            let Some(entry) = lookup.get(Some(sources.copies), id) else { continue };
+            if let Some(failed) = failed {
+                batch.entries.push((id, failed.next_count()));
+            } else {
                 let value = index.policy.value_of(entry);
                 if let Some(queue) = value.and_then(|value| index.queues.get_mut(value)) {
-                    queue.remove(policy_state.unfinished_held(id));
+                    queue.remove(offer);
                     queue.add(Unfinished::Pending(id));
                 }
                 batch.add_new(id, value);
-            } else {
-                batch.entries.extend(self.pel.get(id).map(|failed| (id, failed.next_count())));
             }
             emit(entry);
         }
-        if !released.is_empty() {
-            self.commit_policy_change(PolicyChange::Release(&released));
-        }
+        false
     }
 
     /// No offer is left, so a value that has a queue is not free.
@@ -133,30 +219,44 @@ impl GroupEditor<'_, '_> {
         let (entries, policy, mut passed) = (self.entries, index.policy.clone(), Batch::new());
         let (mut position, counter) = (self.position, ReadCounter::of(entries));
         let last_pending = self.pel.last().map_or(StreamId::MIN, |pending| pending.id);
-        let mut unread = entries.forward_after(position.last_delivered);
+        let (now, mut unread) =
+            (batch.consumer.now, entries.forward_after(position.last_delivered));
+        let cost = index.cost_of_passing();
+        self.resume_pass(now, cost, batch.limits.budget);
         while batch.takes_new()
             && let Some(entry) = unread.next()
         {
-            counter.advance(&mut position, entry.id);
-            let is_early = policy.start_of(entry) > batch.consumer.now;
+            let id = entry.id;
+            counter.advance(&mut position, id);
+            let is_early = policy.start_of(entry) > now;
+            let pending = if id <= last_pending { self.pel.get(id) } else { None };
             // After `XGROUP SETID`, Redis hands a pending entry out afresh. That would give one
             // value to two workers, or cut a backoff short.
-            if entry.id <= last_pending
-                && let Some(pending) = self.pel.get(entry.id)
-                && (policy.order_by.is_some() || is_early || pending.owner == Owner::FAILED)
-            {
-                continue;
+            let stays_pending = pending.is_some_and(|pending| {
+                policy.order_by.is_some() || is_early || pending.owner == Owner::FAILED
+            });
+            if !stays_pending {
+                let value = policy.value_of(entry);
+                if !is_early && value.is_none_or(|value| index.take_if_free(value, id)) {
+                    batch.add_new(id, value);
+                    batch.is_final |= pending.is_some();
+                    emit(entry);
+                    continue;
+                }
+                let Some(copies) = self.copies() else { return };
+                index.add(
+                    Unfinished::Passed(id),
+                    value,
+                    Sources { entries, pel: &self.pel, copies },
+                );
+                passed.push(id);
             }
-            let value = policy.value_of(entry);
-            if !is_early && value.is_none_or(|value| index.take_if_free(value, entry.id)) {
-                batch.add_new(entry.id, value);
-                emit(entry);
-                continue;
-            }
-            index.add(Unfinished::Passed(entry.id), value, Sources { entries, pel: &self.pel });
-            passed.push(entry.id);
             if passed.len() == HOLD_LIST_LENGTH {
                 self.commit_policy_change(PolicyChange::Hold(&std::mem::take(&mut passed)));
+            }
+            if batch.skip(cost) {
+                self.stop_pass(now);
+                break;
             }
         }
         if !passed.is_empty() {
@@ -167,45 +267,83 @@ impl GroupEditor<'_, '_> {
         }
     }
 
-    /// Moves the group on to just past `last`, holding every entry before that one.
-    pub(super) fn pass_over_to(&mut self, last: StreamId) {
-        let (entries, mut position, counter) =
-            (self.entries, self.position, ReadCounter::of(self.entries));
-        for entry in entries.forward_after(position.last_delivered).take_while(|e| e.id <= last) {
-            counter.advance(&mut position, entry.id);
-            if entry.id < last && self.pel.get(entry.id).is_none() {
-                self.commit_policy_change(PolicyChange::Hold(&[entry.id]));
-                self.with_index(|index, sources| {
-                    index.add(Unfinished::Passed(entry.id), index.policy.value_of(entry), sources);
-                });
-            }
+    /// Moves the group on, holding each unread entry before `end`. Returns whether none is left.
+    pub(super) fn hold_unread(
+        &mut self,
+        end: Option<StreamId>,
+        now: UnixMs,
+        budget: &mut Budget,
+    ) -> bool {
+        let (entries, mut position) = (self.entries, self.position);
+        if end.is_some_and(|end| end <= position.last_delivered) {
+            return true;
         }
-        self.commit(&GroupChange::Move(position));
+        self.resume_pass(now, cost::INDEX, budget);
+        let unread = entries.forward_after(position.last_delivered).map(|entry| entry.id);
+        let mut unread = unread.take_while(|&id| end.is_none_or(|end| id < end)).peekable();
+        let (counter, mut lookup) = (ReadCounter::of(entries), EntryLookup::new(entries));
+        while unread.peek().is_some() && !budget.is_spent() {
+            let mut ids = budget.take(&mut unread, cost::INDEX);
+            ids.iter().for_each(|&id| counter.advance(&mut position, id));
+            ids.retain(|&id| self.pel.get(id).is_none());
+            self.commit_policy_change(PolicyChange::Hold(&ids));
+            self.commit(&GroupChange::Move(position));
+            self.with_index(|index, sources| {
+                for &id in &ids {
+                    let value = index.policy.look_up_value(&mut lookup, sources.copies, id);
+                    index.add(Unfinished::Passed(id), value.as_deref(), sources);
+                }
+            });
+        }
+        self.schedule();
+        let is_done = unread.peek().is_none();
+        if !is_done {
+            self.stop_pass(now);
+        }
+        is_done
+    }
+
+    fn stop_pass(&mut self, now: UnixMs) {
+        if let Some(policy_state) = &mut self.group.policy_state {
+            policy_state.pass_stopped = Some((now, self.entries.counters().entries_added));
+        }
+    }
+
+    /// A pass that goes on also gets the budget for the entries added since it stopped. Otherwise
+    /// fast producers could keep it from ever reaching the end.
+    #[inline]
+    fn resume_pass(&mut self, now: UnixMs, cost: usize, budget: &mut Budget) {
+        let stopped = self.group.policy_state.as_mut().and_then(|state| state.pass_stopped.take());
+        if let Some((_, added)) = stopped.filter(|&(at, _)| now.abs_diff(at) <= SAME_PASS_MS) {
+            let since = self.entries.counters().entries_added.saturating_sub(added);
+            budget.extend((since.min(self.entries.len()) as usize).saturating_mul(cost));
+        }
     }
 }
 
 impl Index {
-    /// Removes the offer that is to go out next, and returns whether it is of a held entry.
+    /// Removes the offer that is to go out next.
     #[inline]
-    fn take_offer(
-        &mut self,
-        policy_state: &PolicyState,
-        has_room: bool,
-    ) -> Option<(StreamId, bool)> {
+    fn take_offer(&mut self, policy_state: &PolicyState, has_room: bool) -> Option<Unfinished> {
         let due = self.due.first().copied();
         let redriven = self.redriven.first().copied().filter(|_| has_room);
         let again = due.into_iter().chain(redriven).min();
         let goes_first = |&id: &StreamId| {
             again.is_none_or(|again| id < again && policy_state.ranks_with_failed(id))
         };
-        let (offers, is_held) = if has_room && self.ready.first().is_some_and(goes_first) {
-            (&mut self.ready, true)
+        if has_room && self.ready.first().is_some_and(goes_first) {
+            self.ready.pop_first().map(Unfinished::Passed)
         } else if again == due {
-            (&mut self.due, false)
+            self.due.pop_first().map(Unfinished::Pending)
         } else {
-            (&mut self.redriven, true)
-        };
-        Some((offers.pop_first()?, is_held))
+            self.redriven.pop_first().map(|id| policy_state.unfinished_held(id))
+        }
+    }
+
+    /// A delayed entry is looked up again, and may go anywhere among the others.
+    #[inline]
+    fn cost_of_passing(&self) -> usize {
+        if self.policy.not_before.is_some() { cost::CHANGE } else { cost::VISIT }
     }
 
     #[inline]

@@ -2,7 +2,8 @@
 
 use std::ops::RangeInclusive;
 
-use super::{DeletedValue, PolicyChange};
+use super::queue::Unfinished;
+use super::{DeletedValue, EntryLookup, PolicyChange};
 use crate::base::effect::Editor;
 use crate::collections::table::Name;
 use crate::stream::change::{Batch, StreamChange};
@@ -10,7 +11,7 @@ use crate::stream::{Entries, Group, GroupEditor, Owner, Stream, StreamId};
 
 impl Entries {
     /// The last entry that a trim is to remove.
-    fn last_trimmed(&self, blocks: u64, entries: u32) -> Option<StreamId> {
+    pub(in crate::stream) fn last_trimmed(&self, blocks: u64, entries: u32) -> Option<StreamId> {
         let mut ahead = self.blocks.iter();
         let of_whole_blocks = ahead.by_ref().take(blocks as usize).last().map(|block| block.last);
         let of_next = ahead.next().and_then(|block| block.entries().take(entries as usize).last());
@@ -29,52 +30,97 @@ impl Editor<'_, Stream> {
             }
             // Any other deletion is of entries that no group needs.
             StreamChange::Delete { ids, explicit: true } => {
-                ids.iter().for_each(|&id| self.before_removing(id..=id));
+                for &id in ids {
+                    self.drop_copies_of(id);
+                    self.before_removing(id..=id);
+                }
             }
             _ => {}
         }
     }
 
+    /// Deleting an entry by its ID, unlike trimming it, takes the groups' copies too.
+    pub(in crate::stream) fn drop_copies_of(&mut self, id: StreamId) {
+        self.edit_groups_where(
+            |group| group.has_copy(id),
+            |group| {
+                if group.holds(id) {
+                    group.release(&[id]);
+                }
+                group.commit_policy_change(PolicyChange::DropCopies(&[id]));
+                group.schedule();
+            },
+        );
+    }
+
     fn before_removing(&mut self, range: RangeInclusive<StreamId>) {
+        self.edit_groups_where(
+            |group| group.has_unfinished(&range),
+            |group| group.before_removing(&range),
+        );
+    }
+
+    /// Looks only at the groups with policy state.
+    fn edit_groups_where(
+        &mut self,
+        wanted: impl Fn(&Group) -> bool,
+        edit: impl Fn(&mut GroupEditor),
+    ) {
         let timers = self.background.iter().flat_map(|background| background.timers.groups());
-        let groups = timers.filter_map(|(_, name)| self.group(name));
-        let concerned = groups.filter(|group| group.has_unfinished(&range));
-        for name in concerned.map(|group| group.name.clone()).collect::<Vec<_>>() {
+        let groups = timers.filter_map(|(_, name)| self.group(name)).filter(|group| wanted(group));
+        for name in groups.map(|group| group.name.clone()).collect::<Vec<_>>() {
             if let Some(mut group) = self.edit_group(&name) {
-                group.before_removing(&range);
+                edit(&mut group);
             }
         }
     }
 }
 
 impl Group {
-    fn held_in(&self, range: &RangeInclusive<StreamId>) -> impl Iterator<Item = StreamId> {
+    pub(in crate::stream) fn held_in(
+        &self,
+        range: &RangeInclusive<StreamId>,
+    ) -> impl Iterator<Item = StreamId> {
         let onward = self.policy_state.iter().flat_map(|state| state.held.iter_from(range.start()));
         onward.copied().take_while(|id| id <= range.end())
     }
 
     fn has_unfinished(&self, range: &RangeInclusive<StreamId>) -> bool {
         let pending = self.pel.iter_from(*range.start()).next();
-        pending.is_some_and(|next| next.id <= *range.end()) || self.held_in(range).next().is_some()
+        pending.is_some_and(|next| next.id <= *range.end())
+            || self.held_in(range).next().is_some()
+            || self.copies_in(range).next().is_some()
     }
 }
 
 impl GroupEditor<'_, '_> {
-    /// Drops the held and failed entries of a range, and keeps the values of those that consumers have.
+    /// Drops the held and failed entries of a range, and keeps the values of those that consumers
+    /// have. An entry with a copy goes on as it was, and is held if it was unread.
     fn before_removing(&mut self, range: &RangeInclusive<StreamId>) {
-        while let held = self.held_in(range).take(128).collect::<Batch<_>>()
-            && !held.is_empty()
-        {
+        let mut next = Some(*range.start());
+        while let Some(start) = next {
+            let rest = start..=*range.end();
+            let held: Batch<_> =
+                self.held_in(&rest).filter(|&id| !self.has_copy(id)).take(128).collect();
+            next = held.last().and_then(|last| last.next());
             self.release(&held);
         }
+        let is_unread = |id: &StreamId| !self.holds(*id) && self.pel.get(*id).is_none();
+        for id in self.copies_in(range).filter(is_unread).collect::<Vec<_>>() {
+            self.hold(Unfinished::Passed(id));
+        }
         let field = self.policy().and_then(|policy| policy.order_by.as_deref());
-        let (mut finder, mut failed, mut deleted_values) =
-            (self.entries.finder(), Vec::new(), Vec::new());
+        let (mut lookup, mut failed, mut deleted_values) =
+            (EntryLookup::new(self.entries), Vec::new(), Vec::new());
         for pending in self.pel.iter_from(*range.start()).take_while(|p| p.id <= *range.end()) {
+            if self.has_copy(pending.id) {
+                continue;
+            }
             if pending.owner == Owner::FAILED {
                 failed.push(pending.id);
             } else if let Some(field) = field
-                && let Some(value) = finder.find(pending.id).and_then(|entry| entry.field(field))
+                && let Some(value) =
+                    lookup.get(None, pending.id).and_then(|entry| entry.field(field))
             {
                 let (field, value) = (Name::from_slice(field), Name::from_slice(value));
                 deleted_values

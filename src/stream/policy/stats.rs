@@ -26,13 +26,18 @@ impl Group {
     pub fn stats(&self, entries: &Entries, now: UnixMs) -> GroupStats {
         let age = |id: Option<StreamId>| id.map_or(0, |id| now.saturating_sub(id.ms));
         let (held, after) = (self.held_count() as u64, self.position.last_delivered);
-        let next_unread = || entries.forward_after(after).next().map(|entry| entry.id);
+        let first_held = self.held().next();
+        // Only an entry that is kept as a copy can be held past the position.
+        let next_unread = match first_held {
+            Some(id) if id <= after => None,
+            _ => entries.forward_after(after).next().map(|entry| entry.id),
+        };
         GroupStats {
             lag: held + entries.count_after(after),
             pending: self.pel.len() as u64,
             held,
             oldest_pending_ms: age(self.pel.first().map(|pending| pending.id)),
-            oldest_unread_ms: age(self.held().next().or_else(next_unread)),
+            oldest_unread_ms: age(first_held.into_iter().chain(next_unread).min()),
             redelivered: self.counts.redelivered,
             dead_lettered: self.counts.dead_lettered,
         }

@@ -8,6 +8,7 @@ use super::entries::block::Block;
 use super::trim::acked::Need;
 use super::{Entries, Stream, StreamId};
 use crate::base::effect::Editor;
+use crate::base::limits::INLINE_DROP_EFFORT;
 
 /// What becomes of the groups' references to an entry that is to be removed.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -96,20 +97,21 @@ impl Editor<'_, Stream> {
             return self.trim_acknowledged(trim);
         }
         let (blocks, entries, removed) = trim.plan(&self.entries);
-        if trim.references == References::Delete && !self.groups.is_empty() {
-            self.drop_references_to_first(removed);
+        if trim.references == References::Delete
+            && !self.groups.is_empty()
+            && let Some(last) = self.entries.last_trimmed(blocks, entries)
+        {
+            self.drop_references(self.entries.first_id()..=last, true);
+        }
+        if blocks > INLINE_DROP_EFFORT as u64 {
+            // The clone shares the blocks, so it is the one to free them.
+            let (stream, recorder) = self.parts();
+            recorder.discard(stream.entries.clone());
         }
         if blocks > 0 || entries > 0 {
             self.perform(&StreamChange::Trim { blocks, entries });
         }
         removed
-    }
-
-    fn drop_references_to_first(&mut self, count: u64) {
-        let trimmed = self.entries.forward_from(StreamId::MIN).take(count as usize);
-        if let Some(last) = trimmed.last().map(|entry| entry.id) {
-            self.drop_references(self.entries.first_id()..=last, true);
-        }
     }
 
     fn trim_acknowledged(&mut self, trim: &Trim) -> u64 {

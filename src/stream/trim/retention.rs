@@ -2,16 +2,15 @@
 
 use std::cell::Cell;
 use std::fmt;
+use std::ops::RangeInclusive;
 
 use super::acked::Idle;
+use crate::base::budget::{Budget, cost};
 use crate::base::codec::{Damaged, Decoder, Encode};
 use crate::base::effect::Editor;
 use crate::base::time::UnixMs;
 use crate::stream::change::StreamChange;
-use crate::stream::{Entries, References, Stream, StreamId, Threshold, Trim};
-
-/// The blocks that one alarm scans for acknowledged entries. It fires again for the rest.
-const BLOCKS_PER_ALARM: usize = if cfg!(test) { 2 } else { 64 };
+use crate::stream::{Entries, Group, References, Stream, StreamId, Threshold, Trim};
 
 /// In the order of their stored numbers.
 const MODES: [References; 3] = [References::Keep, References::Delete, References::Acked];
@@ -54,23 +53,29 @@ impl Retention {
         self.is_over(len, bytes) || self.expiry_of(id).is_some_and(|expiry| expiry <= now)
     }
 
-    /// How many of the newest entries are within every limit.
-    fn length_to_keep(&self, entries: &Entries, now: UnixMs) -> u64 {
-        let (mut len, mut bytes) = (entries.len(), entries.payload_bytes());
-        for block in entries.blocks.iter() {
+    /// How many of the oldest entries are past a limit, and an ID at or just after the last of them.
+    /// It stops at the end of a block when the budget is spent.
+    fn excess(&self, entries: &Entries, now: UnixMs, budget: &mut Budget) -> (u64, StreamId) {
+        let (mut len, mut bytes, mut last) =
+            (entries.len(), entries.payload_bytes(), StreamId::MIN);
+        'blocks: for block in entries.blocks.iter() {
+            if budget.is_spent() && len < entries.len() {
+                break;
+            }
+            budget.spend(cost::INDEX);
             let rest = (len - u64::from(block.live), bytes - block.payload);
             if self.is_in_excess(rest.0, rest.1, block.last, now) {
-                (len, bytes) = rest;
+                (len, bytes, last) = (rest.0, rest.1, block.last);
                 continue;
             }
             for entry in block.entries() {
                 if !self.is_in_excess(len, bytes, entry.id, now) {
-                    return len;
+                    break 'blocks;
                 }
-                (len, bytes) = (len - 1, bytes - entry.payload().unwrap_or(0));
+                (len, bytes, last) = (len - 1, bytes - entry.payload().unwrap_or(0), entry.id);
             }
         }
-        len
+        (entries.len() - len, last)
     }
 
     pub(in crate::stream) fn encode(&self, out: &mut Vec<u8>) {
@@ -117,6 +122,35 @@ impl Stream {
         self.background.as_ref()?.retention
     }
 
+    /// A trim does work for each pending, held or copied entry that it takes. This returns the ID
+    /// that it must stop before, if the range has more of those than fit in `units`.
+    fn end_of_slice(
+        &self,
+        range: &RangeInclusive<StreamId>,
+        references: References,
+        units: usize,
+        budget: &mut Budget,
+    ) -> Option<StreamId> {
+        let is_affected =
+            |group: &&Group| references == References::Delete || group.policy_state.is_some();
+        let groups = self.groups().filter(is_affected);
+        let most = (units / cost::INDEX / groups.clone().count().max(1)).max(1);
+        let mut end = None;
+        for group in groups {
+            let pending = group.pel.iter_from(*range.start()).map(|pending| pending.id);
+            let lists: [&mut dyn Iterator<Item = StreamId>; 3] = [
+                &mut pending.take_while(|id| id <= range.end()),
+                &mut group.held_in(range),
+                &mut group.copies_in(range),
+            ];
+            for ids in lists {
+                let first_left = ids.inspect(|_| budget.spend(cost::INDEX)).nth(most);
+                end = end.into_iter().chain(first_left).min();
+            }
+        }
+        end
+    }
+
     /// When the retention may next remove something.
     #[inline]
     pub(in crate::stream) fn next_retention(&self) -> Option<UnixMs> {
@@ -148,45 +182,55 @@ impl Editor<'_, Stream> {
         }
     }
 
-    /// Removes what is due, or a bounded part of it, and returns the number of entries.
-    pub fn enforce_retention(&mut self, now: UnixMs) -> u64 {
+    /// Removes a part of what is due, and returns the number of entries.
+    pub fn enforce_retention(&mut self, now: UnixMs, budget: &mut Budget) -> u64 {
         let is_due = self.next_retention().is_some_and(|time| time <= now);
         let Some(retention) = self.retention().filter(|_| is_due) else { return 0 };
         if retention.references == References::Acked {
             let before = self.entries.len();
-            let idle = self.remove_acked(&retention, now);
+            let idle = self.remove_acked(&retention, now, budget);
             self.parts().0.acked_scan.get_or_insert_default().idle = idle;
             return before - self.entries.len();
         }
-        self.trim(&Trim {
-            threshold: Threshold::MaxLen(retention.length_to_keep(&self.entries, now)),
-            approximate: false,
-            limit: u64::MAX,
-            references: retention.references,
-        })
+        let (units, references) = (budget.items(1), retention.references);
+        let (count, last) = retention.excess(&self.entries, now, budget);
+        let end = (count > 1).then(|| {
+            self.end_of_slice(&(self.entries.first_id()..=last), references, units, budget)
+        });
+        let threshold =
+            end.flatten().map_or(Threshold::MaxLen(self.entries.len() - count), Threshold::MinId);
+        self.trim(&Trim { threshold, approximate: false, limit: u64::MAX, references })
     }
 
     /// Returns why nothing more can go for now, or `None` if there is more to do.
-    fn remove_acked(&mut self, retention: &Retention, now: UnixMs) -> Option<Idle> {
-        let (before, first_kept) = (self.entries.len(), Cell::new(None));
-        let (mut start, mut scanned) = (Some(StreamId::MIN), 0);
+    fn remove_acked(
+        &mut self,
+        retention: &Retention,
+        now: UnixMs,
+        budget: &mut Budget,
+    ) -> Option<Idle> {
+        let (mut start, first_kept) = (Some(StreamId::MIN), Cell::new(None));
         while first_kept.get().is_none()
             && let Some(base) = start.and_then(|start| self.next_block_to_scan(start))
         {
-            if scanned >= BLOCKS_PER_ALARM && self.entries.len() < before {
+            if budget.is_spent() {
                 return None;
             }
             start = self.entries.blocks.get(&base).and_then(|block| block.last.next());
+            let (before, visited) = (self.entries.len(), Cell::new(1));
             let reached_unread = self.remove_acked_in_block(base, |len, bytes, id| {
+                visited.set(visited.get() + 1);
                 let is_in_excess = retention.is_in_excess(len, bytes, id, now);
                 first_kept.set((!is_in_excess).then_some(id));
                 is_in_excess
             });
             self.drop_block_if_empty(base);
+            // Every group is asked about an entry that is removed.
+            let removed = (before - self.entries.len()) as usize;
+            budget.spend((visited.get() + removed * (self.groups.len() - 1)) * cost::VISIT);
             if reached_unread {
                 return Some(Idle::AtUnread);
             }
-            scanned += 1;
         }
         let until = first_kept.get().and_then(|id| retention.expiry_of(id));
         Some(Idle::WithinLimits { last_id: self.entries.last_id(), until })

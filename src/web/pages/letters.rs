@@ -216,7 +216,7 @@ fn render_outcome(redriven: u64, skipped: u64) -> Markup {
             "Redrove " (format::counted(redriven, "letter", "letters")) "."
             @if skipped > 0 {
                 " Skipped " (format::count(skipped)) ": a letter stays if its group is gone, "
-                "or if its entry is gone from a stream that other groups read too."
+                "or if its ID now belongs to another entry."
             }
         }
     }

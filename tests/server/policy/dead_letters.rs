@@ -96,13 +96,11 @@ fn a_redrive_wakes_a_reader_even_with_no_policy_left() {
 }
 
 #[test]
-fn a_lost_original_is_appended_anew_only_for_a_sole_group() {
+fn a_lost_original_is_appended_anew_for_a_sole_group() {
     let mut q = Queue::new(ONE_TRY, "aa");
     assert_eq!(q.take_as("ann", "COUNT 1"), [1]);
     q.nack("FAIL", 1);
-    q.run("XDEL s 1\nXGROUP CREATE s other 0");
-    assert_eq!(q.call("XRILL.REDRIVE d"), "[0, 1]");
-    q.run("XGROUP DESTROY s other");
+    q.run("XDEL s 1");
     assert_eq!(q.call("XRILL.REDRIVE d"), "[1, 0]");
     assert_eq!(
         q.call("XREADGROUP GROUP g ann STREAMS s >")[0][1],
@@ -147,7 +145,7 @@ fn only_the_last_five_fields_are_metadata() {
 
 #[test]
 fn a_redriven_entry_goes_out_with_the_failed_ones_and_before_an_older_held_one() {
-    let mut q = Queue::new("ORDERBY k MAXDELIVERIES 2 DEADLETTER d", "aabcd");
+    let mut q = Queue::new("ORDERBY k MAXDELIVERIES 3 DEADLETTER d", "aabcd");
     assert_eq!(q.take(), [1, 3, 4, 5]);
     q.nack("FAIL", 3);
     q.nack("FATAL", 4);

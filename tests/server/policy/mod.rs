@@ -2,12 +2,15 @@
 
 mod access;
 mod arguments;
+mod copies;
 mod dead_letters;
+mod last_retries;
 mod model;
 mod ordering;
 mod restarts;
 mod retention;
 mod retries;
+mod rewinds;
 mod rules;
 
 use std::ops::{Deref, DerefMut};

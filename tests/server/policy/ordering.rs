@@ -113,13 +113,15 @@ fn a_held_entry_is_unacknowledged_for_acked() {
 }
 
 #[test]
-fn setid_forgets_held_entries() {
+fn setid_releases_the_held_entries_that_a_read_comes_to_again() {
     let mut q = Queue::new("ORDERBY k", "aaa");
     assert_eq!(q.take(), [1]);
     q.run("XGROUP SETID s g 2");
-    assert_eq!((q.stat("held"), q.stat("lag")), (0, 1));
+    assert_eq!((q.stat("held"), q.stat("lag")), (1, 2));
     assert_eq!(q.take(), NONE);
     q.ack(1);
+    assert_eq!(q.take(), [2]);
+    q.ack(2);
     assert_eq!(q.take(), [3]);
 }
 

@@ -111,6 +111,57 @@ fn rules_reach_stored_streams_and_are_not_stored_themselves() {
     }
 }
 
+/// A restart forgets the sightings that were not recorded.
+fn see_every_consumer(q: &mut Queue) {
+    let names =
+        |rows: Reply| rows.items().iter().map(|row| row.field("name").text()).collect::<Vec<_>>();
+    for key in q.call("SCAN 0 COUNT 1000 TYPE stream")[1].items().iter().map(Reply::text) {
+        for group in names(q.call_args(&["XINFO", "GROUPS", &key])) {
+            for consumer in names(q.call_args(&["XINFO", "CONSUMERS", &key, &group])) {
+                assert_eq!(q.call_args(&["XCLAIM", &key, &group, &consumer, "0", "0-0"]), "[]");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_consumer_that_only_polled_is_not_removed_early() {
+    across_a_kill(
+        "CONSUMERTTL 1000",
+        "",
+        |q| {
+            for _ in 0..3 {
+                assert_eq!(q.take(), NONE);
+                q.advance(400);
+            }
+        },
+        |q| {
+            q.advance(599);
+            assert_eq!(q.call("XINFO CONSUMERS s g").items().len(), 1);
+            q.advance(1001);
+            assert_eq!(q.call("XINFO CONSUMERS s g"), "[]");
+        },
+    );
+}
+
+#[test]
+fn a_redriven_entrys_copy_survives() {
+    across_a_kill(
+        "MAXDELIVERIES 1 DEADLETTER d",
+        "a",
+        |q| {
+            q.take();
+            q.run("XNACK s g FAIL IDS 1 1\nXRILL.REDRIVE d\nXTRIM s MAXLEN 0");
+        },
+        |q| {
+            assert_eq!(
+                q.call("XREADGROUP GROUP g bo STREAMS s >")[0][1],
+                r#"[["1-0", ["k", "a"]]]"#
+            )
+        },
+    );
+}
+
 /// A restart builds anew the indexes that the other server has kept up change by change.
 #[test]
 fn a_server_that_keeps_being_killed_answers_as_one_that_is_not() {
@@ -128,6 +179,7 @@ fn a_server_that_keeps_being_killed_answers_as_one_that_is_not() {
                         killed.snapshot();
                     }
                     killed = killed.restart(&dir, FLAGS);
+                    [&mut killed, &mut steady].into_iter().for_each(see_every_consumer);
                     history.push("(restart)".to_owned());
                     continue;
                 }

@@ -59,6 +59,20 @@ pub fn command(dice: &mut Dice) -> Vec<String> {
         48 if dice.chance(60) => {
             return words(dice.pick(&["DEL s", "DEL t d", "RENAME s t", "COPY s t REPLACE"]));
         }
+        49 => format!("XGROUP SETID {key} {group} 1-{}", dice.number(0..=12)),
+        50 | 51 => {
+            let mode = dice.pick(&["KEEPREF", "DELREF"]);
+            format!("XTRIM {key} MAXLEN {} {mode}", dice.number(0..=3))
+        }
+        52 => format!(
+            "XREADGROUP GROUP {group} ann {} STREAMS t s > >",
+            dice.option(30, &["CLAIM 0"])
+        ),
+        53 => format!("XREADGROUP GROUP {group} ann STREAMS {key} 0"),
+        54 => format!("XAUTOCLAIM {key} {group} bo 0 0"),
+        55..=57 => "XRILL.REDRIVE d".to_owned(),
+        // This fails the entries for good, and so makes letters to redrive.
+        58 => format!("XRILL.POLICY SET {key} {group} MAXDELIVERIES 1 DEADLETTER d ACKWAIT 1"),
         _ => return super::stream::command(dice),
     };
     dice.mangle(&line)

@@ -1,8 +1,9 @@
-//! Random policies, workers that fail, stall or vanish, clock steps, trims and kills, against an
-//! oracle. `SEEDS=1000` runs more seeds, and `SEED` says where they start.
+//! Random policies, workers that fail, stall or vanish, clock steps, rewinds, trims and kills,
+//! against an oracle. `SEEDS=1000` runs more seeds, and `SEED` says where they start.
 //!
 //! A read may give only what the oracle has available, which keeps each value's order and every due
-//! time, and it may stop short only if nothing else is. After each step the pending entries, the
+//! time, and it may stop short only if nothing else is, or to give a last retry a reply of its own.
+//! After each step the pending entries, the
 //! stream, the dead letters and the statistics must be the oracle's, so no entry goes unaccounted.
 //!
 //! It runs twice: on a real server, and from `src/engine/simulation/policy_model.rs`.
@@ -21,6 +22,8 @@ struct Run {
     q: Queue,
     dice: Dice,
     oracle: Oracle,
+    /// The stream has a second group, which needs no entry.
+    has_other_group: bool,
     transcript: Transcript,
 }
 
@@ -71,9 +74,18 @@ impl Run {
             (Retention::Newest(15), "MAXLEN 15"),
         ]);
         let (q, oracle) = (Queue::durable(dir, FUTURE, FLAGS), Oracle::new(FUTURE, retention));
-        let mut run =
-            Self { q, dice, oracle, transcript: Transcript(vec![format!("SEED={seed}")]) };
+        let has_other_group = dice.chance(50);
+        let mut run = Self {
+            q,
+            dice,
+            oracle,
+            has_other_group,
+            transcript: Transcript(vec![format!("SEED={seed}")]),
+        };
         run.call("XGROUP CREATE s g 0 MKSTREAM");
+        if has_other_group {
+            run.call(&format!("XGROUP CREATE s other {}", u64::MAX));
+        }
         run.call(&format!("XRILL.RETENTION SET s {limits}"));
         run.change_policy();
         run
@@ -94,7 +106,7 @@ impl Run {
     /// Returns `None` if the step found no entry to work on.
     fn step(&mut self) -> Option<()> {
         let worker = self.dice.pick(WORKERS);
-        match self.dice.number(0..=99) {
+        match self.dice.number(0..=104) {
             0..=24 => self.add(),
             25..=47 => drop(self.read(worker)),
             48..=61 => self.any(Job::is_pending).map(|id| self.acknowledge(id))?,
@@ -103,17 +115,19 @@ impl Run {
                 let ms = self.dice.pick(&[1, 5, 10, 40]);
                 self.advance(ms);
             }
-            82 | 83 => {
-                self.any(|job| job.exists && job.owner() == worker).map(|id| self.heartbeat(id))?
-            }
+            82 | 83 => self
+                .any(|job| job.is_readable() && job.owner() == worker)
+                .map(|id| self.heartbeat(id))?,
             84 | 85 => self.read_history(worker),
             86 | 87 => self.auto_claim(worker),
             88 => {
                 self.call(&format!("XGROUP DELCONSUMER s g {worker}"));
                 self.oracle.remove_consumer(worker);
             }
-            89..=91 => self.any(|job| job.exists).map(|id| self.remove(id))?,
+            89..=91 => self.any(Job::is_readable).map(|id| self.remove(id))?,
             92..=97 => self.redrive()?,
+            98..=101 => self.rewind()?,
+            102 => self.skip()?,
             _ => self.change_policy(),
         }
         Some(())
@@ -137,19 +151,25 @@ impl Run {
     fn read(&mut self, worker: &'static str) -> Vec<Id> {
         let count = self.dice.pick(&[1, 2, 100]);
         let ids = self.read_from(worker, count, ">");
+        let has_last_retry = ids.iter().any(|&id| self.oracle.is_last_retry(id));
+        assert!(!has_last_retry || ids.len() == 1, "a last retry was not alone");
         for &id in &ids {
             assert!(self.oracle.is_available(id), "{id:?} went out: {:?}", self.oracle.jobs[&id]);
             self.oracle.deliver(id, worker);
         }
-        let withheld = self.oracle.jobs.keys().find(|&&id| self.oracle.is_available(id));
-        assert!(ids.len() == count || withheld.is_none(), "{withheld:?} was withheld");
+        let withheld = self.oracle.jobs.keys().filter(|&&id| self.oracle.is_available(id));
+        let withheld: Vec<_> = withheld.copied().collect();
+        let is_next_alone =
+            !ids.is_empty() && withheld.iter().any(|&id| self.oracle.is_last_retry(id));
+        assert!(
+            ids.len() == count || withheld.is_empty() || has_last_retry || is_next_alone,
+            "{withheld:?} were withheld"
+        );
         ids
     }
 
     fn read_history(&mut self, worker: &'static str) {
-        let mut own = self.oracle.ids(|job| job.owner() == worker);
-        own.retain(|&id| !self.oracle.jobs[&id].exists || self.oracle.deliver_again(id, worker));
-        assert_eq!(self.read_from(worker, 1000, "0"), own);
+        assert_eq!(self.read_from(worker, 1000, "0"), self.oracle.read_history(worker));
     }
 
     fn auto_claim(&mut self, worker: &'static str) {
@@ -192,19 +212,49 @@ impl Run {
         let mode = self.dice.pick(&["KEEPREF", "DELREF", "ACKED"]);
         let mut removed =
             self.oracle.ids(|job| job.exists && (mode != "ACKED" || job.is_finished()));
-        if self.dice.chance(70) {
+        let is_by_id = self.dice.chance(70);
+        if is_by_id {
             self.call(&format!("XDELEX s {mode} IDS 1 {}", id_text(id)));
             removed.retain(|&other| other == id);
+            removed.extend((removed.is_empty() && mode == "DELREF").then_some(id));
         } else {
             self.call(&format!("XTRIM s MINID {} {mode}", id_text(id)));
             removed.retain(|&other| other < id);
         }
         for id in removed {
-            self.oracle.delete(id);
-            if mode == "DELREF" && self.oracle.jobs[&id].is_pending() {
-                self.oracle.job(id).state = State::Dropped;
+            if is_by_id {
+                self.oracle.delete(id)
+            } else {
+                self.oracle.trim(id)
+            }
+            let job = self.oracle.job(id);
+            if mode == "DELREF" && job.is_pending() && !job.is_copied() {
+                job.state = State::Dropped;
             }
         }
+    }
+
+    fn position(&mut self) -> Id {
+        parse_id(self.q.call("XINFO GROUPS s")[0].field("last-delivered-id"))
+    }
+
+    fn rewind(&mut self) -> Option<()> {
+        let kept = self
+            .oracle
+            .ids(|job| job.exists && (job.is_pending() || job.state == State::DeadLettered));
+        let places = kept.last().copied().unwrap_or_default()..self.position();
+        let ids = self.oracle.ids(|_| true).into_iter().chain([(0, 0)]);
+        let to = self.dice.rng.choice(ids.filter(|id| places.contains(id)).collect::<Vec<_>>())?;
+        self.call(&format!("XGROUP SETID s g {}", id_text(to)));
+        self.oracle.rewind(to);
+        Some(())
+    }
+
+    fn skip(&mut self) -> Option<()> {
+        let to = self.any(|_| true)?.max(self.position());
+        self.call(&format!("XGROUP SETID s g {}", id_text(to)));
+        self.oracle.skip(to);
+        Some(())
     }
 
     fn redrive(&mut self) -> Option<()> {
@@ -214,12 +264,16 @@ impl Run {
         let original = parse_id(letter[1].field("xrill-id"));
         let (job, mut id, mut state) =
             (self.oracle.jobs[&original], original, State::Redriven { original });
-        if !job.exists {
+        let is_appended = !job.exists && !self.has_other_group;
+        if is_appended {
             self.oracle.job(original).state = State::Dropped;
             id = parse_id(&self.q.call("XREVRANGE s + - COUNT 1")[0][0]);
             state = if self.oracle.policy.is_ordered { state } else { State::Waiting };
         }
-        self.oracle.jobs.insert(id, Job::new(job.value, job.start, state));
+        let exists = job.exists || is_appended;
+        self.oracle
+            .jobs
+            .insert(id, Job { exists, has_copy: true, ..Job::new(job.value, job.start, state) });
         Some(())
     }
 
@@ -266,6 +320,9 @@ impl Run {
         let mut dead: Vec<_> = q.call("XRANGE d - +").items().iter().map(original).collect();
         dead.sort();
         assert_eq!(dead, oracle.ids(|job| job.state == State::DeadLettered));
+        let consumers = q.call("XINFO CONSUMERS s g");
+        let names: Vec<_> = consumers.items().iter().map(|row| row.field("name").text()).collect();
+        assert_eq!(names, oracle.seen.keys().copied().collect::<Vec<_>>());
         let stats = q.call("XRILL.STATS s");
         assert_eq!(
             ["lag", "redelivered", "dead-lettered"]
@@ -275,11 +332,28 @@ impl Run {
     }
 
     fn kill(mut self, dir: &DataFolder) -> Self {
+        self.check();
         if self.dice.chance(50) {
             self.q.snapshot();
         }
         self.transcript.0.push("(kill)".to_owned());
-        Self { q: self.q.restart(dir, FLAGS), ..self }
+        let mut run = Self { q: self.q.restart(dir, FLAGS), ..self };
+        run.outlast_restart();
+        run
+    }
+
+    /// After a restart `CONSUMERTTL` may fire late, but not early. So this goes to the last moment
+    /// at which every consumer must still be there, and then has each of them seen.
+    fn outlast_restart(&mut self) {
+        let first_seen = self.oracle.seen.values().min();
+        if let Some((seen, ttl)) = first_seen.zip(self.oracle.policy.consumer_ttl) {
+            self.advance(seen + ttl - 1 - self.oracle.now);
+        }
+        self.check();
+        for name in self.oracle.seen.clone().into_keys() {
+            self.call(&format!("XCLAIM s g {name} 0 0-0"));
+            self.oracle.seen.insert(name, self.oracle.now);
+        }
     }
 
     /// One sound worker finishes all that the others left.
@@ -306,7 +380,7 @@ fn every_entry_is_finished_in_order_and_never_early() {
         let dir = new_folder();
         let mut run = Run::start(seed, &dir);
         for _ in 0..STEPS {
-            if run.dice.chance(1) {
+            if run.dice.chance(2) {
                 run = run.kill(&dir);
             }
             run.step();

@@ -41,13 +41,23 @@ pub struct Job {
     pub state: State,
     pub deliveries: u64,
     pub exists: bool,
+    /// It was redriven, so the group has its fields until it is finished.
+    pub has_copy: bool,
     /// It was deleted with no `ORDERBY` in force, so the group cannot know its value.
     pub lost_value: bool,
 }
 
 impl Job {
     pub fn new(value: Option<char>, start: u64, state: State) -> Self {
-        Self { value, start, state, deliveries: 0, exists: true, lost_value: false }
+        Self {
+            value,
+            start,
+            state,
+            deliveries: 0,
+            exists: true,
+            has_copy: false,
+            lost_value: false,
+        }
     }
 
     pub fn is_pending(&self) -> bool {
@@ -60,6 +70,15 @@ impl Job {
 
     pub fn is_finished(&self) -> bool {
         !self.is_pending() && !self.is_waiting()
+    }
+
+    /// Whether the group can still deliver it.
+    pub fn is_readable(&self) -> bool {
+        self.exists || self.is_copied()
+    }
+
+    pub fn is_copied(&self) -> bool {
+        self.has_copy && !self.is_finished()
     }
 
     pub fn owner(&self) -> &'static str {
@@ -133,35 +152,73 @@ impl Oracle {
         job.state = State::Taken { by, at };
     }
 
-    /// A claim or a history read. Returns whether the consumer got the entry.
-    pub fn deliver_again(&mut self, id: Id, by: &'static str) -> bool {
-        let is_exhausted = self.is_exhausted(id);
-        if is_exhausted {
-            self.dead_letter(id)
-        } else {
-            self.deliver(id, by)
-        }
-        !is_exhausted
+    /// Whether its next delivery must have a reply of its own.
+    pub fn is_last_retry(&self, id: Id) -> bool {
+        let job = &self.jobs[&id];
+        let is_retry = job.is_pending() && job.is_readable() && job.deliveries > 0;
+        is_retry && self.policy.max_deliveries == Some(job.deliveries + 1)
     }
 
-    /// `XAUTOCLAIM` over all that is pending. Returns the entries claimed.
+    /// A read of the consumer's history. Returns the entries in the reply.
+    pub fn read_history(&mut self, by: &'static str) -> Vec<Id> {
+        let (mut reply, mut is_closed) = (Vec::new(), false);
+        for id in self.ids(|job| job.owner() == by) {
+            let (is_readable, is_last) = (self.jobs[&id].is_readable(), self.is_last_retry(id));
+            if is_readable && self.is_exhausted(id) {
+                self.dead_letter(id);
+                continue;
+            }
+            if is_closed || (is_last && !reply.is_empty()) {
+                break;
+            }
+            if is_readable {
+                self.deliver(id, by);
+            }
+            reply.push(id);
+            is_closed = is_last;
+        }
+        reply
+    }
+
+    /// `XAUTOCLAIM` from the start, with no limit. Returns the entries claimed.
     pub fn auto_claim(&mut self, by: &'static str, min_idle: u64) -> Vec<Id> {
-        let (mut chosen, mut dropped) = (Vec::new(), Vec::new());
+        let (mut chosen, mut dropped, mut exhausted) = (Vec::new(), Vec::new(), Vec::new());
         for (&id, job) in self.jobs.iter().filter(|(_, job)| job.is_pending()) {
             let is_claimable = match job.state {
                 State::Taken { at, .. } => self.now - at >= min_idle,
                 State::Failed { due } => due <= self.now,
                 _ => false,
             };
-            if job.exists && is_claimable && self.is_first_of_value(id) {
+            if !job.is_readable() {
+                dropped.extend((is_claimable || self.ordering_value(job).is_none()).then_some(id));
+            } else if !is_claimable || !self.is_first_of_value(id) {
+            } else if self.is_exhausted(id) {
+                exhausted.push(id);
+            } else if self.is_last_retry(id) {
+                chosen.extend(chosen.is_empty().then_some(id));
+                break;
+            } else {
                 chosen.push(id);
-            } else if !job.exists && (is_claimable || self.ordering_value(job).is_none()) {
-                dropped.push(id);
             }
         }
         dropped.into_iter().for_each(|id| self.job(id).state = State::Dropped);
-        chosen.retain(|&id| self.deliver_again(id, by));
+        exhausted.into_iter().for_each(|id| self.dead_letter(id));
+        chosen.iter().for_each(|&id| self.deliver(id, by));
         chosen
+    }
+
+    /// `XGROUP SETID` backward, past no pending entry and no dead letter.
+    pub fn rewind(&mut self, to: Id) {
+        for (_, job) in self.jobs.iter_mut().filter(|(id, job)| **id > to && job.exists) {
+            (job.has_copy, job.state) = (job.is_copied(), State::Waiting);
+        }
+    }
+
+    /// `XGROUP SETID` forward, or to the same place.
+    pub fn skip(&mut self, to: Id) {
+        for (_, job) in self.jobs.range_mut(..=to).filter(|(_, job)| job.is_waiting()) {
+            job.state = State::Dropped;
+        }
     }
 
     fn is_exhausted(&self, id: Id) -> bool {
@@ -181,7 +238,7 @@ impl Oracle {
     /// `state` is what becomes of the entry, unless it has been deleted.
     pub fn fail(&mut self, id: Id, state: State) {
         let job = self.job(id);
-        job.state = if job.exists { state } else { State::Dropped };
+        job.state = if job.is_readable() { state } else { State::Dropped };
     }
 
     pub fn remove_consumer(&mut self, name: &str) {
@@ -191,10 +248,14 @@ impl Oracle {
         }
     }
 
+    pub fn trim(&mut self, id: Id) {
+        if self.jobs[&id].is_copied() { self.job(id).exists = false } else { self.delete(id) }
+    }
+
     pub fn delete(&mut self, id: Id) {
         let is_ordered = self.policy.is_ordered;
         let job = self.job(id);
-        job.exists = false;
+        (job.exists, job.has_copy) = (false, false);
         match job.state {
             State::Taken { .. } => job.lost_value = !is_ordered,
             State::Acknowledged | State::DeadLettered => {}
@@ -242,6 +303,6 @@ impl Oracle {
                 self.ids(|job| job.exists).into_iter().rev().skip(count).collect()
             }
         };
-        removed.into_iter().for_each(|id| self.delete(id));
+        removed.into_iter().for_each(|id| self.trim(id));
     }
 }
