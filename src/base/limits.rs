@@ -14,8 +14,8 @@ pub const BATCH_COMMANDS: usize = 512;
 /// A client's commands wait while this much of its output is unsent.
 pub const BACKPRESSURE_BYTES: usize = 256 * 1024;
 
-/// The work of one slice, in the units of `budget::cost`: about a millisecond. Unit tests use a tiny
-/// one, so that all their work is sliced.
+/// The work of one slice, in the units of `budget::cost`: about a millisecond. Unit tests use a
+/// tiny one, so that all their work is sliced.
 pub const SLICE_WORK: usize = if cfg!(test) { 24 } else { 4096 };
 
 /// While timers are behind, each command does this much of their work. So they keep up with any

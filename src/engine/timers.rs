@@ -1,8 +1,8 @@
 //! Does what has fallen due: expiries, values' alarms and the ends of waits.
 //!
-//! All of it runs in slices, paid from `cx.budget`. A key whose work outlasts a slice stays due, and
-//! goes behind the keys that fell due before now. Requests that name it are put off until it is
-//! done, and each [`step`] gives such keys a slice of their own.
+//! All of it runs in slices, paid from `cx.budget`. A key whose work outlasts a slice stays due,
+//! and goes behind the keys that fell due before now. Requests that name it are put off until it
+//! is done, and each [`step`] gives such keys a slice of their own.
 
 use super::blocking;
 use super::dispatch::{finish_record, route_signals, select_signals};

@@ -90,12 +90,13 @@ impl Shared {
             let deadline = self.engine().next_deadline();
             self.timer_set_for.set(deadline);
             self.react();
-            if deadline <= now.monotonic {
-                tokio::task::yield_now().await;
-            } else {
+            if deadline > now.monotonic {
                 let _ = tokio::time::timeout_at(machine::instant(deadline), self.timer.notified())
                     .await;
             }
+            // This has the runtime poll the sockets. Without it, this task and a request that is
+            // put off after each slice would wake each other for dozens of slices in a row.
+            tokio::task::yield_now().await;
         }
     }
 }

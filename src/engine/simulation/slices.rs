@@ -1,5 +1,5 @@
-//! Bulk work runs in slices while other clients go on. A unit test's slice is tiny, so a few hundred
-//! entries stand for millions.
+//! Bulk work runs in slices while other clients go on. A unit test's slice is tiny, so a few
+//! hundred entries stand for millions.
 
 use super::START;
 use super::observe::send;
@@ -31,7 +31,7 @@ struct Server {
 }
 
 impl Server {
-    /// The stream `s` has the group `g` under `policy`. `fields` makes each entry's from its number.
+    /// The stream `s` has the group `g` under `policy`. `fields` is given each entry's number.
     fn new(policy: &str, fields: impl Fn(usize) -> String) -> Self {
         let flags = ["--test-controls", "yes", "--stream-node-max-entries", "4"];
         let mut engine =

@@ -36,7 +36,7 @@ impl GroupEditor<'_, '_> {
         self.schedule();
     }
 
-    /// Brings the index up to `now` in one piece. The group's timer has normally left nothing to do.
+    /// Brings the index up to `now` in one piece. Normally the group's timer has done so.
     #[inline]
     pub(in crate::stream) fn prepare(&mut self, now: UnixMs) {
         if self.policy_state.is_some() {

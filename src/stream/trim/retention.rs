@@ -53,7 +53,7 @@ impl Retention {
         self.is_over(len, bytes) || self.expiry_of(id).is_some_and(|expiry| expiry <= now)
     }
 
-    /// How many of the oldest entries are past a limit, and an ID at or just after the last of them.
+    /// How many of the oldest entries are past a limit, and an ID at or just after the last.
     /// It stops at the end of a block when the budget is spent.
     fn excess(&self, entries: &Entries, now: UnixMs, budget: &mut Budget) -> (u64, StreamId) {
         let (mut len, mut bytes, mut last) =
