@@ -32,6 +32,10 @@ const FORK_FIELDS: &[&str] = &[
     "current_save_keys_total",
 ];
 
+const NOTHING_TO_SYNC: CommandError = CommandError::fixed(
+    "ERR WAITAOF cannot be used when numlocal is set but appendonly is disabled.",
+);
+
 /// Follows a `CONFIG SET` that changes what is promised, and holds its reply until that is true.
 pub fn follow_config(cx: &mut Context) {
     let is_switched = cx.config.persists() != cx.db.is_recording();
@@ -90,9 +94,7 @@ fn waitaof(cx: &mut Context, args: &mut Args) -> Outcome {
         replicas.ok_or_else(|| CommandError::err("value is out of range, must be positive"))?;
     let timeout = parse_timeout(cx, args)?;
     if local == 1 && !cx.db.is_recording() {
-        return Err(CommandError::err(
-            "WAITAOF cannot be used when numlocal is set but appendonly is disabled.",
-        ));
+        return Err(NOTHING_TO_SYNC);
     }
     let mut sequence = cx.db.commit.sealed();
     // Inside a transaction or a script, the effects so far are not yet in any record.
@@ -100,7 +102,11 @@ fn waitaof(cx: &mut Context, args: &mut Args) -> Outcome {
     let needs_sync = local == 1 && !is_synced && !cx.in_script;
     if needs_sync {
         cx.check_log_is_writable()?;
-        sequence = cx.db.commit.request_sync(cx.in_transaction);
+        if cx.in_transaction {
+            cx.transaction_awaits_sync = true;
+        } else {
+            sequence = cx.db.commit.request_sync(false);
+        }
     }
     if cx.may_block() && (needs_sync || replicas > 0) {
         cx.client_mut().output.awaited_sync = sequence;
@@ -111,11 +117,18 @@ fn waitaof(cx: &mut Context, args: &mut Args) -> Outcome {
         block(cx, timeout, b"WAITAOF");
         return Ok(());
     }
-    if needs_sync {
-        // A transaction cannot block, so its reply waits instead.
-        cx.client_mut().output.held_until_synced = sequence;
-    }
     reply_counts(cx, is_synced || needs_sync);
+    Ok(())
+}
+
+/// A transaction with a `WAITAOF` cannot block, so its reply waits instead. Only at its end is its
+/// record known, since the log goes on while a script in it is suspended.
+pub(super) fn hold_until_synced(cx: &mut Context) -> Outcome {
+    if !cx.db.is_recording() {
+        return Err(NOTHING_TO_SYNC);
+    }
+    cx.check_log_is_writable()?;
+    cx.client_mut().output.held_until_synced = cx.db.commit.request_sync(true);
     Ok(())
 }
 

@@ -1,7 +1,7 @@
 //! `MULTI`, `EXEC` and `WATCH`.
 
 use super::prelude::*;
-use super::{acl, table};
+use super::{acl, storage, table};
 use crate::client::Transaction;
 use crate::context::spec::Handler;
 use crate::resp::OwnedRequest;
@@ -77,6 +77,7 @@ fn exec(cx: &mut Context, _: &mut Args) -> Outcome {
         return Ok(());
     }
     cx.reply.array(transaction.requests.len());
+    let writes_before = cx.inner_writes;
     cx.in_transaction = true;
     for request in &transaction.requests {
         if let Err(error) = run_queued(cx, &request.argv()) {
@@ -84,7 +85,10 @@ fn exec(cx: &mut Context, _: &mut Args) -> Outcome {
         }
     }
     cx.in_transaction = false;
-    Ok(())
+    if std::mem::take(&mut cx.transaction_awaits_sync) {
+        storage::hold_until_synced(cx)?;
+    }
+    cx.check_writes_can_commit(writes_before)
 }
 
 fn run_queued(cx: &mut Context, argv: &[&[u8]]) -> Outcome {

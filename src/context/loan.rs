@@ -92,7 +92,7 @@ impl Loan {
         swap(cx, &mut holder.cx);
         holder.state = State::Borrowed;
         cx.busy = cx.scripts.running.as_ref().map(|running| running.busy_error());
-        cx.in_script = false;
+        (cx.in_script, cx.suspended_caller) = (false, Some(cx.caller()));
         Some(Suspended {
             caller: cx.switch_to(ClientId::INTERNAL),
             in_transaction: replace(&mut cx.in_transaction, false),
@@ -105,7 +105,7 @@ impl Loan {
         cx.switch_to(suspended.caller);
         cx.set_moment(suspended.moment);
         (cx.in_transaction, cx.stats.lap) = (suspended.in_transaction, suspended.lap);
-        (cx.in_script, cx.busy) = (true, None);
+        (cx.in_script, cx.busy, cx.suspended_caller) = (true, None, None);
         let mut holder = self.lock();
         swap(cx, &mut holder.cx);
         holder.state = State::Lent;

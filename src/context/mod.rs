@@ -79,6 +79,14 @@ pub struct Context {
     pub held: Vec<ClientId>,
     /// The clients whose `WAITAOF` ends with a sync.
     pub sync_waiters: BTreeSet<ClientId>,
+    /// The client whose script is paused while others are answered.
+    pub suspended_caller: Option<ClientId>,
+    /// What that client's held replies become when its batch ends, because the log failed meanwhile.
+    pub postponed_failure: Option<CommandError>,
+    /// How many write commands transactions and scripts have run.
+    pub inner_writes: u64,
+    /// The running transaction has a `WAITAOF`, so its reply must wait for a sync.
+    pub transaction_awaits_sync: bool,
     /// The running command is inside `EXEC`.
     pub in_transaction: bool,
     /// The running command was called by a script.
@@ -129,6 +137,10 @@ impl Context {
             log: Default::default(),
             held: Vec::new(),
             sync_waiters: BTreeSet::new(),
+            suspended_caller: None,
+            postponed_failure: None,
+            inner_writes: 0,
+            transaction_awaits_sync: false,
             in_transaction: false,
             in_script: false,
             busy: None,
@@ -251,6 +263,13 @@ impl Context {
     pub fn check_log_is_writable(&self) -> Outcome {
         let failure = self.db.commit.failure.as_deref();
         failure.map_or(Ok(()), |cause| Err(CommandError::unwritable_log(cause)))
+    }
+
+    /// The log can fail while a script is suspended. No reply is held after that, so a transaction
+    /// or script that has written since `inner_writes` was `before` must end with the error. That
+    /// goes for a write with no effect too, such as a duplicate that `IDMP` confirms.
+    pub fn check_writes_can_commit(&self, before: u64) -> Outcome {
+        if self.inner_writes == before { Ok(()) } else { self.check_log_is_writable() }
     }
 
     /// Ends a connection: the caller's after its reply, any other at once.

@@ -35,7 +35,11 @@ impl Engine {
 
     /// As [`Self::run`], on a thread where Lua may run.
     pub fn run_scripts(&mut self, id: ClientId, input: &mut Input, moment: Moment) -> Progress {
-        self.run_batch(id, input, moment, true)
+        let progress = self.run_batch(id, input, moment, true);
+        if let Some(error) = self.cx.postponed_failure.take() {
+            self.fail_held(id, &error);
+        }
+        progress
     }
 
     fn run_batch(

@@ -187,6 +187,7 @@ pub fn call_at_once(cx: &mut Context, command: &'static Command, argv: &[&[u8]])
     if cx.db.has_due_timers() {
         timers::run_for_keys(cx, command, argv);
     }
+    cx.inner_writes += u64::from(command.has(Flag::Write));
     call(cx, command, argv);
     cx.budget = budget;
 }

@@ -7,11 +7,15 @@
 //! releases the output that waited for it. So no client sees what a crash could take back. If the
 //! log fails instead, `fail_commits` turns the held replies into errors.
 //!
+//! From then on writes are refused before they run. Only a suspended script, and the transaction
+//! around it, can be in the middle of theirs: see `Context::check_writes_can_commit`.
+//!
 //! `WAITAOF` leaves the watermark alone. It asks for a sync, and blocks its own client until
 //! `mark_synced` covers its record.
 
 use super::{Engine, blocking};
 use crate::base::codec::Damaged;
+use crate::client::ClientId;
 use crate::config::Config;
 use crate::context::CommandError;
 use crate::keyspace::{Commit, Frozen};
@@ -72,9 +76,13 @@ impl StateMachine for Engine {
     fn fail_commits(&mut self, cause: String) {
         let error = CommandError::unwritable_log(&cause);
         self.cx.db.commit.failure = Some(cause);
-        for id in self.cx.held.drain(..) {
-            self.cx.clients[id].output.fail_held(error.line());
-            self.cx.clients.wake(id);
+        for id in std::mem::take(&mut self.cx.held) {
+            if self.cx.suspended_caller == Some(id) {
+                // Its running command has offsets into its output. Off the list, nothing is released.
+                self.cx.postponed_failure = Some(error.clone());
+            } else {
+                self.fail_held(id, &error);
+            }
         }
         for id in std::mem::take(&mut self.cx.sync_waiters) {
             blocking::interrupt(&mut self.cx, id, Some(&error));
@@ -118,6 +126,11 @@ impl StateMachine for Engine {
 }
 
 impl Engine {
+    pub(super) fn fail_held(&mut self, id: ClientId, error: &CommandError) {
+        self.cx.clients[id].output.fail_held(error.line());
+        self.cx.clients.wake(id);
+    }
+
     /// The number of clients whose replies wait for the watermark.
     pub fn clients_awaiting_commit(&self) -> usize {
         self.cx.held.len()

@@ -50,11 +50,15 @@ pub fn run(
     let KeysAndArgs { keys, arguments } = inputs;
     let invocation = Invocation { name, keys, arguments, dispatch: Arc::clone(&loan) as _ };
     let mut reply = Reply::new(cx.reply.protocol);
+    let writes_before = cx.inner_writes;
     cx.in_script = true;
     let outcome = loan.lend(cx, || program.run(invocation, &mut reply));
     cx.in_script = false;
     cx.scripts.running = None;
     cx.select(database);
+    if !cx.in_transaction {
+        cx.check_writes_can_commit(writes_before)?;
+    }
     match outcome {
         Ok(()) => cx.reply.bytes.append(reply.bytes),
         Err(error) if error.is_counted => {

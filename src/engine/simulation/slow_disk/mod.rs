@@ -2,6 +2,9 @@
 
 use super::observe::send;
 use super::*;
+use crate::storage::StateMachine;
+
+mod suspended;
 
 const SYNCED: &str = "*2\r\n:1\r\n:0\r\n";
 const NOT_SYNCED: &str = "*2\r\n:0\r\n:0\r\n";
@@ -93,6 +96,29 @@ fn waitaof_reports_no_sync_when_it_times_out_or_is_unblocked() {
     assert_eq!(rig.call(waiter, "BLPOP list 0"), "");
     rig.end_sync();
     assert_eq!(rig.read(waiter), "");
+}
+
+#[test]
+fn a_write_that_was_blocked_or_put_off_does_not_go_on_once_the_log_has_failed() {
+    let (mut rig, [waiter, other]) = Rig::start();
+    (1..=600).for_each(|id| _ = rig.call(other, &format!("XADD s {id} f v")));
+    rig.call(other, "XGROUP CREATE s g 0\nXREADGROUP GROUP g ann STREAMS s >");
+    assert_eq!(rig.call(waiter, "XREADGROUP GROUP g bob BLOCK 0 CLAIM 1000 STREAMS s >"), "");
+    let mut input = input_of(&words("XRILL.POLICY SET s g ORDERBY f"));
+    assert!(!offer(&mut rig.server.engine, other, &mut input, rig.moment));
+    rig.read(other);
+    let mut input = input_of(&words("XREADGROUP GROUP g ann STREAMS s >"));
+    assert!(offer(&mut rig.server.engine, other, &mut input, rig.moment));
+
+    rig.server.engine.fail_commits("a planned error".into());
+    let changes = rig.server.engine.cx.db.changes();
+    rig.moment.unix_micros += 2_000_000;
+    rig.server.engine.tick(rig.moment);
+    assert!(!offer(&mut rig.server.engine, other, &mut input, rig.moment));
+    for id in [waiter, other] {
+        assert!(rig.server.engine.sendable(id).starts_with(b"-MISCONF"));
+    }
+    assert_eq!(rig.server.engine.cx.db.changes(), changes);
 }
 
 #[test]
