@@ -131,10 +131,17 @@ impl<const CHUNK: usize> Buffer<CHUNK> {
     /// All the bytes, copied only if they span chunks. None may have been released.
     #[inline]
     pub fn contiguous(&self) -> Cow<'_, [u8]> {
-        if self.earlier.is_empty() {
-            return Cow::Borrowed(&self.last);
+        self.joined(0..self.len())
+    }
+
+    /// The bytes in `range`, copied only if they span chunks.
+    #[inline]
+    pub fn joined(&self, range: Range<usize>) -> Cow<'_, [u8]> {
+        let first = self.first_slice(range.clone());
+        if first.len() == range.len() {
+            return Cow::Borrowed(first);
         }
-        Cow::Owned(self.slices(0..self.len()).collect::<Vec<_>>().concat())
+        Cow::Owned(self.slices(range).collect::<Vec<_>>().concat())
     }
 
     /// Puts the few bytes from `from` to the end in the place of `target`, which comes before them.
@@ -200,6 +207,9 @@ mod tests {
                 assert_eq!(buffer.len(), model.len());
                 let slices: Vec<_> = buffer.slices(sent..model.len()).collect();
                 assert_eq!(slices.concat(), model[sent..]);
+                let from = rng.usize(sent..=model.len());
+                let part = from..rng.usize(from..=model.len());
+                assert_eq!(*buffer.joined(part.clone()), model[part]);
                 assert!(sent > 0 || buffer.contiguous() == model);
             }
         }

@@ -124,7 +124,10 @@ fn call_command(call: &Call) -> Result<Value> {
         Ok(())
     })?;
     call.guard.check()?;
-    from_reply::read(call.lua, scratch)
+    let value = from_reply::read(call.lua, scratch);
+    // A large reply's chunks must not stay while the script goes on.
+    scratch.bytes.clear();
+    value
 }
 
 fn single_field(call: &Call, field: &str, shape: fn(&[u8]) -> Vec<u8>) -> Result<Table> {

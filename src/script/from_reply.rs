@@ -4,22 +4,24 @@
 //! INFO` returns, and shuffles a map's pairs, which would change the order of a script's `pairs`
 //! from run to run.
 
+use std::borrow::Cow;
 use std::str::FromStr;
 
 use mlua::{Error, IntoLua, Lua, Result, Table, Value};
 
 use super::ScriptError;
-use crate::resp::Reply;
+use crate::resp::{Buffer, Reply};
 
 /// The field that marks an error table as already counted in the error statistics.
 pub const COUNTED_FIELD: &str = "ignore_error_stats_update";
 
 /// An error as the whole reply is raised; one inside an array becomes a table.
 pub fn read(lua: &Lua, reply: &Reply) -> Result<Value> {
-    match &*reply.bytes.contiguous() {
-        [b'-', line @ .., b'\r', b'\n'] => Err(command_error(line).into()),
-        rest => ReplyParser { lua, rest }.value(),
+    let bytes = &reply.bytes;
+    if bytes.first_slice(0..bytes.len()).starts_with(b"-") {
+        return Err(command_error(&bytes.joined(1..bytes.len() - 2)).into());
     }
+    ReplyParser { lua, bytes, offset: 0 }.value()
 }
 
 fn command_error(line: &[u8]) -> ScriptError {
@@ -44,18 +46,19 @@ fn number<T: FromStr>(text: &[u8]) -> Result<T> {
 
 struct ReplyParser<'a> {
     lua: &'a Lua,
-    rest: &'a [u8],
+    bytes: &'a Buffer,
+    offset: usize,
 }
 
 impl<'a> ReplyParser<'a> {
     fn value(&mut self) -> Result<Value> {
-        let length = memchr::memchr(b'\r', self.rest).ok_or_else(unreadable)?;
-        match self.take_line(length)? {
+        let length = self.line_length().ok_or_else(unreadable)?;
+        match &*self.take_line(length)? {
             b"$-1" | b"*-1" | b"#f" => Ok(Value::Boolean(false)),
             b"#t" => Ok(Value::Boolean(true)),
             b"_" => Ok(Value::Nil),
             [b':', digits @ ..] => Ok(Value::Number(number::<i64>(digits)? as f64)),
-            [b'$', length @ ..] => self.take_line(number(length)?).and_then(|it| self.string(it)),
+            [b'$', length @ ..] => self.take_line(number(length)?).and_then(|it| self.string(&it)),
             [b'+', status @ ..] => self.tagged("ok", self.string(status)?),
             [b'-', line @ ..] => error_table(self.lua, &command_error(line)).map(Value::Table),
             [b',', digits @ ..] => self.tagged("double", number::<f64>(digits)?),
@@ -68,9 +71,22 @@ impl<'a> ReplyParser<'a> {
         }
     }
 
+    fn line_length(&self) -> Option<usize> {
+        let mut length = 0;
+        for slice in self.bytes.slices(self.offset..self.bytes.len()) {
+            match memchr::memchr(b'\r', slice) {
+                Some(at) => return Some(length + at),
+                None => length += slice.len(),
+            }
+        }
+        None
+    }
+
     /// Returns `length` bytes, and skips the line break after them.
-    fn take_line(&mut self, length: usize) -> Result<&'a [u8]> {
-        self.rest.split_off(..length + 2).map(|line| &line[..length]).ok_or_else(unreadable)
+    fn take_line(&mut self, length: usize) -> Result<Cow<'a, [u8]>> {
+        let line = self.offset..self.offset + length;
+        self.offset = line.end + 2;
+        (self.offset <= self.bytes.len()).then(|| self.bytes.joined(line)).ok_or_else(unreadable)
     }
 
     fn string(&self, bytes: &[u8]) -> Result<Value> {
@@ -82,7 +98,8 @@ impl<'a> ReplyParser<'a> {
     }
 
     fn verbatim(&mut self, length: usize) -> Result<Value> {
-        let (format, text) = self.take_line(length)?.split_at_checked(4).ok_or_else(unreadable)?;
+        let line = self.take_line(length)?;
+        let (format, text) = line.split_at_checked(4).ok_or_else(unreadable)?;
         let fields = [("string", self.string(text)?), ("format", self.string(&format[..3])?)];
         self.tagged("verbatim_string", self.lua.create_table_from(fields)?)
     }
@@ -106,5 +123,25 @@ impl<'a> ReplyParser<'a> {
             table.raw_set(self.value()?, value(self)?)?;
         }
         self.tagged(tag, table)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reply_is_read_whole_wherever_its_chunks_end() {
+        let lua = Lua::new();
+        for padding in 512 * 1024 - 50..512 * 1024 {
+            let (mut reply, padding) = (Reply::default(), "p".repeat(padding));
+            reply.raw(format!("*4\r\n${}\r\n{padding}\r\n", padding.len()).as_bytes());
+            reply.raw(b":12345\r\n$4\r\na\r\nb\r\n+fine\r\n");
+            let Value::Table(table) = read(&lua, &reply).unwrap() else { panic!("not a table") };
+            assert!(table.get::<String>(1).unwrap() == padding);
+            assert_eq!(table.get::<i64>(2).unwrap(), 12345);
+            assert_eq!(table.get::<String>(3).unwrap(), "a\r\nb");
+            assert_eq!(table.get::<Table>(4).unwrap().get::<String>("ok").unwrap(), "fine");
+        }
     }
 }
