@@ -12,6 +12,7 @@ use rustix::io::Errno;
 use super::StorageError;
 use super::disk::{Access, Disk, File, Lock};
 use super::format::FileId;
+use super::reopen::make_reserve;
 
 /// Empty, and never removed. The name keeps it out of a backup made with `cp xrill*`.
 const LOCK_FILE: &str = ".xrill.lock";
@@ -84,6 +85,16 @@ impl RealDisk {
         // Later syncs cover only the data.
         file.sync_all()?;
         Ok(file)
+    }
+
+    /// `chown user data/*` misses the lock file.
+    fn with_cure(&self, error: io::Error) -> io::Error {
+        if error.kind() != ErrorKind::PermissionDenied {
+            return error;
+        }
+        let (user, folder) = (rustix::process::geteuid().as_raw(), self.path.display());
+        let cure = format!("Run `chown -R {user} {folder}`, which includes the hidden files");
+        io::Error::new(error.kind(), format!("{error}. {cure}"))
     }
 
     fn lock_folder(&self) -> io::Result<fs::File> {
@@ -164,7 +175,12 @@ impl Disk for RealDisk {
             {
                 return Err(StorageError::Locked(self.path.clone()));
             }
-            Err(error) => return Err(StorageError::on_file("lock", self, LOCK_FILE)(error)),
+            Err(error) => {
+                return Err(StorageError::on_file("lock", self, LOCK_FILE)(self.with_cure(error)));
+            }
+        }
+        if purpose == Lock::Write {
+            make_reserve(self);
         }
         Ok(())
     }
@@ -244,6 +260,13 @@ mod tests {
         assert_eq!(Errno::from_io_error(&refusal), Some(Errno::INVAL));
         RealDisk::new(Path::new("/proc")).sync().unwrap();
         assert!(sync_directory(Path::new("/proc/absent")).is_err());
+    }
+
+    #[test]
+    fn a_folder_that_is_locked_for_writing_has_a_reserve() {
+        let dir = tempfile::tempdir().unwrap();
+        RealDisk::new(dir.path()).lock(Lock::Write).unwrap();
+        assert_eq!(dir.path().join(".xrill.reserve").metadata().unwrap().len(), 64 * 1024);
     }
 
     #[test]

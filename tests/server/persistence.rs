@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs::{File, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -21,16 +22,18 @@ fn start(dir: &TempDir, flags: &[&str]) -> Process {
 
 /// Whether the program succeeded, and all that it said. It must end by itself.
 fn run(arguments: &[&str]) -> (bool, String) {
-    let mut command = Command::new(Process::XRILL);
-    let mut child =
-        command.args(arguments).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    finish(Command::new(Process::XRILL).args(arguments))
+}
+
+fn finish(command: &mut Command) -> (bool, String) {
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     let deadline = std::time::Instant::now() + std::time::Duration::from_secs(20);
     while child.try_wait().unwrap().is_none() && std::time::Instant::now() < deadline {
         std::thread::sleep(std::time::Duration::from_millis(5));
     }
     child.kill().unwrap();
     let output = child.wait_with_output().unwrap();
-    assert!(output.status.code().is_some(), "{arguments:?} did not end");
+    assert!(output.status.code().is_some(), "{command:?} did not end");
     (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
 }
 
@@ -219,6 +222,25 @@ fn a_lock_on_the_folder_or_on_its_lock_file_keeps_others_out() {
         assert!(refusal(&dir, &[]).contains("is locked by another xrill"), "{name}");
         assert!(run(&["check", text(&dir)]).1.contains("is locked"), "{name}");
     }
+}
+
+#[test]
+fn a_lock_file_of_another_user_is_named_with_the_cure() {
+    let dir = tempdir().unwrap();
+    drop(start(&dir, &[]));
+    let (lock, own) = (dir.path().join(".xrill.lock"), dir.path().metadata().unwrap().uid());
+    std::fs::set_permissions(&lock, Permissions::from_mode(0o444)).unwrap();
+    // Root may open anything, so it acts as another user, who may not reach the program by its path.
+    let user = if own == 0 { 4321 } else { own };
+    for file in files(dir.path(), "").iter().filter(|file| **file != lock) {
+        chown(file, Some(user), None).unwrap();
+    }
+    chown(&dir, Some(user), None).unwrap();
+    let mut command = Command::new("/proc/self/fd/0");
+    command.stdin(File::open(Process::XRILL).unwrap()).uid(user).current_dir(&dir);
+    let (succeeded, said) = finish(command.args(["--port", "auto", "--dir", text(&dir)]));
+    assert!(!succeeded && said.contains(".xrill.lock: Permission denied"), "{said}");
+    assert!(said.contains(&format!("`chown -R {user} {}`", text(&dir))), "{said}");
 }
 
 #[test]

@@ -193,3 +193,26 @@ fn an_unfinished_snapshot_is_removed_even_on_a_full_disk() {
     assert!(load(&disk).unwrap_err().lack_of_space().is_some());
     assert_eq!(disk.files(), sample(7));
 }
+
+#[test]
+fn a_start_spends_the_reserve_on_the_manifest_that_lets_old_files_go() {
+    use crate::storage::reopen::{RESERVE_FILE, make_reserve};
+    let mut files = sample(7);
+    files.insert(FileId::log(1).name(), vec![1; 100]);
+    let disk = MemoryDisk::holding(files);
+    make_reserve(&disk);
+    let reserve = disk.files()[RESERVE_FILE].clone();
+    assert_eq!(reserve.len(), 64 * 1024);
+
+    // This disk stays full whatever is removed, and an older manifest may still need the old log.
+    disk.plan(Fault::Full, 0);
+    assert!(load(&disk).unwrap_err().lack_of_space().is_some());
+    make_reserve(&disk);
+    assert!(!disk.files().contains_key(RESERVE_FILE));
+    assert!(disk.files().contains_key(&FileId::log(1).name()));
+
+    disk.heal();
+    assert_eq!(load(&disk).unwrap(), RECORDS);
+    assert!(!disk.files().contains_key(&FileId::log(1).name()));
+    assert_eq!(disk.files()[RESERVE_FILE], reserve);
+}
