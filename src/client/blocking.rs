@@ -81,14 +81,18 @@ struct KeyQueue {
     members: BTreeSet<(GroupConsumer, u64)>,
     is_ready: bool,
     is_postponed: bool,
+    /// Classes that are not tried for this key until the next slice.
+    stalled: Vec<WaitClass>,
 }
 
 #[derive(Debug, Default)]
 pub struct Waiters {
     by_key: HashMap<DatabaseKey, KeyQueue>,
     ready: VecDeque<DatabaseKey>,
-    /// Keys that are ready, but whose waiters must wait for the next slice.
+    /// Keys that become ready again at the next slice.
     postponed: Vec<DatabaseKey>,
+    /// Waiters that are not tried until then, because their last retry was put off.
+    put_off: BTreeSet<ClientId>,
     timeouts: BTreeSet<(MonotonicMs, ClientId)>,
     clock_deadlines: BTreeSet<(UnixMs, ClientId)>,
     last_ticket: u64,
@@ -157,6 +161,7 @@ impl Waiters {
             self.clock_deadlines.remove(&(at, id));
         }
         let Some(wait) = &blocked.wait else { return };
+        self.put_off.remove(&id);
         let class = WaitClass::of(wait);
         for key in &wait.keys {
             let key = (blocked.database, key.clone());
@@ -194,6 +199,14 @@ impl Waiters {
         self.clock_deadlines.first().copied()
     }
 
+    pub fn due_timeouts(&self, now: MonotonicMs) -> Vec<ClientId> {
+        self.timeouts.iter().take_while(|(at, _)| *at <= now).map(|(_, id)| *id).collect()
+    }
+
+    pub fn due_clock_deadlines(&self, now: UnixMs) -> Vec<ClientId> {
+        self.clock_deadlines.iter().take_while(|(at, _)| *at <= now).map(|(_, id)| *id).collect()
+    }
+
     pub fn mark_ready(&mut self, key: DatabaseKey) {
         if let Some(queue) = self.by_key.get_mut(&key).filter(|queue| !queue.is_ready) {
             queue.is_ready = true;
@@ -201,12 +214,44 @@ impl Waiters {
         }
     }
 
-    /// Leaves the key's waiters alone until [`Self::resume_postponed`].
-    pub fn postpone(&mut self, key: DatabaseKey) {
+    /// Leaves a waiter alone until [`Self::resume_postponed`]. Others on its keys are still served.
+    pub fn postpone(&mut self, id: ClientId, blocked: &Blocked) {
+        let Some(wait) = &blocked.wait else { return };
+        self.put_off.insert(id);
+        for key in &wait.keys {
+            self.postpone_key((blocked.database, key.clone()));
+        }
+    }
+
+    /// Leaves the waiter's class alone on one key, where each of them would be put off as it was.
+    pub fn stall_class(&mut self, blocked: &Blocked, key: &[u8]) {
+        let Some(wait) = blocked.wait.as_ref().filter(|wait| wait.class.is_some()) else { return };
+        let (key, class) = ((blocked.database, Name::from_slice(key)), WaitClass::of(wait));
+        if let Some(queue) = self.by_key.get_mut(&key)
+            && !queue.stalled.contains(&class)
+        {
+            queue.stalled.push(class);
+            self.postpone_key(key);
+        }
+    }
+
+    fn postpone_key(&mut self, key: DatabaseKey) {
         if let Some(queue) = self.by_key.get_mut(&key).filter(|queue| !queue.is_postponed) {
             queue.is_postponed = true;
             self.postponed.push(key);
         }
+    }
+
+    /// Whether the waiter is being left alone, so that there may be something for it.
+    pub fn is_owed_retry(&self, id: ClientId, blocked: &Blocked) -> bool {
+        let Some(wait) = blocked.wait.as_ref().filter(|_| self.has_postponed()) else {
+            return false;
+        };
+        let is_stalled = |key: &Name| {
+            let queue = self.by_key.get(&(blocked.database, key.clone()));
+            queue.is_some_and(|queue| queue.stalled.contains(&WaitClass::of(wait)))
+        };
+        self.put_off.contains(&id) || wait.keys.iter().any(is_stalled)
     }
 
     #[inline]
@@ -215,9 +260,11 @@ impl Waiters {
     }
 
     pub fn resume_postponed(&mut self) {
+        self.put_off.clear();
         for key in std::mem::take(&mut self.postponed) {
             if let Some(queue) = self.by_key.get_mut(&key) {
                 queue.is_postponed = false;
+                queue.stalled.clear();
                 self.mark_ready(key);
             }
         }
@@ -233,9 +280,6 @@ impl Waiters {
             let key = self.ready.pop_front()?;
             let Some(queue) = self.by_key.get_mut(&key) else { continue };
             queue.is_ready = false;
-            if queue.is_postponed {
-                continue;
-            }
             let classes = queue.classes.keys().map(|class| Reverse((0, class.clone()))).collect();
             return Some(ReadyKey { key, classes });
         }
@@ -249,7 +293,10 @@ impl Waiters {
             if !class.wakes_when_gone && kind.map(|kind| kind as u8) != Some(class.kind) {
                 continue;
             }
-            let next = queue.classes.get(&class).and_then(|clients| clients.range(from..).next());
+            let clients = queue.classes.get(&class).filter(|_| !queue.stalled.contains(&class));
+            let next = clients.and_then(|clients| {
+                clients.range(from..).find(|(_, id)| !self.put_off.contains(id))
+            });
             let Some((&ticket, &client)) = next else { continue };
             if ready.classes.peek().is_some_and(|Reverse((other, _))| *other < ticket) {
                 ready.classes.push(Reverse((ticket, class)));

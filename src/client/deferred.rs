@@ -8,7 +8,7 @@ use std::any::Any;
 use std::collections::{BTreeMap, VecDeque};
 
 use super::ClientId;
-use super::blocking::DatabaseKey;
+use super::blocking::{DatabaseKey, GroupConsumer};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Awaited {
@@ -18,6 +18,16 @@ pub enum Awaited {
     KeyTimers(DatabaseKey),
     /// The end of all work that is due.
     AllTimers,
+}
+
+/// How far an `XGROUP DELCONSUMER` has come. See `command/stream/removal.rs`.
+#[derive(Debug)]
+pub struct Removal {
+    pub key: DatabaseKey,
+    pub member: GroupConsumer,
+    /// The entries taken from the consumer so far.
+    pub taken: usize,
+    pub is_done: bool,
 }
 
 /// A client's side of it.

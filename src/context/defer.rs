@@ -22,6 +22,16 @@ impl Context {
         self.put_off(awaited);
     }
 
+    /// Puts off a read whose slice ended on `key`. If it is blocked, those that compete with it
+    /// there wait too, since each would only go on with the same work.
+    #[cold]
+    pub fn put_off_read(&mut self, key: &[u8]) {
+        if let Some(blocked) = &self.clients[self.caller].blocked {
+            self.waiters.stall_class(blocked, key);
+        }
+        self.put_off(Awaited::Turn);
+    }
+
     /// What the running command saved when it was last put off.
     pub fn take_progress<T: Any>(&mut self) -> Option<T> {
         self.client_mut().deferral.progress.take()?.downcast().ok().map(|progress| *progress)

@@ -15,7 +15,7 @@ pub mod slowlog;
 pub mod spec;
 pub mod stats;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use args::{Args, integer, keyword};
 pub use dispatcher::Dispatcher;
@@ -34,7 +34,7 @@ use crate::base::host::Host;
 use crate::base::time::{Clock, Moment};
 use crate::client::acl::Acl;
 use crate::client::blocking::{Blocked, Wait, Waiters};
-use crate::client::deferred::{Awaited, Deferred};
+use crate::client::deferred::{Awaited, Deferred, Removal};
 use crate::client::pubsub::{Outbox, Subscribers};
 use crate::client::watch::Watchers;
 use crate::client::{Client, ClientId, Clients, Closing};
@@ -65,6 +65,8 @@ pub struct Context {
     pub acl: Acl,
     pub waiters: Waiters,
     pub deferred: Deferred,
+    /// Each `XGROUP DELCONSUMER` that is put off, by its client.
+    pub removals: BTreeMap<ClientId, Removal>,
     pub watchers: Watchers,
     pub subscribers: Subscribers,
     pub monitors: BTreeSet<ClientId>,
@@ -125,6 +127,7 @@ impl Context {
             rng,
             waiters: Waiters::default(),
             deferred: Deferred::default(),
+            removals: BTreeMap::new(),
             watchers: Watchers::default(),
             subscribers: Subscribers::default(),
             monitors: BTreeSet::new(),
@@ -280,6 +283,7 @@ impl Context {
     /// The client runs nothing more and gets nothing more.
     pub fn close(&mut self, id: ClientId, closing: Closing) {
         self.resume(id);
+        self.removals.remove(&id);
         self.stop_waiting(id);
         self.leave_registries(id);
         let client = &mut self.clients[id];

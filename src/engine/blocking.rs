@@ -3,8 +3,9 @@
 //! A handler that finds nothing calls `Context::block` with its request. The client then joins a
 //! queue for each key, and runs nothing more. When a command marks one of those keys ready, the
 //! waiters' requests run again, oldest first, once that command is over. One that finds nothing
-//! again keeps its place and its timeout. So does one that would be put off: its keys are
-//! *postponed*, and tried again at each step of the timers.
+//! again keeps its place and its timeout. One that would be put off is *postponed*: it keeps its
+//! place, is tried again at each step of the timers, and cannot time out until a try completes. The
+//! same holds for its class on the key that held it up. All other waiters are served meanwhile.
 //!
 //! This is how an `XACK` wakes a reader that waits behind the entry's `ORDERBY` value:
 //!
@@ -21,7 +22,7 @@
 //!    committed (`engine/log.rs`).
 
 use super::dispatch::{self, finish_record, finish_reply};
-use crate::base::time::MonotonicMs;
+use crate::base::time::{MonotonicMs, UnixMs};
 use crate::client::ClientId;
 use crate::client::blocking::{Blocked, Wait};
 use crate::client::deferred::Awaited;
@@ -84,21 +85,17 @@ pub fn serve_ready(cx: &mut Context) {
             let slot = cx.db.databases()[*database].keys().get(key);
             let kind = slot.filter(|slot| cx.db.is_live(slot)).map(|slot| slot.value.kind());
             let Some(candidate) = cx.waiters.next_candidate(&mut ready, kind) else { break };
-            let found_nothing = match retry(cx, candidate.client) {
-                Retried::Ended => false,
-                // Those behind it need not wait for a key that is not theirs.
-                Retried::PutOff(Awaited::KeyTimers(key)) => key == ready.key,
-                Retried::PutOff(_) | Retried::FoundNothing => true,
-            };
+            let found_nothing = retry(cx, candidate.client) == Retried::FoundNothing;
             ready.finish(candidate, found_nothing);
         }
     }
 }
 
+#[derive(PartialEq, Eq)]
 enum Retried {
     Ended,
     FoundNothing,
-    PutOff(Awaited),
+    PutOff,
 }
 
 /// Runs a waiter's request again.
@@ -122,9 +119,10 @@ fn retry(cx: &mut Context, id: ClientId) -> Retried {
             let wait = blocked.wait.as_mut().expect("it was waiting a moment ago");
             wait.request = request;
             if put_off.is_some() {
-                for key in &wait.keys {
-                    cx.waiters.postpone((blocked.database, key.clone()));
-                }
+                cx.waiters.postpone(id, blocked);
+            }
+            if let Some(Awaited::KeyTimers((_, key))) = &put_off {
+                cx.waiters.stall_class(blocked, key);
             }
         }
         _ => {
@@ -135,7 +133,7 @@ fn retry(cx: &mut Context, id: ClientId) -> Retried {
     finish_record(cx);
     cx.switch_to(previous);
     match put_off {
-        Some(awaited) => Retried::PutOff(awaited),
+        Some(_) => Retried::PutOff,
         None if is_waiting => Retried::FoundNothing,
         None => Retried::Ended,
     }
@@ -157,20 +155,36 @@ fn run_again(cx: &mut Context, argv: &[&[u8]]) -> Result<(), CommandError> {
 
 /// Ends or retries the waits whose time has come.
 pub(super) fn handle_deadlines(cx: &mut Context) {
-    while let Some((_, id)) = cx.waiters.first_clock_deadline().filter(|(at, _)| *at <= cx.db.now())
-    {
+    let now = cx.db.now();
+    let is_due = |at: Option<UnixMs>| at.is_some_and(|at| at <= now);
+    for id in cx.waiters.due_clock_deadlines(now) {
         let blocked = cx.clients[id].blocked.as_ref();
-        let retry_at = blocked.and_then(|blocked| blocked.wait.as_ref()?.retry_at);
-        if retry_at.is_some_and(|at| at <= cx.db.now()) {
+        if is_due(blocked.and_then(|blocked| blocked.wait.as_ref()?.retry_at)) {
             retry(cx, id);
-        } else {
-            interrupt(cx, id, None);
+        }
+        if is_due(cx.clients[id].blocked.as_ref().and_then(|blocked| blocked.clock_timeout_at)) {
+            time_out(cx, id);
         }
     }
-    let now = cx.clock.monotonic();
-    while let Some((_, id)) = cx.waiters.first_timeout().filter(|(at, _)| *at <= now) {
-        interrupt(cx, id, None);
+    for id in cx.waiters.due_timeouts(cx.clock.monotonic()) {
+        time_out(cx, id);
     }
+}
+
+/// A timeout says that there was nothing. That is not yet known of a postponed waiter, or of one
+/// with work still due on a key.
+fn time_out(cx: &mut Context, id: ClientId) {
+    let Some(blocked) = &cx.clients[id].blocked else { return };
+    if cx.waiters.is_owed_retry(id, blocked) {
+        return;
+    }
+    if let Some(wait) = blocked.wait.as_ref().filter(|_| cx.db.has_due_timers()) {
+        let (database, keys) = (blocked.database, wait.keys.clone());
+        if cx.in_database(database, |cx| keys.iter().any(|key| cx.db.due_alarm(key).is_some())) {
+            return;
+        }
+    }
+    interrupt(cx, id, None);
 }
 
 pub(super) fn next_deadline(cx: &Context) -> Option<MonotonicMs> {

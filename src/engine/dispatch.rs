@@ -43,6 +43,10 @@ pub fn process(cx: &mut Context, argv: &[&[u8]], lua_may_run: bool) -> Dispatche
             }
             cx.client_mut().last_command = Some(command.name);
             if let Err(error) = admit(cx, command, argv) {
+                // `BUSY` says that nothing ran, so a command that has begun waits for the script.
+                if cx.busy.is_some() && cx.client().deferral.progress.is_some() {
+                    return put_off(cx, Awaited::Turn);
+                }
                 refuse(cx, Some(command), &error);
             } else if let Some(awaited) = prerequisite(cx, command, argv) {
                 cx.client_mut().deferral.timer_waits += 1;
@@ -64,6 +68,8 @@ pub fn process(cx: &mut Context, argv: &[&[u8]], lua_may_run: bool) -> Dispatche
     let deferral = &mut cx.client_mut().deferral;
     if deferral.is_repeat {
         (deferral.is_repeat, deferral.timer_waits, deferral.progress) = (false, 0, None);
+        // A removal that was refused half-way is over too.
+        cx.removals.remove(&cx.caller());
     }
     match cx.wait.take() {
         Some(wait) => blocking::park(cx, wait),

@@ -1,6 +1,7 @@
 //! `XCLAIM` and `XAUTOCLAIM`.
 
 use super::parse::{self, Ids};
+use super::removal::waits_for_removal;
 use super::{as_consumer, find_group, quoted, write};
 use crate::base::time::UnixMs;
 use crate::command::prelude::*;
@@ -16,7 +17,10 @@ fn write_claimed(reply: &mut Reply, claim: &Claim, entry: Entry) {
 }
 
 pub fn xclaim(cx: &mut Context, args: &mut Args) -> Outcome {
-    let names @ [key, group, _] = [args.bytes()?, args.bytes()?, args.bytes()?];
+    let names @ [key, group, consumer] = [args.bytes()?, args.bytes()?, args.bytes()?];
+    if waits_for_removal(cx, &[key], group, consumer) {
+        return Ok(());
+    }
     find_group(&cx.db, key, group)?;
     let min_idle =
         args.integer_or(CommandError::fixed("ERR Invalid min-idle-time argument for XCLAIM"))?;
@@ -70,7 +74,10 @@ fn parse_options(
 
 pub fn xautoclaim(cx: &mut Context, args: &mut Args) -> Outcome {
     const BAD_COUNT: CommandError = CommandError::fixed("ERR COUNT must be > 0");
-    let names @ [key, group, _] = [args.bytes()?, args.bytes()?, args.bytes()?];
+    let names @ [key, group, consumer] = [args.bytes()?, args.bytes()?, args.bytes()?];
+    if waits_for_removal(cx, &[key], group, consumer) {
+        return Ok(());
+    }
     let min_idle =
         args.integer_or(CommandError::fixed("ERR Invalid min-idle-time argument for XAUTOCLAIM"))?;
     let (start, mut count) = (parse::range_start(args.bytes()?)?, 100);

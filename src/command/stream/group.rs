@@ -4,12 +4,10 @@ use std::ops::RangeInclusive;
 
 use super::parse::INVALID_ID;
 use super::{as_consumer, create, no_group};
-use crate::base::budget::cost;
 use crate::base::limits::INLINE_DROP_EFFORT;
-use crate::client::deferred::Awaited;
 use crate::command::prelude::*;
 use crate::keyspace::{Edit, Keyspace};
-use crate::stream::{Consumer, Entries, GroupPosition, Stream, StreamId};
+use crate::stream::{Entries, GroupPosition, Stream, StreamId};
 
 const NO_KEY: CommandError = CommandError::fixed(
     "ERR The XGROUP subcommand requires the key to exist. Note that for CREATE you may want to use \
@@ -64,7 +62,7 @@ fn check_length(args: &Args, words: RangeInclusive<usize>) -> Outcome {
     if words.contains(&args.argv().len()) { Ok(()) } else { Err(args.subcommand_syntax_error()) }
 }
 
-fn edit_with_group<'a>(
+pub(super) fn edit_with_group<'a>(
     db: &'a mut Keyspace,
     key: &'a [u8],
     name: &[u8],
@@ -124,41 +122,5 @@ pub fn create_consumer(cx: &mut Context, args: &mut Args) -> Outcome {
     let names @ [key, group, _] = [args.bytes()?, args.bytes()?, args.bytes()?];
     edit_with_group(&mut cx.db, key, group)?;
     cx.reply.flag(as_consumer(&mut cx.db, names, |_, consumer| consumer.is_new)?);
-    Ok(())
-}
-
-/// How far `DELCONSUMER` has come. Under a policy, it fails the consumer's entries in slices.
-#[derive(Default)]
-struct Removal {
-    failed: usize,
-    /// The consumer's entries after the last slice.
-    left: Option<usize>,
-}
-
-pub fn delete_consumer(cx: &mut Context, args: &mut Args) -> Outcome {
-    let earlier = cx.take_progress::<Removal>().unwrap_or_default();
-    let (key, name, consumer) = (args.bytes()?, args.bytes()?, args.bytes()?);
-    let mut stream = edit_with_group(&mut cx.db, key, name)?;
-    let Some(mut group) = stream.edit_group(name) else { return Err(no_group(key, name)) };
-    let mut failed = earlier.failed;
-    if let Some(&Consumer { owner, pending, .. }) =
-        group.consumers().named(consumer).filter(|_| group.policy().is_some())
-    {
-        // A consumer that goes on reading must not keep this from ending.
-        cx.budget.extend(pending.saturating_sub(earlier.left.unwrap_or(pending)) * cost::CHANGE);
-        let is_done = group.fail_entries_of(owner, &mut cx.budget);
-        let left = group.consumers().get(owner).map_or(0, |consumer| consumer.pending);
-        failed += pending - left;
-        if !is_done {
-            drop(stream);
-            cx.put_off_with(Awaited::Turn, Removal { failed, left: Some(left) });
-            return Ok(());
-        }
-    }
-    let pending = group.remove_consumer(consumer);
-    if pending.is_some() {
-        stream.announce("xgroup-delconsumer");
-    }
-    cx.reply.integer(failed + pending.unwrap_or(0));
     Ok(())
 }

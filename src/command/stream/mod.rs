@@ -13,6 +13,7 @@ mod pending;
 mod range;
 mod read;
 mod read_request;
+mod removal;
 mod rows;
 mod write;
 

@@ -3,10 +3,10 @@
 use smallvec::SmallVec;
 
 use super::read_request::ReadRequest;
+use super::removal::waits_for_removal;
 use super::{as_consumer, no_key_or_group, parse, write};
 use crate::base::time::UnixMs;
 use crate::client::blocking::Wait;
-use crate::client::deferred::Awaited;
 use crate::collections::table::Name;
 use crate::command::prelude::*;
 use crate::keyspace::Kind;
@@ -115,6 +115,9 @@ pub fn xreadgroup(cx: &mut Context, args: &mut Args) -> Outcome {
     let request = ReadRequest::parse(args, true, now)?;
     let (group, consumer) =
         request.member.ok_or(CommandError::fixed("ERR Missing GROUP option for XREADGROUP"))?;
+    if waits_for_removal(cx, request.keys, group, consumer) {
+        return Ok(());
+    }
     // In Redis, a history read turns CLAIM off for the keys that follow it too.
     let claiming =
         request.claim.map_or(0, |_| request.ids.iter().take_while(|id| **id == b">").count());
@@ -159,7 +162,7 @@ pub fn xreadgroup(cx: &mut Context, args: &mut Args) -> Outcome {
         if limits.must_restart {
             // The next try counts the hits again.
             cx.db.counters.hits.update(|hits| hits - request.keys.len() as u64);
-            cx.put_off(Awaited::Turn);
+            cx.put_off_read(key);
             return Ok(());
         }
         if Some(at) == first && served > 0 {

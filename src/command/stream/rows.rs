@@ -117,7 +117,7 @@ pub const COMMANDS: &[Command] = &[
         .doc("key group", "Removes a group, with its consumers and pending entries."),
     row("xgroup|createconsumer", 5, group::create_consumer, &[Write, DenyOom], SUB_INSERT)
         .doc("key group consumer", "Adds a consumer to a group."),
-    row("xgroup|delconsumer", 5, group::delete_consumer, &[Write], SUB_DELETE)
+    row("xgroup|delconsumer", 5, super::removal::delete_consumer, &[Write], SUB_DELETE)
         .doc("key group consumer", "Removes a consumer from a group."),
     help("xgroup|help"),
     Command::container("xinfo", "Describes a stream, its groups or their consumers."),

@@ -4,7 +4,7 @@
 //! The log holds a *lease* instead: a time that no unrecorded sighting comes after. A sighting past
 //! the lease records a new one, and no reply waits for that. After a restart, `CONSUMERTTL` counts
 //! from the end of the lease, or from the restart if that is later, since a crash may have lost the
-//! newest lease. So it can fire late, but never early.
+//! newest lease. So it can fire late, by at most its own length, but never early.
 
 use crate::stream::change::{Change, GroupChange};
 use crate::stream::{ActiveConsumer, GroupEditor};

@@ -191,14 +191,14 @@ impl GroupEditor<'_, '_> {
         now: UnixMs,
         budget: &mut Budget,
     ) -> Stage {
-        if index.policy.consumer_ttl.is_none() {
-            return Stage::Timeouts;
-        }
+        let Some(ttl) = index.policy.consumer_ttl else { return Stage::Timeouts };
         let onward = self.consumers.iter_after(last.as_deref()).map(|consumer| consumer.owner);
         let mut last = None;
         for owner in budget.take(onward, cost::INDEX) {
             let Some(consumer) = self.group.consumers.get_mut(owner) else { continue };
-            let seen_by = *consumer.seen_by.get_or_insert(consumer.lease.max(now));
+            // A lease that was taken under a longer `CONSUMERTTL`, or none, counts only for this one.
+            let lease = consumer.lease.min(now.max(consumer.seen_at).saturating_add(ttl));
+            let seen_by = *consumer.seen_by.get_or_insert(lease.max(now));
             index.by_seen_time.insert(((seen_by, owner), ()));
             last = Some(consumer.name.clone());
         }

@@ -1,6 +1,9 @@
 //! Bulk work runs in slices while other clients go on. A unit test's slice is tiny, so a few
 //! hundred entries stand for millions.
 
+mod half_done;
+mod waiters;
+
 use super::START;
 use super::observe::send;
 use super::policy_model::reply::Reply;
@@ -92,6 +95,18 @@ impl Server {
         let mut output = self.engine.sendable(self.clients[client].0);
         std::iter::from_fn(|| (!output.is_empty()).then(|| Reply::read(&mut output).unwrap()))
             .collect()
+    }
+
+    /// Takes turns until the client has this many replies, and returns the last of them.
+    #[track_caller]
+    fn await_reply(&mut self, client: usize, count: usize) -> Reply {
+        for _ in 0..10 * ENTRIES {
+            if let Some(reply) = self.replies(client).into_iter().nth(count - 1) {
+                return reply;
+            }
+            self.turn();
+        }
+        panic!("it never ends");
     }
 
     fn call(&mut self, command: &str) -> Reply {
@@ -446,5 +461,22 @@ fn a_consumer_gets_its_whole_ttl_after_a_restart() {
     server.pass_time(999);
     assert_eq!(server.call("XINFO CONSUMERS s g").items().len(), 1);
     server.pass_time(1);
+    assert_eq!(server.call("XINFO CONSUMERS s g"), "[]");
+}
+
+#[test]
+fn a_lease_from_before_the_policy_delays_its_ttl_by_no_more_than_its_length() {
+    let mut server = Server::new("ACKWAIT 10", |_| "k v".into());
+    server.call("XGROUP SETID s g $");
+    for _ in 0..2 {
+        server.pass_time(1);
+        server.call(READ);
+    }
+    server.call("XRILL.POLICY SET s g CONSUMERTTL 1000");
+    server.restart();
+    server.turn();
+    server.pass_time(999);
+    assert_eq!(server.call("XINFO CONSUMERS s g").items().len(), 1);
+    server.pass_time(1001);
     assert_eq!(server.call("XINFO CONSUMERS s g"), "[]");
 }
