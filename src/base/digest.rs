@@ -1,7 +1,7 @@
 //! A fingerprint of stored state, for telling whether two copies of it are the same.
 
 use std::iter::Sum;
-use std::ops::{Add, AddAssign};
+use std::ops::{Add, AddAssign, Sub};
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -43,6 +43,14 @@ impl Add for Digest {
 impl AddAssign for Digest {
     fn add_assign(&mut self, other: Self) {
         *self = *self + other;
+    }
+}
+
+impl Sub for Digest {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self(self.0.wrapping_sub(other.0))
     }
 }
 

@@ -46,6 +46,12 @@ pub trait Stored: Clone + Default + Send + Sync + 'static {
         false
     }
 
+    /// Whether part of it could be compressed. Called after every edit.
+    #[inline]
+    fn may_need_packing(&self) -> bool {
+        false
+    }
+
     /// Roughly how many allocations dropping it frees. Large values are dropped off the executor.
     fn drop_effort(&self) -> usize;
 

@@ -79,3 +79,18 @@ pub const MAX_LIBRARY_LOAD_STEPS: u64 = 20_000_000;
 
 /// The scripts kept from `EVAL`, the least recently used going first.
 pub const MAX_EVAL_SCRIPTS: usize = 500;
+
+/// The most that a frame may expand to. A block larger than this is never packed.
+pub const MAX_FRAME_BYTES: usize = 256 * 1024 * 1024;
+
+/// One packing job compresses about this much, so that its memory is soon given back.
+pub const PACK_JOB_BYTES: usize = 4 * 1024 * 1024;
+
+/// The streams that are looked at for one packing job.
+pub const PACK_JOB_STREAMS: usize = 256;
+
+/// The threads that load frames from disk at one time.
+pub const MAX_FRAME_LOADS: usize = 4;
+
+/// The most expanded bytes that are loaded for one request before it runs. It reads the rest itself.
+pub const MAX_PREFETCH_BYTES: usize = 16 * 1024 * 1024;

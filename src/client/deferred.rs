@@ -18,6 +18,8 @@ pub enum Awaited {
     KeyTimers(DatabaseKey),
     /// The end of all work that is due.
     AllTimers,
+    /// The frames in its `Client::frames`, which another thread is loading.
+    Frames,
 }
 
 /// How far an `XGROUP DELCONSUMER` has come. See `command/stream/removal.rs`.
@@ -47,9 +49,19 @@ pub struct Deferral {
 pub struct Deferred(BTreeMap<Awaited, VecDeque<ClientId>>);
 
 impl Deferred {
-    #[inline]
+    #[cfg(test)]
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// Whether any client waits for something that the timers' next step does.
+    #[inline]
+    pub fn needs_step(&self) -> bool {
+        self.awaited().any(|awaited| *awaited != Awaited::Frames)
+    }
+
+    pub fn clients(&self, awaited: &Awaited) -> Vec<ClientId> {
+        self.0.get(awaited).into_iter().flatten().copied().collect()
     }
 
     pub fn contains(&self, awaited: &Awaited) -> bool {

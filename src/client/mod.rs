@@ -4,6 +4,7 @@ pub mod acl;
 pub mod blocking;
 pub mod deferred;
 mod export;
+mod frames;
 mod output;
 pub mod pubsub;
 pub mod watch;
@@ -108,6 +109,7 @@ pub struct Client {
     pub export: export::Export,
     /// Its next request has met its test fault, or needs none.
     pub has_met_fault: bool,
+    pub frames: frames::AwaitedFrames,
     pub output: Output,
     pub traffic: Traffic,
     is_woken: bool,

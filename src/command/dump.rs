@@ -11,6 +11,7 @@ pub const COMMANDS: &[Command] = &[
         .flags(&[ReadOnly])
         .categories(&[Category::Keyspace])
         .keys(&[Keys::at(1, &[Ro, Access])])
+        .prefetch_with(super::stream::prefetch::whole_stream)
         .doc("key", "Gives a key's value in the form that RESTORE takes, here or in Redis."),
     Command::new("restore", -4, restore)
         .flags(&[Write, DenyOom])
@@ -28,7 +29,7 @@ const WARNING_INTERVAL_MS: u64 = 60_000;
 fn dump(cx: &mut Context, args: &mut Args) -> Outcome {
     let (key, now) = (args.bytes()?, cx.clock.monotonic());
     let value = cx.db.lookup(key).inspect(|slot| slot.touch(cx.db.now())).map(|slot| &slot.value);
-    cx.reply.bulk_or_null(value.map(rdb::dump));
+    cx.reply.bulk_or_null(value.map(rdb::dump).transpose().map_err(CommandError::err)?);
     if now >= cx.exports.next_dump_warning_at
         && let Some(value) = value
         && let Some(omissions) = rdb::Omissions::of_key(cx.db.selected(), key, value)

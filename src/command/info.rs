@@ -43,6 +43,7 @@ const SECTIONS: &[(&str, Section)] = &[
     ("Memory", memory),
     ("Persistence", persistence),
     ("Stats", stats),
+    ("History", history),
     ("Replication", replication),
     ("CPU", cpu),
     ("Modules", |_, _| ()),
@@ -163,6 +164,19 @@ fn stats(cx: &mut Context, out: &mut Fields) {
     for (reason, count) in ["auth", "cmd", "key", "channel"].iter().zip(totals.access_denied) {
         out.add(format!("acl_access_denied_{reason}"), count);
     }
+}
+
+fn history(cx: &mut Context, out: &mut Fields) {
+    let frames = cx.db.frames().stats();
+    out.add("history_memory_bytes", frames.memory_bytes);
+    out.add("history_disk_bytes", frames.disk_bytes);
+    out.add("history_expanded_bytes", frames.expanded_bytes);
+    out.add("history_compression_ratio", format_args!("{:.2}", frames.compression_ratio()));
+    out.add("history_packing_in_progress", u8::from(cx.has_packing_to_do()));
+    out.add("history_cache_bytes", frames.cache_bytes);
+    out.add("history_cache_hits", frames.cache_hits);
+    out.add("history_cache_misses", frames.cache_misses);
+    out.add("history_read_errors", frames.failures);
 }
 
 fn replication(cx: &mut Context, out: &mut Fields) {

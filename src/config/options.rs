@@ -132,6 +132,10 @@ options! {
         stream_node_max_entries: u64 = "100", Integer(0, LONG), Live;
         /// The most bytes in a block. `0` means no limit.
         stream_node_max_bytes: u64 = "4096", Size(0, LONG), Live;
+        /// The milliseconds after which closed blocks are compressed. `0` compresses them at once.
+        stream_pack_delay: u64 = "3000", Integer(0, LONG), Live;
+        /// The most memory for expanded frames, and at most a quarter of `maxmemory`.
+        stream_cache_size: usize = "64mb", Size(0, LONG), Live;
         /// The seconds for which a new stream remembers an idempotent ID.
         stream_idmp_duration: u64 = "100", Integer(1, 86_400), Live;
         /// The idempotent IDs that a new stream remembers for each producer.

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fmt::Display;
 
 use crate::keyspace::WrongType;
+use crate::stream::ReadError;
 
 pub type Outcome = Result<(), CommandError>;
 
@@ -52,6 +53,12 @@ impl CommandError {
     /// The line, less a plain `ERR` code, for quoting in another error.
     pub fn message(&self) -> &[u8] {
         self.0.strip_prefix(b"ERR ").unwrap_or(&self.0)
+    }
+}
+
+impl From<ReadError> for CommandError {
+    fn from(error: ReadError) -> Self {
+        Self::err(error)
     }
 }
 

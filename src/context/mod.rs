@@ -7,6 +7,7 @@ mod dispatcher;
 mod error;
 pub mod export;
 pub mod faults;
+mod history;
 pub mod latency;
 pub mod loan;
 mod output;
@@ -24,6 +25,7 @@ pub use loan::Loan;
 
 use export::Exports;
 use faults::Faults;
+use history::History;
 use latency::LatencyEvents;
 use scripts::Scripts;
 use slowlog::SlowLog;
@@ -75,6 +77,7 @@ pub struct Context {
     pub latency: LatencyEvents,
     pub exports: Exports,
     pub faults: Faults,
+    pub history: History,
     pub scripts: Scripts,
     pub log: crate::storage::Status,
     /// The clients with replies that wait for the log.
@@ -136,6 +139,7 @@ impl Context {
             latency: LatencyEvents::default(),
             exports: Exports::new(moment.unix_micros / 1000),
             faults: Faults::default(),
+            history: History::default(),
             scripts: Default::default(),
             log: Default::default(),
             held: Vec::new(),
@@ -302,9 +306,13 @@ impl Context {
 
     #[inline]
     pub fn is_out_of_memory(&self) -> bool {
-        self.config.maxmemory != 0
-            && self.db.live_memory.excluding_views((self.host.allocated_bytes)())
-                > self.config.maxmemory
+        self.config.maxmemory != 0 && self.used_memory() > self.config.maxmemory
+    }
+
+    /// What counts toward `maxmemory`.
+    #[inline]
+    pub fn used_memory(&self) -> usize {
+        self.db.live_memory.excluding_views((self.host.allocated_bytes)())
     }
 
     /// A view for a snapshot or an export. What only it keeps alive does not count toward `maxmemory`.

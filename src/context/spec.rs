@@ -2,6 +2,7 @@
 
 use super::{Args, Context, Outcome};
 use crate::base::number::parse_integer;
+use crate::stream::Prefetch;
 
 pub type Handler = fn(&mut Context, &mut Args) -> Outcome;
 
@@ -183,6 +184,9 @@ impl Keys {
 /// A key of one request: its index, and what the command does to it.
 pub type FoundKey = (usize, Keys);
 
+/// Lists the frames that a request will read. It changes nothing, and counts as no use of a key.
+pub type FrameFinder = fn(&Context, &mut Args, &mut Prefetch) -> Outcome;
+
 pub type KeyFinder = fn(&[&[u8]]) -> Vec<FoundKey>;
 
 #[derive(Debug, Clone, Copy)]
@@ -196,6 +200,7 @@ pub struct Command {
     categories: u32,
     pub key_specs: &'static [Keys],
     key_finder: Option<KeyFinder>,
+    pub prefetch: Option<FrameFinder>,
     /// What follows the name: `key [COUNT count] <LEFT | RIGHT> id [id ...]`. Upper case and
     /// symbols are literal. `COMMAND DOCS`, `HELP` and the reference page all come from it.
     pub syntax: &'static str,
@@ -217,6 +222,7 @@ impl Command {
             categories: 0,
             key_specs: &[],
             key_finder: None,
+            prefetch: None,
             syntax: "",
             summary: "",
             index: 0,
@@ -250,6 +256,12 @@ impl Command {
     /// For a command whose keys, or their flags, the specs cannot tell exactly.
     pub const fn find_keys_with(mut self, finder: KeyFinder) -> Self {
         self.key_finder = Some(finder);
+        self
+    }
+
+    /// For a command that reads stream entries, which may be on disk.
+    pub const fn prefetch_with(mut self, finder: FrameFinder) -> Self {
+        self.prefetch = Some(finder);
         self
     }
 

@@ -3,12 +3,13 @@
 //! A request can be *put off* at two points. Either way it stays in its connection's input, the
 //! client waits by itself (`client/deferred.rs`), and the request is offered again when it wakes.
 //!
-//! - Before its handler runs, if something that it needs is not ready: see [`prerequisite`].
+//! - Before its handler runs, if something that it needs is not ready: see [`prerequisite`],
+//!   and `history.rs` for frames on disk.
 //! - By its handler, whose budget has run out: see `Context::put_off`.
 //!
 //! It is counted, shown to monitors and struck by a test fault once, however often it is offered.
 
-use super::{blocking, faults, observe, timers};
+use super::{blocking, faults, history, observe, timers};
 use crate::base::budget::Budget;
 use crate::client::deferred::Awaited;
 use crate::client::{Closing, ReplyMode};
@@ -51,6 +52,10 @@ pub fn process(cx: &mut Context, argv: &[&[u8]], lua_may_run: bool) -> Dispatche
             } else if let Some(awaited) = prerequisite(cx, command, argv) {
                 cx.client_mut().deferral.timer_waits += 1;
                 return put_off(cx, awaited);
+            } else if cx.db.frames().has_frames_on_disk()
+                && history::waits_for_frames(cx, command, argv)
+            {
+                return put_off(cx, Awaited::Frames);
             } else if !cx.config.test_controls {
                 run_or_queue(cx, command, argv);
             } else if faults::run_with_faults(cx, command, argv) == Dispatched::Later {
@@ -59,6 +64,7 @@ pub fn process(cx: &mut Context, argv: &[&[u8]], lua_may_run: bool) -> Dispatche
         }
         Err(error) => refuse(cx, None, &error),
     }
+    cx.client_mut().frames.release();
     if let Some(awaited) = cx.put_off.take() {
         let has_met_fault = cx.config.test_controls;
         let client = cx.client_mut();
@@ -110,12 +116,16 @@ fn runs_lua(cx: &Context, command: &Command) -> bool {
 }
 
 /// What is queued for freeing does not count toward `maxmemory`. Its size is not known until it is
-/// freed, so a command that would be refused waits for that.
+/// freed, so a command that would be refused waits for that. It also waits while blocks can be packed
+/// or frames moved to disk.
 #[cold]
-fn waits_for_memory(cx: &Context, command: &Command) -> bool {
+fn waits_for_memory(cx: &mut Context, command: &Command) -> bool {
     let may_add =
         command.has(Flag::DenyOom) || command.has(Flag::RunsLua) || command.name == "exec";
-    may_add && cx.db.garbage.pending() > 0
+    if may_add {
+        history::evict_for_memory(cx);
+    }
+    may_add && (cx.db.garbage.pending() > 0 || cx.has_packing_to_do())
 }
 
 /// The checks on a connection's request, in the order that Redis makes them.

@@ -9,6 +9,7 @@ pub fn run(cx: &mut Context) {
     let now = cx.clock.monotonic();
     cx.stats.sample(now);
     cx.measure_memory();
+    super::history::evict_idle_frames(cx);
     for id in cx.clients.ids_where(|client| client.output.unsent(&client.output.reply) > 0) {
         cx.enforce_output_limit(id);
     }

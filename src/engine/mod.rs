@@ -6,6 +6,7 @@
 //! |---|---|
 //! | a connection | `connections`, `batch`, and `scripts` for the thread that runs Lua |
 //! | the log | `log` |
+//! | the threads that pack and load frames | `history` |
 //! | RDB files | `import`, `export` |
 //! | the dashboard and metrics | `observers` |
 //! | the runtime, for timers and shutdown | this one |
@@ -16,6 +17,7 @@ mod connections;
 mod dispatch;
 mod export;
 mod faults;
+mod history;
 mod housekeeping;
 mod import;
 mod log;
@@ -55,6 +57,7 @@ impl Engine {
         let mut cx = Box::new(Context::new(config, host, moment, dispatcher));
         cx.acl = acl::initial_users(&cx.config, &cx.host)?;
         cx.db.set_rules(rules_of(&cx.config));
+        cx.size_frame_cache();
         Ok(Self { cx, next_housekeeping: moment.monotonic + housekeeping::PERIOD_MS })
     }
 
@@ -72,6 +75,7 @@ impl Engine {
         self.cx.set_moment(moment);
         self.cx.stats.lap = (self.cx.host.stopwatch)();
         timers::step(&mut self.cx);
+        history::plan_packing(&mut self.cx);
         if moment.monotonic >= self.next_housekeeping {
             self.next_housekeeping = moment.monotonic + housekeeping::PERIOD_MS;
             housekeeping::run(&mut self.cx);
@@ -83,7 +87,8 @@ impl Engine {
         if self.cx.busy.is_some() {
             return MonotonicMs::MAX;
         }
-        timers::next_deadline(&self.cx).unwrap_or(MonotonicMs::MAX).min(self.next_housekeeping)
+        let deadlines = [timers::next_deadline(&self.cx), history::next_packing(&self.cx)];
+        deadlines.into_iter().flatten().fold(self.next_housekeeping, MonotonicMs::min)
     }
 
     /// Removed values that are too large to free on the executor's thread.

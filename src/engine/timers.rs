@@ -39,7 +39,7 @@ pub fn step(cx: &mut Context) {
 }
 
 pub fn next_deadline(cx: &Context) -> Option<MonotonicMs> {
-    if !cx.deferred.is_empty() || cx.waiters.has_postponed() {
+    if cx.deferred.needs_step() || cx.waiters.has_postponed() {
         return Some(cx.clock.monotonic());
     }
     let of_keys = cx.db.next_due().and_then(|at| cx.clock.monotonic_at(at));

@@ -17,6 +17,8 @@ pub struct Slot {
     pub(super) alarm: UnixMs,
     /// Unix seconds. Atomic so that a read can set it while a snapshot shares the slot.
     touched: AtomicU32,
+    /// Its place in the queue of streams to pack.
+    pub(super) pack_ticket: u32,
 }
 
 impl Clone for Slot {
@@ -32,6 +34,7 @@ impl Slot {
             value,
             expires_at: NEVER,
             alarm: NEVER,
+            pack_ticket: super::packing::NOT_QUEUED,
             touched: AtomicU32::new((now / 1000) as u32),
         }
     }

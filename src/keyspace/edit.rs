@@ -4,6 +4,7 @@ use std::ops::{Deref, DerefMut};
 
 use super::database::Schedule;
 use super::effects::{KeyAt, KeyspaceEffect};
+use super::packing::{NOT_QUEUED, PackQueue};
 use super::{Keyspace, LiveMemory, Signals, Slot, Typed, WrongType};
 use crate::base::effect::{Editor, Recorder};
 use crate::base::time::UnixMs;
@@ -21,6 +22,8 @@ pub struct Edit<'a, T: Typed> {
     signals: &'a mut Signals,
     /// With the value's size before the edit, while sizes are tracked.
     live_memory: Option<(&'a LiveMemory, usize)>,
+    pack_ticket: &'a mut u32,
+    packing: &'a mut PackQueue,
 }
 
 impl Keyspace {
@@ -104,6 +107,8 @@ impl Keyspace {
             next_due: &mut self.next_due,
             emptied: &mut self.emptied,
             signals: &mut self.signals,
+            pack_ticket: &mut slot.pack_ticket,
+            packing: &mut self.packing,
         })
     }
 }
@@ -165,6 +170,9 @@ impl<T: Typed> Drop for Edit<'_, T> {
     fn drop(&mut self) {
         if let Some((live_memory, before)) = self.live_memory {
             live_memory.resize(before, self.editor.size_estimate());
+        }
+        if *self.pack_ticket == NOT_QUEUED && self.editor.may_need_packing() {
+            *self.pack_ticket = self.packing.push(self.at.database, self.at.key);
         }
         if self.editor.parts().0.take_wake_up() {
             self.wake();

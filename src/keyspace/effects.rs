@@ -19,11 +19,12 @@
 use triomphe::Arc;
 
 use super::database::NEVER;
-use super::{Database, Keyspace, Kind, Slot};
+use super::{Database, Keyspace, Kind, Slot, Typed};
 use crate::base::codec::{Damaged, Decoder, Encode};
 use crate::base::effect::{CHANGE_TAG, Effect, SELECT_TAG};
 use crate::base::time::UnixMs;
 use crate::config::MAX_DATABASES;
+use crate::stream::Stream;
 
 const CREATE: u8 = 3;
 const DELETE: u8 = 4;
@@ -184,8 +185,12 @@ impl Keyspace {
         let slot = database.keys.get_mut(at.key).ok_or(NO_SUCH_KEY)?;
         while input.rest().first() == Some(&CHANGE_TAG) {
             input.byte()?;
-            slot.value.replay(input)?;
+            match Stream::of_mut(&mut slot.value) {
+                Some(stream) => stream.replay_with(input, &self.frames)?,
+                None => slot.value.replay(input)?,
+            }
         }
+        slot.queue_for_packing(&mut self.packing, at.database, at.key);
         if let Some(alarm) = slot.value.next_alarm().filter(|&alarm| alarm < slot.alarm) {
             database.alarms.shift(at.key, &mut slot.alarm, alarm);
             self.next_due = self.next_due.min(alarm);
@@ -232,7 +237,10 @@ impl Keyspace {
                 self.live_memory.subtract_all(&self.databases[database].keys);
                 self.garbage.push(Box::new(std::mem::take(&mut self.databases[database])));
             }
-            KeyspaceEffect::Swap { first, second } => self.databases.swap(first, second),
+            KeyspaceEffect::Swap { first, second } => {
+                self.databases.swap(first, second);
+                self.packing.swap_databases(first, second);
+            }
             KeyspaceEffect::Library { name, source } => {
                 let libraries = Arc::make_mut(&mut self.libraries);
                 match source {

@@ -8,6 +8,7 @@ mod effects;
 mod frozen;
 mod garbage;
 mod live_memory;
+mod packing;
 mod rules;
 mod signals;
 mod timers;
@@ -22,6 +23,7 @@ pub use edit::Edit;
 pub use frozen::Frozen;
 pub use garbage::Garbage;
 pub use live_memory::LiveMemory;
+pub use packing::{PackJob, PackedFrames, Urgency};
 pub use signals::Signals;
 use triomphe::Arc;
 pub use value::{Kind, Typed, Value, WrongType};
@@ -31,9 +33,10 @@ use crate::base::limits::INLINE_DROP_EFFORT;
 use crate::base::time::UnixMs;
 use crate::collections::table::Name;
 use crate::config::EventClasses;
-use crate::stream::Rules;
+use crate::stream::{FrameStore, Rules};
 use database::NEVER;
 use effects::{KeyAt, KeyspaceEffect};
+use packing::PackQueue;
 
 /// The source of each function library, by name.
 pub type Libraries = BTreeMap<Vec<u8>, Vec<u8>>;
@@ -71,6 +74,8 @@ pub struct Keyspace {
     /// Nothing expires, and no alarm fires, before this.
     next_due: UnixMs,
     journal: Journal,
+    frames: std::sync::Arc<FrameStore>,
+    packing: PackQueue,
     /// Keys of the selected database that the running command may have emptied.
     emptied: Vec<Name>,
     pub commit: Commit,
@@ -91,6 +96,8 @@ impl Keyspace {
             expiry_suspended: false,
             next_due: NEVER,
             journal: Journal::default(),
+            frames: Default::default(),
+            packing: PackQueue::default(),
             emptied: Vec::new(),
             commit: Commit::default(),
             signals: Signals::default(),
@@ -302,6 +309,8 @@ impl Keyspace {
 
     fn place(&mut self, at: KeyAt, mut slot: Slot) {
         slot.value.follow_rules(&self.rules, at.key);
+        slot.pack_ticket = packing::NOT_QUEUED;
+        slot.queue_for_packing(&mut self.packing, at.database, at.key);
         let database = &mut self.databases[at.database];
         self.live_memory.add(at.key, &slot);
         let old = database.insert(at.key, slot);

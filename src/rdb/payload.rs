@@ -13,8 +13,9 @@ use crate::stream::Window;
 /// The most that the libraries of one payload may expand to.
 const MAX_LIBRARY_BYTES: u64 = 512 * 1024 * 1024;
 
-pub fn dump(value: &Value) -> Vec<u8> {
-    let encoding = value::tag_of(value);
+/// It fails only if a frame cannot be read.
+pub fn dump(value: &Value) -> io::Result<Vec<u8>> {
+    let encoding = value::tag_of(value)?;
     with_footer(value::version_for(encoding), |writer| {
         writer.byte(encoding)?;
         value::write(writer, encoding, value)
@@ -44,6 +45,7 @@ pub fn dump_libraries<'a>(mut sources: impl Iterator<Item = &'a [u8]>) -> Vec<u8
             writer.string(source)
         })
     })
+    .expect("writing to memory cannot fail")
 }
 
 /// Returns each library's source.
@@ -59,14 +61,16 @@ pub fn restore_libraries(payload: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
     Ok(libraries)
 }
 
-fn with_footer(version: u16, write_body: impl FnOnce(&mut RdbWriter) -> io::Result<()>) -> Vec<u8> {
+fn with_footer(
+    version: u16,
+    write_body: impl FnOnce(&mut RdbWriter) -> io::Result<()>,
+) -> io::Result<Vec<u8>> {
     let mut payload = Vec::new();
     let mut writer = RdbWriter::new(&mut payload);
     write_body(&mut writer)
         .and_then(|()| writer.raw(&version.to_le_bytes()))
-        .and_then(|()| writer.finish())
-        .expect("writing to memory cannot fail");
-    payload
+        .and_then(|()| writer.finish())?;
+    Ok(payload)
 }
 
 /// Returns the body and the version. As in a file, a checksum of zero is not checked.

@@ -56,7 +56,7 @@ fn mutated(original: &[u8], changes: &[(Index, u8, u8)]) -> Vec<u8> {
 static BODIES: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| {
     let keyspace = loaded(FILES[3]).unwrap();
     let mut payloads: Vec<_> =
-        keyspace.database().keys().iter().map(|(_, slot)| dump(&slot.value)).collect();
+        keyspace.database().keys().iter().map(|(_, slot)| dump(&slot.value).unwrap()).collect();
     payloads.sort();
     payloads.iter().map(|payload| payload[..payload.len() - 10].to_vec()).collect()
 });

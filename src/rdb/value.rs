@@ -8,7 +8,7 @@ use super::writer::RdbWriter;
 use super::{Error, collection, foreign, stream};
 use crate::base::codec::Damaged;
 use crate::keyspace::Value;
-use crate::stream::Window;
+use crate::stream::{ReadError, Window};
 
 pub enum ReadValue {
     Value(Value),
@@ -62,15 +62,15 @@ pub fn read(
     }))
 }
 
-pub fn tag_of(value: &Value) -> u8 {
-    match value {
-        Value::Stream(stream) => stream::tag_of(stream),
+pub fn tag_of(value: &Value) -> Result<u8, ReadError> {
+    Ok(match value {
+        Value::Stream(stream) => stream::tag_of(stream)?,
         Value::Text(_) => tag::STRING,
         Value::Hash(hash) => collection::tag_of_hash(hash),
         Value::List(_) => tag::LIST,
         Value::Set(_) => tag::SET,
         Value::SortedSet(_) => tag::SORTED_SET,
-    }
+    })
 }
 
 /// The version to declare for an encoding that [`tag_of`] returned.

@@ -3,6 +3,7 @@
 pub mod connection;
 mod descriptors;
 mod export;
+mod history;
 mod import;
 pub mod listen;
 pub mod machine;
@@ -70,6 +71,7 @@ async fn serve(
     shared.engine().set_ports(port, tls_port);
     tokio::task::spawn_local(Rc::clone(&shared).run_timers());
     let storing = tokio::task::spawn_local(storage::run(Rc::clone(&shared), driver));
+    tokio::task::spawn_local(history::run(Rc::clone(&shared)));
     tokio::task::spawn_local(export::run(Rc::clone(&shared)));
     let _http = crate::web::start(http_listeners, &shared)?;
     listeners.start(&shared);

@@ -23,6 +23,7 @@ pub struct Shared {
     /// There is work for the log. Its task runs after the connections that are now ready.
     pub records: Notify,
     pub export_jobs: Notify,
+    pub history_jobs: Notify,
     pub shutdown: Notify,
     /// Started by the first script.
     pub script_thread: Cell<Option<super::script_thread::ScriptThread>>,
@@ -38,6 +39,7 @@ impl Shared {
             timer: Notify::new(),
             records: Notify::new(),
             export_jobs: Notify::new(),
+            history_jobs: Notify::new(),
             shutdown: Notify::new(),
             script_thread: Cell::new(None),
         }
@@ -74,6 +76,9 @@ impl Shared {
         }
         if let Some(garbage) = engine.take_garbage() {
             tokio::task::spawn_blocking(move || drop(garbage));
+        }
+        if engine.has_history_job() {
+            self.history_jobs.notify_one();
         }
         if engine.has_export_jobs() {
             self.export_jobs.notify_one();

@@ -8,6 +8,8 @@ use crate::collections::table::Name;
 
 #[derive(Clone, Default)]
 pub(super) struct BackgroundWork {
+    /// Set after a frame could not be read.
+    pub retention_waits_until: UnixMs,
     pub timers: GroupTimers,
     /// As a command set it.
     pub retention: Option<Retention>,

@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use super::entries::block::Block;
+use super::entries::span::Span;
 use super::policy::PolicyChange;
 use super::{
     Counters, GroupPosition, IdempotenceRecord, Owner, Pending, Retention, StreamId, Window,
@@ -28,6 +29,7 @@ pub(super) mod tag {
     pub const FORGET: u8 = 11;
     pub const IDEMPOTENCE_TOTALS: u8 = 12;
     pub const RETENTION: u8 = 13;
+    pub const FRAME: u8 = 14;
 
     /// From here on, a group's name follows the tag.
     pub const MOVE: u8 = 32;
@@ -60,6 +62,8 @@ pub(super) enum Change<'a> {
         entry: &'a [u8],
     },
     Block(&'a Block),
+    /// Only snapshots have these.
+    Frame(&'a Span),
     Edit(&'a StreamChange<'a>),
     Group(&'a [u8], &'a GroupChange<'a>),
 }
@@ -141,6 +145,10 @@ impl Effect for Change<'_> {
             Self::Block(block) => {
                 out.push(tag::BLOCK);
                 block.encode(out);
+            }
+            Self::Frame(span) => {
+                out.push(tag::FRAME);
+                span.encode(out);
             }
             Self::Edit(change) => change.encode(out),
             Self::Group(name, change) => {

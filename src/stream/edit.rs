@@ -4,8 +4,8 @@ use std::ops::RangeInclusive;
 
 use super::change::{Change, GroupChange, StreamChange};
 use super::{
-    BlockLimits, Counters, Group, GroupEditor, GroupPosition, NewFields, References, Stream,
-    StreamId,
+    BlockLimits, Counters, Group, GroupEditor, GroupPosition, NewFields, ReadError, References,
+    Stream, StreamId,
 };
 use crate::base::effect::Editor;
 use crate::collections::table::Name;
@@ -79,6 +79,13 @@ impl<'r> Editor<'r, Stream> {
         recorder.record(&Change::Edit(change));
     }
 
+    /// For a change to entries, which may have to be unpacked first.
+    pub(super) fn try_perform(&mut self, change: &StreamChange) -> Result<(), ReadError> {
+        self.parts().0.unpack_for(change)?;
+        self.perform(change);
+        Ok(())
+    }
+
     /// The ID must be above the stream's last.
     #[inline]
     pub fn append(&mut self, id: StreamId, fields: NewFields, limits: BlockLimits) {
@@ -90,11 +97,12 @@ impl<'r> Editor<'r, Stream> {
     }
 
     /// No entry may lie after the new last ID.
-    pub fn set_counters(&mut self, counters: Counters) {
-        self.perform(&StreamChange::Counters(counters));
+    pub fn set_counters(&mut self, counters: Counters) -> Result<(), ReadError> {
+        self.try_perform(&StreamChange::Counters(counters))
     }
 
-    pub fn delete(&mut self, id: StreamId, references: References) -> Deletion {
+    pub fn delete(&mut self, id: StreamId, references: References) -> Result<Deletion, ReadError> {
+        let exists = self.entries.contains(id)?;
         match references {
             References::Keep => {}
             References::Delete => {
@@ -104,15 +112,15 @@ impl<'r> Editor<'r, Stream> {
             References::Acked => {
                 let (stream, _) = self.parts();
                 if stream.acked_scan.get_or_insert_default().need(&stream.groups, id).is_some() {
-                    return Deletion::StillNeeded;
+                    return Ok(Deletion::StillNeeded);
                 }
             }
         }
-        if self.entries.get(id).is_none() {
-            return Deletion::Missing;
+        if !exists {
+            return Ok(Deletion::Missing);
         }
-        self.perform(&StreamChange::Delete { ids: &[id], explicit: true });
-        Deletion::Deleted
+        self.try_perform(&StreamChange::Delete { ids: &[id], explicit: true })?;
+        Ok(Deletion::Deleted)
     }
 
     /// Acknowledges a range in every group: all of it, or for a trim only the entries that
@@ -120,11 +128,11 @@ impl<'r> Editor<'r, Stream> {
     pub(super) fn drop_references(&mut self, range: RangeInclusive<StreamId>, is_trim: bool) {
         let mut references: Vec<(Name, Vec<StreamId>)> = Vec::new();
         for group in self.groups.iter() {
-            let mut finder = self.entries.finder();
+            let mut lookup = self.entries.lookup();
             let ids = group.pel.iter_from(*range.start()).map(|pending| pending.id);
             let ids = ids.take_while(|id| id <= range.end());
             let ids: Vec<_> = ids
-                .filter(|&id| !is_trim || (!group.has_copy(id) && finder.find(id).is_some()))
+                .filter(|&id| !is_trim || (!group.has_copy(id) && lookup.may_have(id)))
                 .collect();
             if !ids.is_empty() {
                 references.push((group.name.clone(), ids));

@@ -39,6 +39,15 @@ impl StreamId {
         }
     }
 
+    /// The ID as one number, in the same order.
+    pub fn to_number(self) -> u128 {
+        u128::from(self.ms) << 64 | u128::from(self.seq)
+    }
+
+    pub fn from_number(number: u128) -> Self {
+        Self::new((number >> 64) as u64, number as u64)
+    }
+
     pub fn previous(self) -> Option<Self> {
         match self.seq.checked_sub(1) {
             Some(seq) => Some(Self::new(self.ms, seq)),

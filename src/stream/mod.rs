@@ -12,6 +12,7 @@ mod entries;
 mod group;
 mod id;
 mod idempotence;
+mod packing;
 mod policy;
 mod rebuild;
 mod replay;
@@ -22,8 +23,13 @@ mod trim;
 
 pub use builder::{GroupBuilder, StreamBuilder};
 pub use edit::Deletion;
+pub use entries::cursor::{Cursor, Lookup};
 pub use entries::entry::{Entry, NewFields};
+pub use entries::frame::codec::FrameEncoder;
+pub use entries::frame::{Expanded, Frame, FrameStats, FrameStore, Location, ReadError, Segment};
 pub use entries::node_size::{BlockLimits, MAX_ENTRY_BYTES};
+pub use entries::pack::{PackPlan, PackRange, PackResult};
+pub use entries::prefetch::Prefetch;
 pub use entries::{Counters, Entries};
 pub use group::Group;
 pub use group::claim::Claim;
@@ -119,9 +125,14 @@ impl Stored for Stream {
             .is_some_and(|background| std::mem::take(&mut background.timers.wake_readers))
     }
 
+    #[inline]
+    fn may_need_packing(&self) -> bool {
+        self.entries.may_need_packing()
+    }
+
     fn drop_effort(&self) -> usize {
         let in_groups = self.groups().take(64).map(Group::drop_effort).sum::<usize>();
-        self.entries.block_count()
+        self.entries.drop_effort()
             + self.groups.len()
             + in_groups
             + self.idempotence_stats().records / 16
@@ -129,7 +140,10 @@ impl Stored for Stream {
 
     fn size_estimate(&self) -> usize {
         const BYTES_BESIDE_AN_ENTRY: u64 = 4;
-        let entries = self.entries.payload_bytes() + self.entries.len() * BYTES_BESIDE_AN_ENTRY;
+        let expanded = self.entries.payload_bytes() + self.entries.len() * BYTES_BESIDE_AN_ENTRY;
+        let packed = self.entries.packed_size();
+        let entries =
+            expanded.saturating_sub(packed.expanded_bytes) + self.entries.frame_bytes_in_memory();
         let sampled: usize = self.groups().take(64).map(Group::memory_usage).sum();
         let groups = sampled * self.groups.len() / self.groups.len().clamp(1, 64);
         let idempotence = self.idempotence.as_ref().map_or(0, |state| state.memory_usage());

@@ -1,6 +1,7 @@
 //! The effects that a snapshot holds of a stream.
 
 use super::change::{Change, GroupChange, StreamChange};
+use super::entries::parts::Part;
 use super::{Group, Stream, Window};
 
 /// The most items in one of a snapshot's lists.
@@ -20,7 +21,12 @@ pub(super) fn in_lists<T>(mut items: impl Iterator<Item = T>, mut emit: impl FnM
 
 impl Stream {
     pub(super) fn describe(&self, emit: &mut dyn FnMut(&Change)) {
-        self.entries.blocks.iter().for_each(|block| emit(&Change::Block(block)));
+        for part in self.entries.parts() {
+            emit(&match part {
+                Part::Block(block) => Change::Block(block),
+                Part::Span(span) => Change::Frame(span),
+            });
+        }
         self.describe_metadata(emit);
     }
 

@@ -105,9 +105,10 @@ impl Stream {
 
     /// Applies a change that comes from outside the process.
     pub(super) fn apply_checked(&mut self, change: &StreamChange) -> Result<(), Damaged> {
+        self.unpack_for_replay(change)?;
         let fault = match *change {
             StreamChange::Counters(counters)
-                if self.entries.forward_after(counters.last_id).next().is_some() =>
+                if self.entries.id_after(counters.last_id) != Ok(None) =>
             {
                 "a stream's last ID is below one of its entries"
             }

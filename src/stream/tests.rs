@@ -1,6 +1,7 @@
 //! The entries against a sorted map, and a stream against its own effects.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use fastrand::Rng;
 
@@ -46,7 +47,8 @@ fn trim(stream: &mut Editor<Stream>, model: &mut Model, rng: &mut Rng) {
     };
     let approximate = rng.bool();
     let references = References::Keep;
-    let removed = stream.trim(&Trim { threshold, approximate, limit: u64::MAX, references });
+    let removed =
+        stream.trim(&Trim { threshold, approximate, limit: u64::MAX, references }).unwrap();
     assert!(removed == excess as u64 || (approximate && removed < excess as u64));
     (0..removed).for_each(|_| drop(model.pop_first()));
 }
@@ -61,7 +63,7 @@ fn change(stream: &mut Editor<Stream>, model: &mut Model, limits: BlockLimits, r
         75..93 => {
             let newest = model.keys().next_back().copied().filter(|_| rng.u32(..3) == 0);
             let id = newest.unwrap_or_else(|| some_id(model, rng));
-            let was_deleted = stream.delete(id, References::Keep) == Deletion::Deleted;
+            let was_deleted = stream.delete(id, References::Keep) == Ok(Deletion::Deleted);
             assert_eq!(was_deleted, model.remove(&id).is_some());
         }
         93..97 => trim(stream, model, rng),
@@ -69,9 +71,17 @@ fn change(stream: &mut Editor<Stream>, model: &mut Model, limits: BlockLimits, r
         _ => {
             let last_id = model.keys().next_back().copied().unwrap_or_default();
             let entries_added = stream.entries().counters().entries_added;
-            stream.set_counters(Counters { last_id, max_deleted_id: StreamId::MIN, entries_added });
+            stream
+                .set_counters(Counters { last_id, max_deleted_id: StreamId::MIN, entries_added })
+                .unwrap();
         }
     }
+}
+
+fn all(mut cursor: impl Cursor) -> Vec<(StreamId, Vec<Vec<u8>>)> {
+    let mut entries = Vec::new();
+    cursor.visit(usize::MAX, |entry| entries.push(owned(entry))).unwrap();
+    entries
 }
 
 fn check(entries: &Entries, model: &Model, rng: &mut Rng) {
@@ -81,17 +91,56 @@ fn check(entries: &Entries, model: &Model, rng: &mut Rng) {
         entries.payload_bytes(),
         model.values().flatten().map(Vec::len).sum::<usize>() as u64
     );
-    assert_eq!(entries.first().map(owned), model.first_key_value().map(pair));
-    assert_eq!(entries.last().map(owned), model.last_key_value().map(pair));
-    let at = some_id(model, rng);
-    assert!(entries.forward_from(at).map(owned).eq(model.range(at..).map(pair)));
-    assert!(entries.backward_from(at).map(owned).eq(model.range(..=at).rev().map(pair)));
+    assert_eq!(entries.first_id(), model.keys().next().copied().unwrap_or_default());
+    assert_eq!(entries.last_live_id(), Ok(model.keys().next_back().copied()));
+    let (at, other) = (some_id(model, rng), some_id(model, rng));
+    for (start, end) in [(at, StreamId::MAX), (StreamId::MIN, at), (at, other)] {
+        let within = model.iter().filter(|(id, _)| (start..=end).contains(id)).map(pair);
+        assert!(all(entries.read_range(start, end)).into_iter().eq(within.clone()));
+        assert!(all(entries.read_range_backward(start, end)).into_iter().eq(within.rev()));
+    }
     let later = model.keys().copied().filter(|&id| id > at);
     assert_eq!(entries.count_after(at), later.clone().count() as u64);
-    assert!(entries.forward_after(at).map(|entry| entry.id).eq(later));
-    let mut finder = entries.finder();
+    assert_eq!(entries.id_after(at), Ok(later.clone().next()));
+    assert!(all(entries.read_after(at)).into_iter().map(|(id, _)| id).eq(later));
+    let mut lookup = entries.lookup();
     for id in (0..6).map(|_| some_id(model, rng)) {
-        assert_eq!(finder.find(id).map(owned), model.get_key_value(&id).map(pair));
+        assert_eq!(lookup.get(id).unwrap().map(owned), model.get_key_value(&id).map(pair));
+    }
+}
+
+/// Packs at random, and installs each frame some steps later, when its blocks may have changed.
+#[derive(Default)]
+struct Packer {
+    store: Arc<FrameStore>,
+    results: Vec<PackResult>,
+}
+
+impl Packer {
+    fn step(&mut self, stream: &mut Stream, rng: &mut Rng) {
+        if rng.u32(..3) != 0 {
+            return;
+        }
+        if self.results.is_empty() {
+            let (range, mut plans) =
+                (PackRange { from: StreamId::MIN, until: StreamId::MAX }, Vec::new());
+            stream.plan_packing(range, |plan| {
+                plans.push(plan);
+                rng.u32(..4) != 0
+            });
+            let compress =
+                |plan: PackPlan| plan.compress(&mut FrameEncoder::new(), &self.store).unwrap();
+            self.results = plans.into_iter().map(compress).collect();
+        } else {
+            self.results.drain(..).for_each(|result| stream.install_frame(&result));
+        }
+    }
+
+    fn replay(&self, stream: &mut Stream, bytes: &[u8]) {
+        let mut input = Decoder::new(bytes);
+        while input.byte().is_ok() {
+            stream.replay_with(&mut input, &self.store).unwrap();
+        }
     }
 }
 
@@ -134,4 +183,44 @@ fn the_example_in_the_format_page_is_what_is_written() {
             .extend(line.split_whitespace().map_while(|word| u8::from_str_radix(word, 16).ok()));
     }
     assert_eq!(journal.bytes.unwrap(), expected);
+}
+
+#[test]
+fn packing_changes_no_entry_whenever_each_copy_does_it() {
+    let mut packed_bytes = 0;
+    for (seed, (entries, bytes)) in
+        (0..).zip([(1, 0), (2, 0), (3, 0), (7, 0), (0, 300), (100, 4096)])
+    {
+        let (rng, limits) = (&mut Rng::with_seed(seed), BlockLimits { entries, bytes });
+        let (mut stream, mut replica, mut plain, mut model) = Default::default();
+        let (mut packer, mut replica_packer) = (Packer::default(), Packer::default());
+        for step in 0..700 {
+            let mut journal = Journal::recording();
+            change(
+                &mut Editor::new(&mut stream, Recorder::continuing(&mut journal)),
+                &mut model,
+                limits,
+                rng,
+            );
+            let effects = journal.bytes.unwrap();
+            replay_all::<Stream>(&mut plain, &effects).unwrap();
+            replica_packer.replay(&mut replica, &effects);
+            packer.step(&mut stream, rng);
+            replica_packer.step(&mut replica, rng);
+            if step % 50 == 0 {
+                replica = Stream::default();
+                replica_packer.replay(&mut replica, &rebuild_bytes(&stream));
+            }
+            for copy in [&stream, &replica] {
+                check(copy.entries(), &model, rng);
+                assert_eq!(copy.digest(), plain.digest(), "seed {seed}, step {step}");
+                assert_eq!(copy.entries().block_count(), plain.entries().block_count());
+            }
+            packed_bytes += stream.entries().packed_size().expanded_bytes;
+        }
+        drop((stream, std::mem::take(&mut packer.results)));
+        let stats = packer.store.stats();
+        assert_eq!((stats.memory_bytes, stats.expanded_bytes, stats.cache_bytes), (0, 0, 0));
+    }
+    assert!(packed_bytes > 1_000_000, "little was packed: {packed_bytes}");
 }

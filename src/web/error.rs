@@ -54,3 +54,9 @@ impl IntoResponse for HttpError {
         response
     }
 }
+
+impl From<crate::stream::ReadError> for HttpError {
+    fn from(error: crate::stream::ReadError) -> Self {
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, format!("The server {error}."))
+    }
+}

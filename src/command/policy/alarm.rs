@@ -42,22 +42,25 @@ fn move_letter(cx: &mut Context, key: &[u8], name: &[u8]) -> Option<()> {
     let stream = cx.db.inspect::<Stream>(key).ok()??;
     let group = stream.group(name)?;
     let target = group.policy()?.dead_letter.as_ref()?.key.clone();
+    let reading_cost = stream.entries().reading_cost(group.next_letter_id()?);
     let (id, fields) = group.next_letter(key, stream.entries())?;
-    let fields: Vec<_> = fields.iter().map(Vec::as_slice).collect();
-    let bytes: usize = fields.iter().map(|text| text.len()).sum();
-    cx.budget.spend(cost::LETTER + bytes / cost::BYTES_PER_UNIT);
-    let outcome =
-        if target == key { Err("is the stream itself") } else { append(cx, &target, &fields) };
+    cx.budget.spend(cost::LETTER + reading_cost);
+    let outcome = fields.map_err(|error| error.to_string()).and_then(|fields| {
+        let fields: Vec<_> = fields.iter().map(Vec::as_slice).collect();
+        cx.budget.spend(fields.iter().map(|text| text.len()).sum::<usize>() / cost::BYTES_PER_UNIT);
+        let outcome =
+            if target == key { Err("is the stream itself") } else { append(cx, &target, &fields) };
+        outcome.map_err(|fault| format!("its dead-letter key '{}' {fault}", target.escape_ascii()))
+    });
     let now = cx.db.now();
     let mut stream = cx.db.edit::<Stream>(key).ok()??;
     let mut group = stream.edit_group(name)?;
-    match outcome {
+    match &outcome {
         Ok(_) => group.finish_letter(id),
         Err(reason) if group.postpone_letters(now) => tracing::warn!(
-            "Entry {id} of '{}' stays pending in group '{}': its dead-letter key '{}' {reason}",
+            "Entry {id} of '{}' stays pending in group '{}': {reason}",
             key.escape_ascii(),
             name.escape_ascii(),
-            target.escape_ascii(),
         ),
         Err(_) => {}
     }

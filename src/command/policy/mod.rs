@@ -76,6 +76,7 @@ pub const COMMANDS: &[Command] = &[
     help_row("xrill.retention|help").categories(&[Category::Stream]),
     row("xrill.stats", 2, stats, &[ReadOnly])
         .keys(&[Keys::at(1, &[Ro, Access])])
+        .prefetch_with(super::stream::prefetch::stats)
         .doc("key", "Gives each group's exact lag, with its other counts and ages."),
 ];
 

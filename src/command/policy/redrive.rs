@@ -8,14 +8,14 @@ use std::collections::{BTreeSet, VecDeque};
 use super::alarm::append;
 use super::answer_help;
 use super::options::{number, unknown};
-use crate::base::budget::cost;
+use crate::base::budget::{Budget, cost};
 use crate::client::deferred::Awaited;
 use crate::collections::table::Name;
 use crate::command::acl;
 use crate::command::prelude::*;
 use crate::command::stream::parse;
 use crate::keyspace::Keyspace;
-use crate::stream::{Destination, Letter, References, Stream, StreamId};
+use crate::stream::{Destination, Letter, ReadError, References, Stream, StreamId};
 
 /// The letters that are still to be looked at.
 enum Selection {
@@ -47,7 +47,7 @@ pub fn redrive(cx: &mut Context, args: &mut Args) -> Outcome {
     let key = args.bytes()?;
     let mut redrive = progress.map_or_else(|| Redrive::start(&cx.db, key, args), Ok)?;
     if redrive.selection.is_some() {
-        if !redrive.choose_letters(cx, key) {
+        if !redrive.choose_letters(cx, key)? {
             cx.put_off_with(Awaited::Turn, redrive);
             return Ok(());
         }
@@ -102,30 +102,26 @@ impl Redrive {
     }
 
     /// Returns whether all are chosen.
-    fn choose_letters(&mut self, cx: &mut Context, key: &[u8]) -> bool {
+    fn choose_letters(&mut self, cx: &mut Context, key: &[u8]) -> Result<bool, ReadError> {
+        let entries = stream_at(&cx.db, key).map(Stream::entries);
         while let Some(selection) = &mut self.selection {
             if cx.budget.is_spent() {
-                return false;
+                return Ok(false);
             }
             let next = match selection {
-                Selection::Named(ids) => {
-                    ids.pop_first().map(|id| (id, read_letter(&cx.db, key, id)))
-                }
+                Selection::Named(ids) => ids.pop_first(),
                 Selection::Oldest { count, .. } if self.letters.len() == *count => None,
                 Selection::Oldest { after, through, .. } => {
-                    let entry = stream_at(&cx.db, key)
-                        .and_then(|stream| stream.entries().forward_after(*after).next());
-                    let entry = entry
-                        .filter(|entry| entry.id <= *through)
-                        .inspect(|entry| *after = entry.id);
-                    entry.map(|entry| (entry.id, Letter::parse(entry)))
+                    let id = entries.map_or(Ok(None), |entries| entries.id_after(*after))?;
+                    id.filter(|id| id <= through).inspect(|id| *after = *id)
                 }
             };
-            let Some((id, letter)) = next else { break };
+            let Some(id) = next else { break };
+            let letter = read_letter(&cx.db, key, id, &mut cx.budget)?;
             cx.budget.spend(
                 cost::CHANGE + letter.as_ref().map_or(0, Letter::size) / cost::BYTES_PER_UNIT,
             );
-            match letter.filter(|letter| destination_of(&cx.db, letter).is_some()) {
+            match letter.filter(|letter| destination_of(&cx.db, letter, &mut cx.budget).is_some()) {
                 Some(letter) => {
                     self.letters.push_back(id);
                     self.targets.insert(letter.stream);
@@ -134,7 +130,7 @@ impl Redrive {
             }
         }
         self.selection = None;
-        true
+        Ok(true)
     }
 
     /// Returns what to wait for, if any letter is left.
@@ -145,8 +141,10 @@ impl Redrive {
                 return Err(Awaited::Turn);
             }
             // Another client may have moved or replaced the letter since it was chosen.
-            let letter =
-                read_letter(&cx.db, key, id).filter(|letter| self.targets.contains(&letter.stream));
+            let letter = read_letter(&cx.db, key, id, &mut cx.budget)
+                .ok()
+                .flatten()
+                .filter(|letter| self.targets.contains(&letter.stream));
             if let Some(Letter { stream, .. }) = &letter
                 && up_to_date.insert(stream.clone())
             {
@@ -160,7 +158,8 @@ impl Redrive {
             );
             if moved? {
                 if let Ok(Some(mut letters)) = cx.db.edit::<Stream>(key) {
-                    letters.delete(id, References::Keep);
+                    // A letter that stays because of a damaged frame can at worst be redriven twice.
+                    _ = letters.delete(id, References::Keep);
                 }
                 self.redriven += 1;
             } else {
@@ -182,23 +181,37 @@ fn stream_at<'a>(db: &'a Keyspace, key: &[u8]) -> Option<&'a Stream> {
     db.inspect::<Stream>(key).ok()?
 }
 
-fn read_letter(db: &Keyspace, key: &[u8], id: StreamId) -> Option<Letter> {
-    Letter::parse(stream_at(db, key)?.entries().get(id)?)
+fn read_letter(
+    db: &Keyspace,
+    key: &[u8],
+    id: StreamId,
+    budget: &mut Budget,
+) -> Result<Option<Letter>, ReadError> {
+    let Some(entries) = stream_at(db, key).map(Stream::entries) else { return Ok(None) };
+    budget.spend(entries.reading_cost(id));
+    Ok(entries.lookup().get(id)?.and_then(Letter::parse))
 }
 
-fn destination_of(db: &Keyspace, letter: &Letter) -> Option<Destination> {
-    letter.destination(stream_at(db, &letter.stream)?)
+fn destination_of(db: &Keyspace, letter: &Letter, budget: &mut Budget) -> Option<Destination> {
+    let stream = stream_at(db, &letter.stream)?;
+    budget.spend(stream.entries().reading_cost(letter.original));
+    letter.destination(stream)
 }
 
 /// Returns whether the letter went back to its group.
 fn move_letter(cx: &mut Context, letter: &Letter) -> Result<bool, Awaited> {
-    let Some(destination) = destination_of(&cx.db, letter) else { return Ok(false) };
+    let Some(destination) = destination_of(&cx.db, letter, &mut cx.budget) else {
+        return Ok(false);
+    };
     let now = cx.db.now();
     if let Ok(Some(mut stream)) = cx.db.edit::<Stream>(&letter.stream)
         && let Some(mut group) = stream.edit_group(&letter.group)
-        && !group.prepare_redrive(letter, destination, now, &mut cx.budget)
     {
-        return Err(Awaited::Turn);
+        match group.prepare_redrive(letter, destination, now, &mut cx.budget) {
+            Ok(true) => {}
+            Ok(false) => return Err(Awaited::Turn),
+            Err(_) => return Ok(false),
+        }
     }
     let id = match destination {
         Destination::NewEntry => append(cx, &letter.stream, &letter.fields()).ok(),

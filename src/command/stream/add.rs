@@ -47,6 +47,11 @@ pub fn xadd(cx: &mut Context, args: &mut Args) -> Outcome {
     Ok(())
 }
 
+/// The trim that the rest of an `XADD` asks for.
+pub fn trim_of_xadd(args: &mut Args, config: &Config) -> Result<Option<Trim>, CommandError> {
+    Ok(Add::parse(args, config, false)?.trim)
+}
+
 impl<'a> Add<'a> {
     #[inline(always)]
     fn parse(args: &mut Args<'a>, config: &Config, is_replay: bool) -> Result<Self, CommandError> {
@@ -151,7 +156,8 @@ impl<'a> Add<'a> {
         })?;
         stream.append(id, self.fields, limits);
         stream.changed("xadd");
-        if self.trim.is_some_and(|trim| stream.trim(&trim) > 0) {
+        // The entry is added, so a frame that cannot be read only puts the trim off.
+        if self.trim.is_some_and(|trim| stream.trim(&trim).is_ok_and(|removed| removed > 0)) {
             stream.announce("xtrim");
         }
         Ok(id)
@@ -208,7 +214,7 @@ pub fn xsetid(cx: &mut Context, args: &mut Args) -> Outcome {
         return refuse("current max_deleted_entry_id");
     }
     // A new entry must not get the ID of one that a group still has a copy of.
-    if entries.last().map(|entry| entry.id).max(stream.last_copied_id()) > Some(last_id) {
+    if entries.last_live_id()?.max(stream.last_copied_id()) > Some(last_id) {
         return refuse("the target stream top item");
     }
     if entries_added.is_some_and(|added| added < entries.len()) {
@@ -222,7 +228,7 @@ pub fn xsetid(cx: &mut Context, args: &mut Args) -> Outcome {
             .filter(|&id| id != StreamId::MIN)
             .unwrap_or(old.max_deleted_id),
         entries_added: entries_added.unwrap_or(old.entries_added),
-    });
+    })?;
     stream.announce("xsetid");
     cx.reply.ok();
     Ok(())
@@ -278,7 +284,7 @@ pub fn xidmprecord(cx: &mut Context, args: &mut Args) -> Outcome {
         return Err(CommandError::err(format_args!("{which} ID must be non-empty")));
     }
     let mut stream = cx.db.edit::<Stream>(key)?.ok_or(CommandError::NO_SUCH_KEY)?;
-    if stream.entries().get(id).is_none() {
+    if !stream.entries().contains(id)? {
         return Err(CommandError::err("No such message in stream"));
     }
     match stream.remembered(producer, idempotent_id) {

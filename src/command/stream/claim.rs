@@ -32,7 +32,7 @@ pub fn xclaim(cx: &mut Context, args: &mut Args) -> Outcome {
     let claimed = as_consumer(&mut cx.db, names, |group, consumer| {
         group.raise_last_delivered(last_id);
         group.claim(consumer, &ids, &claim, |entry| write_claimed(&mut cx.reply, &claim, entry))
-    })?;
+    })??;
     cx.reply.close(open, claimed);
     if claim.time.is_some() || claim.force {
         // A reader that is blocked with CLAIM may now have less long to wait.
@@ -72,12 +72,9 @@ fn parse_options(
     Ok(last_id)
 }
 
-pub fn xautoclaim(cx: &mut Context, args: &mut Args) -> Outcome {
+/// Returns where to start, how many to claim and how, from what follows the consumer.
+pub fn parse_xautoclaim(args: &mut Args) -> Result<(StreamId, usize, Claim), CommandError> {
     const BAD_COUNT: CommandError = CommandError::fixed("ERR COUNT must be > 0");
-    let names @ [key, group, consumer] = [args.bytes()?, args.bytes()?, args.bytes()?];
-    if waits_for_removal(cx, &[key], group, consumer) {
-        return Ok(());
-    }
     let min_idle =
         args.integer_or(CommandError::fixed("ERR Invalid min-idle-time argument for XAUTOCLAIM"))?;
     let (start, mut count) = (parse::range_start(args.bytes()?)?, 100);
@@ -92,6 +89,15 @@ pub fn xautoclaim(cx: &mut Context, args: &mut Args) -> Outcome {
             _ => return Err(CommandError::SYNTAX),
         }
     }
+    Ok((start, count, claim))
+}
+
+pub fn xautoclaim(cx: &mut Context, args: &mut Args) -> Outcome {
+    let names @ [key, group, consumer] = [args.bytes()?, args.bytes()?, args.bytes()?];
+    let (start, count, claim) = parse_xautoclaim(args)?;
+    if waits_for_removal(cx, &[key], group, consumer) {
+        return Ok(());
+    }
     find_group(&cx.db, key, group)?;
     let reply = &mut cx.reply;
     reply.array(3);
@@ -101,7 +107,7 @@ pub fn xautoclaim(cx: &mut Context, args: &mut Args) -> Outcome {
         group.auto_claim(consumer, (start, count), &claim, |entry| {
             write_claimed(reply, &claim, entry)
         })
-    })?;
+    })??;
     reply.close(open, outcome.claimed);
     // The cursor goes first, but is known last.
     let entries_end = reply.bytes.len();

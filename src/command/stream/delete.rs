@@ -2,23 +2,32 @@
 
 use super::parse::{self, Ids, TrimOptions};
 use crate::command::prelude::*;
+use crate::config::Config;
 use crate::keyspace::Edit;
 use crate::resp::Reply;
-use crate::stream::{Deletion, References, Stream};
+use crate::stream::{Deletion, References, Stream, Trim};
 
-pub fn xtrim(cx: &mut Context, args: &mut Args) -> Outcome {
-    let (key, mut options) = (args.bytes()?, TrimOptions::default());
+/// What follows the key.
+pub fn parse_xtrim(
+    args: &mut Args,
+    config: &Config,
+    is_replay: bool,
+) -> Result<Option<Trim>, CommandError> {
+    let mut options = TrimOptions::default();
     while let Some(option) = args.next() {
         if !options.accept(&keyword(option), args)? {
             return Err(CommandError::SYNTAX);
         }
     }
-    options.drop_limit_if(cx.db.is_replaying());
+    options.drop_limit_if(is_replay);
+    options.finish(config, true)
+}
+
+pub fn xtrim(cx: &mut Context, args: &mut Args) -> Outcome {
+    let (key, trim) = (args.bytes()?, parse_xtrim(args, &cx.config, cx.db.is_replaying())?);
     let mut removed = 0;
-    if let (Some(trim), Some(mut stream)) =
-        (options.finish(&cx.config, true)?, cx.db.edit::<Stream>(key)?)
-    {
-        removed = stream.trim(&trim);
+    if let (Some(trim), Some(mut stream)) = (trim, cx.db.edit::<Stream>(key)?) {
+        removed = stream.trim(&trim)?;
         if removed > 0 {
             stream.changed("xtrim");
         }
@@ -31,10 +40,10 @@ pub fn xdel(cx: &mut Context, args: &mut Args) -> Outcome {
     let (mut ids, mut deleted) = (Ids::new(), 0);
     if let Some(mut stream) = cx.db.edit::<Stream>(args.bytes()?)? {
         parse::ids(args.rest(), &mut ids)?;
-        deleted = ids
-            .iter()
-            .filter(|&&id| stream.delete(id, References::Keep) == Deletion::Deleted)
-            .count();
+        stream.entries().check_readable(&ids)?;
+        for &id in &ids {
+            deleted += usize::from(stream.delete(id, References::Keep)? == Deletion::Deleted);
+        }
         if deleted > 0 {
             stream.changed("xdel");
         }
@@ -69,11 +78,13 @@ fn delete_each(
     };
     let (mut ids, length) = (Ids::new(), stream.entries().len());
     parse::ids(texts, &mut ids)?;
+    stream.entries().check_readable(&ids)?;
     for &id in &ids {
         let acknowledged = group
             .and_then(|name| stream.edit_group(name))
             .map(|mut group| group.acknowledge(&[id]));
-        let deletion = (acknowledged != Some(0)).then(|| stream.delete(id, references));
+        let deletion =
+            (acknowledged != Some(0)).then(|| stream.delete(id, references)).transpose()?;
         reply.integer(match deletion {
             Some(Deletion::Deleted) => 1,
             Some(Deletion::StillNeeded) => 2,

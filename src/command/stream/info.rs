@@ -4,7 +4,7 @@ use super::{no_group, write};
 use crate::command::prelude::*;
 use crate::keyspace::Keyspace;
 use crate::resp::Reply;
-use crate::stream::{Consumer, Entries, Group, Stream, StreamId};
+use crate::stream::{Consumer, Cursor, Entries, Group, Stream, StreamId};
 
 /// How many entries of each list `XINFO STREAM ... FULL` shows by default.
 const DEFAULT_COUNT: usize = 10;
@@ -19,8 +19,14 @@ pub fn stream(cx: &mut Context, args: &mut Args) -> Outcome {
     if args.len() == 0 {
         write_overview(reply, stream, 3);
         reply.field("groups").integer(stream.group_count());
-        write::entry_or_null(reply.field("first-entry"), entries.first());
-        write::entry_or_null(reply.field("last-entry"), entries.last());
+        write::entry_or_null(
+            reply.field("first-entry"),
+            entries.read_range(StreamId::MIN, StreamId::MAX).next()?,
+        );
+        write::entry_or_null(
+            reply.field("last-entry"),
+            entries.read_range_backward(StreamId::MIN, StreamId::MAX).next()?,
+        );
         return Ok(());
     }
     let count = match (args.accept("FULL"), args.len()) {
@@ -32,7 +38,11 @@ pub fn stream(cx: &mut Context, args: &mut Args) -> Outcome {
         _ => return Err(args.subcommand_syntax_error()),
     };
     write_overview(reply, stream, 2);
-    write::list(reply.field("entries"), entries.forward_from(StreamId::MIN), count, write::entry);
+    write::entries(
+        reply.field("entries"),
+        entries.read_range(StreamId::MIN, StreamId::MAX),
+        count,
+    )?;
     reply.field("groups").array(stream.group_count());
     stream.groups().for_each(|group| write_full_group(reply, entries, group, count));
     Ok(())

@@ -10,6 +10,7 @@ mod group;
 mod info;
 pub(super) mod parse;
 mod pending;
+pub(super) mod prefetch;
 mod range;
 mod read;
 mod read_request;

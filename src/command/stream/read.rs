@@ -11,7 +11,9 @@ use crate::collections::table::Name;
 use crate::command::prelude::*;
 use crate::keyspace::Kind;
 use crate::resp::{OwnedRequest, Reply};
-use crate::stream::{ActiveConsumer, Entries, Entry, GroupEditor, ReadLimits, Stream, StreamId};
+use crate::stream::{
+    ActiveConsumer, Cursor, Entries, Entry, GroupEditor, ReadLimits, Stream, StreamId,
+};
 
 /// The reply's streams: a map in RESP3, and an array of pairs in RESP2.
 fn streams(reply: &mut Reply, count: usize) {
@@ -74,10 +76,13 @@ pub fn xread(cx: &mut Context, args: &mut Args) -> Outcome {
         let entries = cx.db.get::<Stream>(key)?.map(Stream::entries);
         let after = plain_start(id, entries)?;
         starts.push(after);
+        let mut read = Ok(0);
         served += usize::from(write_stream(&mut cx.reply, key, request.count, |reply| {
-            let entries = entries?.forward_after(after).take(request.count);
-            Some(entries.map(|entry| write::entry(reply, entry)).count()).filter(|&count| count > 0)
+            read =
+                entries?.read_after(after).visit(request.count, |entry| write::entry(reply, entry));
+            read.clone().ok().filter(|&count| count > 0)
         }));
+        read?;
     }
     if served > 0 {
         cx.reply.close(open, served);
@@ -100,7 +105,10 @@ pub fn xread(cx: &mut Context, args: &mut Args) -> Outcome {
 fn plain_start(id: &[u8], entries: Option<&Entries>) -> Result<StreamId, CommandError> {
     Ok(match id {
         b"$" => entries.map(Entries::last_id).unwrap_or_default(),
-        b"+" => entries.and_then(|entries| entries.last()?.id.previous()).unwrap_or_default(),
+        b"+" => {
+            let last = entries.map_or(Ok(None), Entries::last_live_id)?;
+            last.and_then(StreamId::previous).unwrap_or_default()
+        }
         b">" => {
             return Err(CommandError::err(
                 "The > ID can be specified only when calling XREADGROUP using the GROUP <group> <consumer> option.",
@@ -164,6 +172,9 @@ pub fn xreadgroup(cx: &mut Context, args: &mut Args) -> Outcome {
             cx.db.counters.hits.update(|hits| hits - request.keys.len() as u64);
             cx.put_off_read(key);
             return Ok(());
+        }
+        if let Some(error) = limits.failure.take().filter(|_| served == 0) {
+            return Err(error.into());
         }
         if Some(at) == first && served > 0 {
             limits.close();

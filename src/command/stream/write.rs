@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use super::encoder::EntryEncoder;
 use crate::resp::Reply;
-use crate::stream::{Entry, StreamId};
+use crate::stream::{Cursor, Entry, ReadError, StreamId};
 
 thread_local! {
     /// Only a cache, so any thread's will do.
@@ -42,6 +42,15 @@ pub fn entry_or_null(reply: &mut Reply, found: Option<Entry>) {
         Some(found) => entry(reply, found),
         None => reply.null(),
     }
+}
+
+/// An array of the cursor's next `count` entries, or as many as it has.
+#[inline]
+pub fn entries(reply: &mut Reply, mut cursor: impl Cursor, count: usize) -> Result<(), ReadError> {
+    let open = reply.open(Reply::array, likely_length(count));
+    let length = cursor.visit(count, |found| entry(reply, found))?;
+    reply.close(open, length);
+    Ok(())
 }
 
 /// An array of at most `count` items.

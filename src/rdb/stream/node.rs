@@ -93,14 +93,11 @@ fn read_entry<'a>(
     Ok((flags, StreamId::new(ms, seq)))
 }
 
-/// `entries` includes `first`, whose ID and names become the node's.
-pub fn write<'a>(
-    first: Entry,
-    entries: impl Iterator<Item = Entry<'a>> + Clone,
-    pack: &mut ListpackWriter,
-) {
+/// The ID and the names of the first entry become the node's.
+pub fn write(entries: &[Entry], pack: &mut ListpackWriter) {
+    let first = entries[0];
     let names: SmallVec<[&[u8]; 16]> = first.fields().map(|(name, _)| name).collect();
-    pack.integer(entries.clone().count() as i64);
+    pack.integer(entries.len() as i64);
     pack.integer(0);
     pack.integer(names.len() as i64);
     names.iter().for_each(|name| pack.text(name));

@@ -6,16 +6,22 @@ use super::{UNKNOWN, node, to_raw};
 use crate::rdb::format::tag;
 use crate::rdb::listpack::{ListpackWriter, has_ambiguous_size};
 use crate::rdb::writer::RdbWriter;
-use crate::stream::{Entries, Group, Pending, Stream, StreamId, Window};
+use crate::stream::{Entries, Group, Pending, ReadError, Stream, StreamId, Window};
 
 /// The oldest encoding that can hold all of the stream, so that the most servers can read it.
-pub fn tag_of(stream: &Stream) -> u8 {
-    let mut fields = stream.entries().blocks().flatten().flat_map(|entry| entry.fields());
-    let is_plain = stream.window() == Window::default()
+pub fn tag_of(stream: &Stream) -> Result<u8, ReadError> {
+    let mut is_plain = stream.window() == Window::default()
         && stream.idempotence_stats() == Default::default()
-        && stream.groups().all(|group| group.ownerless() + group.held_count() == 0)
-        && !fields.any(|(name, value)| has_ambiguous_size(name) || has_ambiguous_size(value));
-    if is_plain { tag::STREAM_WITH_ACTIVE_TIMES } else { tag::STREAM_WITH_OWNERLESS }
+        && stream.groups().all(|group| group.ownerless() + group.held_count() == 0);
+    if is_plain {
+        stream.entries().try_for_each_block(|entries| {
+            let mut fields = entries.iter().flat_map(|entry| entry.fields());
+            is_plain &=
+                !fields.any(|(name, value)| has_ambiguous_size(name) || has_ambiguous_size(value));
+            Ok::<_, ReadError>(())
+        })?;
+    }
+    Ok(if is_plain { tag::STREAM_WITH_ACTIVE_TIMES } else { tag::STREAM_WITH_OWNERLESS })
 }
 
 pub fn write(writer: &mut RdbWriter, encoding: u8, stream: &Stream) -> io::Result<()> {
@@ -41,15 +47,14 @@ fn write_id(writer: &mut RdbWriter, id: StreamId) -> io::Result<()> {
 }
 
 fn write_entries(writer: &mut RdbWriter, entries: &Entries) -> io::Result<()> {
-    let blocks = entries.blocks().filter_map(|entries| Some((entries.clone().next()?, entries)));
-    writer.count(blocks.clone().count())?;
+    writer.count(entries.nonempty_block_count())?;
     let mut pack = ListpackWriter::default();
-    for (first, entries) in blocks {
+    entries.try_for_each_block(|entries| {
         pack.start();
-        node::write(first, entries, &mut pack);
-        writer.string(&to_raw(first.id))?;
-        writer.string(pack.finish())?;
-    }
+        node::write(entries, &mut pack);
+        writer.string(&to_raw(entries[0].id))?;
+        writer.string(pack.finish())
+    })?;
     writer.length(entries.len())?;
     write_id(writer, entries.last_id())?;
     write_id(writer, entries.first_id())?;

@@ -7,6 +7,9 @@
 //!
 //! Trimming only moves the head, and deleting sets a bit, so neither moves any bytes.
 
+use std::borrow::Cow;
+use std::ops::Range;
+
 use triomphe::Arc;
 
 use super::entry::{self, DELETED, Entry, NewFields, RawEntry};
@@ -58,10 +61,6 @@ pub(in crate::stream) struct RawEntries<'a> {
 }
 
 impl RawEntries<'_> {
-    pub fn none() -> Self {
-        Self { names: &[], previous: StreamId::MAX, rest: Decoder::new(&[]) }
-    }
-
     /// Moves to just before the first entry at or after `id`.
     #[inline]
     pub fn skip_to(&mut self, id: StreamId) {
@@ -86,6 +85,111 @@ impl<'a> Iterator for RawEntries<'a> {
         let raw = RawEntry::decode(self.previous, &mut self.rest).ok()?;
         self.previous = raw.id;
         Some(raw)
+    }
+}
+
+/// Walks a block's live entries. It holds the bytes of a block that came out of a frame.
+pub(super) struct BlockReader<'a> {
+    bytes: Bytes<'a>,
+    names: Range<usize>,
+    offset: usize,
+    /// The ID of the last entry passed.
+    previous: StreamId,
+}
+
+enum Bytes<'a> {
+    Borrowed(&'a [u8]),
+    Shared(Arc<Vec<u8>>),
+}
+
+impl Bytes<'_> {
+    #[inline(always)]
+    fn as_slice(&self) -> &[u8] {
+        match self {
+            Self::Borrowed(bytes) => bytes,
+            Self::Shared(bytes) => bytes,
+        }
+    }
+}
+
+impl<'a> BlockReader<'a> {
+    #[inline]
+    pub fn empty() -> Self {
+        Self { bytes: Bytes::Borrowed(&[]), names: 0..0, offset: 0, previous: StreamId::MAX }
+    }
+
+    #[inline]
+    pub fn of(block: Cow<'a, Block>) -> Self {
+        let mut rest = Decoder::new(&block.bytes);
+        let length = rest.bytes().unwrap_or_default().len();
+        let end = block.bytes.len() - rest.rest().len();
+        let (offset, previous) = (block.head, block.before_head);
+        let bytes = match block {
+            Cow::Borrowed(block) => Bytes::Borrowed(&block.bytes),
+            Cow::Owned(block) => Bytes::Shared(block.bytes),
+        };
+        Self { bytes, names: end - length..end, offset, previous }
+    }
+
+    /// Where the next entry begins, and the ID that it is encoded relative to.
+    #[inline]
+    pub fn place(&self) -> (usize, StreamId) {
+        (self.offset, self.previous)
+    }
+
+    #[inline]
+    pub fn move_to(&mut self, place: (usize, StreamId)) {
+        (self.offset, self.previous) = place;
+    }
+
+    /// Moves to just before the first entry at or after `id`.
+    #[inline]
+    pub fn skip_to(&mut self, id: StreamId) {
+        let bytes = self.bytes.as_slice();
+        let mut raws = RawEntries {
+            names: &[],
+            previous: self.previous,
+            rest: Decoder::new(&bytes[self.offset..]),
+        };
+        raws.skip_to(id);
+        (self.offset, self.previous) = (bytes.len() - raws.bytes_left(), raws.previous);
+    }
+
+    /// Moves to the next live entry, and returns whether there is one.
+    #[inline(always)]
+    pub fn skip_deleted(&mut self) -> bool {
+        loop {
+            match self.bytes.as_slice().get(self.offset).copied() {
+                Some(tag) if tag & DELETED == 0 => return true,
+                Some(_) if self.next().is_some() => {}
+                _ => return false,
+            }
+        }
+    }
+
+    /// The next entry, live or not.
+    #[inline(always)]
+    pub fn next(&mut self) -> Option<Entry<'_>> {
+        let bytes = self.bytes.as_slice();
+        let mut rest = Decoder::new(bytes.get(self.offset..)?);
+        let raw = RawEntry::decode(self.previous, &mut rest).ok()?;
+        (self.offset, self.previous) = (bytes.len() - rest.rest().len(), raw.id);
+        Some(raw.entry(bytes.get(self.names.clone())?))
+    }
+
+    /// Moves past the first entry at or after `id`, and returns it if it is that one and live.
+    #[inline]
+    pub fn find(&mut self, id: StreamId) -> Option<Entry<'_>> {
+        let bytes = self.bytes.as_slice();
+        let mut raws = RawEntries {
+            names: &[],
+            previous: self.previous,
+            rest: Decoder::new(&bytes[self.offset..]),
+        };
+        let found = raws.find(|raw| raw.id >= id);
+        (self.offset, self.previous) = (bytes.len() - raws.bytes_left(), raws.previous);
+        let raw = found.filter(|raw| raw.id == id && raw.is_live())?;
+        Some(raw.entry(bytes.get(self.names.clone())?))
     }
 }
 
@@ -131,6 +235,22 @@ impl Block {
         let numbers = [self.base.ms, self.base.seq, self.total.into(), self.node_size];
         let bounds = numbers.into_iter().fold(Digest::default(), Digest::then_number);
         bounds + self.entries().map(|entry| entry.digest()).sum()
+    }
+
+    /// The ID of its first live entry.
+    #[inline]
+    pub fn first_id(&self) -> Option<StreamId> {
+        self.raw_entries().next().filter(|_| self.live > 0).map(|raw| raw.id)
+    }
+
+    /// Whether neither has changed since one was cloned from the other.
+    pub fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.bytes, &other.bytes) && self.head == other.head
+    }
+
+    /// Its size without what lies before its head.
+    pub fn live_size(&self) -> usize {
+        self.names().len() + self.bytes.len() - self.head
     }
 
     pub fn size(&self) -> usize {
@@ -198,7 +318,7 @@ impl Block {
         self.node_size = self.node_size.saturating_add(node_size);
     }
 
-    /// Returns back the room that no entry will now use.
+    /// Frees the room that no entry will now use.
     pub fn close(&mut self) {
         if let Some(bytes) = Arc::get_mut(&mut self.bytes) {
             bytes.shrink_to_fit();

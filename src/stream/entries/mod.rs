@@ -1,18 +1,35 @@
 //! A stream's entries: blocks in ID order, and the counters that outlive them.
+//!
+//! A block is either plain, in memory, or packed with its neighbours into a compressed frame, which
+//! may lie on disk. Effects name blocks and know nothing of frames, so each server packs as it sees
+//! fit. The last block is plain, since it takes the new entries.
 
 pub(super) mod block;
+pub(super) mod cursor;
 pub(super) mod entry;
+pub(super) mod frame;
 pub(super) mod node_size;
+pub(super) mod pack;
+pub(super) mod parts;
+pub(super) mod prefetch;
+pub(super) mod span;
+#[cfg(test)]
+mod tests;
+pub(super) mod unpack;
 
-use smallvec::SmallVec;
+use std::sync::Arc;
+
+use block::Block;
+use entry::NewFields;
+use frame::FrameStore;
+use parts::Part;
+use span::Span;
 
 use super::change::Change;
-use super::entries::block::{Block, RawEntries};
-use super::entries::entry::{Entry, NewFields};
 use super::{BlockLimits, StreamId};
 use crate::base::codec::{Damaged, Decoder};
 use crate::base::digest::Digest;
-use crate::collections::tree::{Iter, Tree};
+use crate::collections::tree::Tree;
 
 /// A new block starts as large as the last one became, up to this.
 const MAX_PREALLOCATED_BYTES: usize = 8192;
@@ -29,6 +46,7 @@ pub struct Counters {
 pub struct Entries {
     /// As in Redis, trimming can leave a block with no live entry.
     pub(super) blocks: Tree<Block>,
+    packed: Option<Box<Packed>>,
     pub(super) counters: Counters,
     len: u64,
     payload: u64,
@@ -36,6 +54,47 @@ pub struct Entries {
     total_added: u64,
     /// No block that starts after this ID has lost an entry.
     intact_after: StreamId,
+}
+
+/// The blocks that lie in frames.
+#[derive(Clone, Default)]
+struct Packed {
+    spans: Tree<Span>,
+    /// The bases of the spans that are only part of a frame, until packing has looked at them.
+    split_spans: Tree<StreamId>,
+    block_count: usize,
+    /// The spans' size, expanded and compressed.
+    bytes: u64,
+    stored_bytes: u64,
+    /// No plain block follows the spans. Only a snapshot that is loading, or was cut short, ends so.
+    is_last: bool,
+}
+
+impl Packed {
+    fn insert(&mut self, span: Span) {
+        self.block_count += span.blocks.len();
+        self.bytes += u64::from(span.bytes);
+        self.stored_bytes += span.stored_bytes();
+        self.spans.insert(span);
+    }
+
+    fn remove(&mut self, base: StreamId) -> Option<Span> {
+        let span = self.spans.remove(&base)?;
+        self.block_count -= span.blocks.len();
+        self.bytes -= u64::from(span.bytes);
+        self.stored_bytes -= span.stored_bytes();
+        if !self.split_spans.is_empty() {
+            self.split_spans.remove(&base);
+        }
+        Some(span)
+    }
+}
+
+/// How much of a stream is packed.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct PackedSize {
+    pub expanded_bytes: u64,
+    pub stored_bytes: u64,
 }
 
 impl Entries {
@@ -65,103 +124,83 @@ impl Entries {
     }
 
     pub fn block_count(&self) -> usize {
-        self.blocks.len()
+        self.blocks.len() + self.packed.as_ref().map_or(0, |packed| packed.block_count)
     }
 
-    /// The entries of each block that has any.
-    pub fn blocks(&self) -> impl Iterator<Item = impl Iterator<Item = Entry<'_>> + Clone> + Clone {
-        self.blocks.iter().filter(|block| block.live > 0).map(Block::entries)
+    /// Roughly how many allocations dropping it frees.
+    pub(super) fn drop_effort(&self) -> usize {
+        self.blocks.len() + self.packed.as_ref().map_or(0, |packed| packed.spans.len())
     }
 
-    #[inline]
-    pub fn first(&self) -> Option<Entry<'_>> {
-        self.blocks.iter().find_map(|block| block.entries().next())
+    pub fn packed_size(&self) -> PackedSize {
+        let size = |packed: &Packed| PackedSize {
+            expanded_bytes: packed.bytes,
+            stored_bytes: packed.stored_bytes,
+        };
+        self.packed.as_deref().map(size).unwrap_or_default()
+    }
+
+    fn spans(&self) -> impl Iterator<Item = &Span> {
+        self.packed.iter().flat_map(|packed| packed.spans.iter())
+    }
+
+    /// Call after blocks or spans have been removed.
+    fn update_packed(&mut self) {
+        self.packed.take_if(|packed| packed.spans.is_empty());
+        if let Some(packed) = &mut self.packed {
+            packed.is_last = packed.spans.last().map(|span| span.base)
+                > self.blocks.last().map(|block| block.base);
+        }
+    }
+
+    /// The block that may take the next entry.
+    #[inline(always)]
+    fn last_block_mut(&mut self) -> Option<&mut Block> {
+        self.blocks.last_mut().filter(|_| self.packed.as_ref().is_none_or(|packed| !packed.is_last))
     }
 
     /// The first entry's ID, or 0-0.
     #[inline]
     pub fn first_id(&self) -> StreamId {
-        self.first().map_or(StreamId::MIN, |entry| entry.id)
-    }
-
-    pub fn last(&self) -> Option<Entry<'_>> {
-        self.backward_from(StreamId::MAX).next()
-    }
-
-    pub fn get(&self, id: StreamId) -> Option<Entry<'_>> {
-        self.finder().find(id)
-    }
-
-    /// For looking up IDs that mostly ascend.
-    pub fn finder(&self) -> Finder<'_> {
-        Finder { entries: self, raws: RawEntries::none(), block_last: StreamId::MIN }
-    }
-
-    /// The only block that could hold `id`.
-    #[inline]
-    pub(super) fn block_of(&self, id: StreamId) -> Option<&Block> {
-        self.blocks.last_where(|&base| base <= id)
-    }
-
-    /// The entries from `start` on.
-    #[inline]
-    pub fn forward_from(&self, start: StreamId) -> Forward<'_> {
-        let mut raws = RawEntries::none();
-        if let Some(block) = self.block_of(start).filter(|block| block.last >= start) {
-            raws = block.raw_entries();
-            raws.skip_to(start);
+        if self.packed.is_none() {
+            return self.blocks.iter().find_map(Block::first_id).unwrap_or_default();
         }
-        Forward { raws, blocks: self.blocks.iter_past(|&base| base <= start) }
-    }
-
-    #[inline]
-    pub fn forward_after(&self, id: StreamId) -> Forward<'_> {
-        match id.next().filter(|_| id < self.last_id()) {
-            Some(start) => self.forward_from(start),
-            None => Forward { raws: RawEntries::none(), blocks: self.blocks.iter_past(|_| true) },
-        }
-    }
-
-    /// The entries from `end` back.
-    pub fn backward_from(&self, end: StreamId) -> impl Iterator<Item = Entry<'_>> {
-        let (mut block, mut raws) = (self.block_of(end), SmallVec::<[_; 100]>::new());
-        let mut names: &[u8] = &[];
-        std::iter::from_fn(move || {
-            while raws.is_empty() {
-                let current = block?;
-                names = current.raw_entries().names;
-                raws.extend(
-                    current
-                        .raw_entries()
-                        .take_while(|raw| raw.id <= end)
-                        .filter(|raw| raw.is_live()),
-                );
-                block = self.blocks.last_where(|&base| base < current.base);
-            }
-            raws.pop().map(|raw| raw.entry(names))
-        })
-    }
-
-    /// How many entries lie after `id`. Only blocks up to the last gap are visited.
-    pub fn count_after(&self, id: StreamId) -> u64 {
-        let Some(split) = self.block_of(id) else { return self.len };
-        let mut count = split.entries().filter(|entry| entry.id > id).count() as u64;
-        for block in self.blocks.iter_past(|&base| base <= id) {
-            if block.base > self.intact_after {
-                return count + (self.total_added - block.ordinal);
-            }
-            count += u64::from(block.live);
-        }
-        count
+        self.parts().find_map(Part::first_id).unwrap_or_default()
     }
 
     /// Covers the live entries, and where blocks begin and close, since `~` trimming goes by that.
     pub(super) fn digest(&self) -> Digest {
-        self.blocks.iter().map(Block::digest).sum()
+        self.blocks.iter().map(Block::digest).chain(self.spans().map(|span| span.digest)).sum()
     }
 
-    pub(super) fn memory_usage(&self) -> usize {
-        self.blocks.memory_usage() + self.blocks.iter().map(Block::memory_usage).sum::<usize>()
+    /// Frames count while their bytes are in memory. The newest move to disk last.
+    pub fn memory_usage(&self) -> usize {
+        let plain =
+            self.blocks.memory_usage() + self.blocks.iter().map(Block::memory_usage).sum::<usize>();
+        let Some(packed) = &self.packed else { return plain };
+        let descriptors =
+            packed.spans.memory_usage() + packed.spans.len() * size_of::<frame::Frame>();
+        plain + descriptors + (packed.stored_bytes - self.disk_bytes()) as usize
+    }
+
+    /// An estimate that takes no walk: frames count unless they are on their way to segments.
+    pub(super) fn frame_bytes_in_memory(&self) -> u64 {
+        let stays = self.spans().next().is_some_and(|span| !span.frame.store().is_spilling());
+        if stays { self.packed_size().stored_bytes } else { 0 }
+    }
+
+    /// The compressed size of its frames that are in segments. Those that are not, if any are, lie
+    /// at the end, where only a few are ever on their way.
+    pub fn disk_bytes(&self) -> u64 {
+        let Some(packed) = &self.packed else { return 0 };
+        if packed.spans.first().is_none_or(|span| !span.frame.store().has_frames_on_disk()) {
+            return 0;
+        }
+        let newest_first = std::iter::successors(packed.spans.last(), |span| {
+            packed.spans.last_where(|&base| base < span.base)
+        });
+        let in_memory = newest_first.take_while(|span| !span.frame.is_on_disk());
+        packed.stored_bytes - in_memory.map(Span::stored_bytes).sum::<u64>()
     }
 
     /// Adds an entry whose ID is above the last, and shows `record` the change.
@@ -174,7 +213,8 @@ impl Entries {
         record: impl FnOnce(&Change),
     ) {
         let payload = fields.iter().map(|text| text.len() as u64).sum();
-        match self.blocks.last_mut() {
+        let ordinal = self.total_added;
+        match self.last_block_mut() {
             Some(block) if limits.admit(block.node_size, block.live, block.total, payload) => {
                 let (node_size, entry) = block.push(id, fields, payload);
                 record(&Change::Append { node_size, entry });
@@ -183,7 +223,7 @@ impl Entries {
                 let likely = full.map_or(0, |block| block.size() + block.size() / 16);
                 let least = payload as usize + fields.len() + 4;
                 let capacity = likely.min(MAX_PREALLOCATED_BYTES).max(least);
-                let mut block = Block::new(id, fields, capacity, self.total_added);
+                let mut block = Block::new(id, fields, capacity, ordinal);
                 block.push(id, fields, payload);
                 record(&Change::Block(&block));
                 self.push_block(block);
@@ -206,12 +246,16 @@ impl Entries {
             full.close();
         }
         self.blocks.insert(block);
+        if let Some(packed) = &mut self.packed {
+            packed.is_last = false;
+        }
     }
 
     #[inline]
     pub(super) fn replay_append(&mut self, input: &mut Decoder) -> Result<(), Damaged> {
-        let block = self.blocks.last_mut().ok_or(Damaged("an entry has no block"))?;
-        let payload = block.push_encoded(self.counters.last_id, input.uint()?, input)?;
+        let floor = self.counters.last_id;
+        let block = self.last_block_mut().ok_or(Damaged("an entry has no block"))?;
+        let payload = block.push_encoded(floor, input.uint()?, input)?;
         let id = block.last;
         self.account_for(id, 1, payload);
         Ok(())
@@ -227,6 +271,22 @@ impl Entries {
         Ok(())
     }
 
+    pub(super) fn replay_span(
+        &mut self,
+        input: &mut Decoder,
+        store: &Arc<FrameStore>,
+    ) -> Result<(), Damaged> {
+        let span = Span::decode(input, self.total_added, store)?;
+        if span.base <= self.last_id() {
+            return Err(Damaged("a frame does not follow the last block"));
+        }
+        self.account_for(span.last, span.live.into(), span.payload);
+        let packed = self.packed.get_or_insert_default();
+        packed.insert(span);
+        packed.is_last = true;
+        Ok(())
+    }
+
     /// No entry may lie after the new last ID.
     pub(super) fn set_counters(&mut self, counters: Counters) {
         while let Some(block) = self.blocks.last_mut().filter(|block| block.last > counters.last_id)
@@ -239,18 +299,34 @@ impl Entries {
             self.blocks.remove(&base);
         }
         self.counters = counters;
+        self.update_packed();
     }
 
     /// Drops the first blocks whole, and then the first entries of the next.
     #[inline]
-    pub(super) fn trim(&mut self, blocks: u64, entries: u32) {
-        for _ in 0..blocks {
-            let Some(block) = self.blocks.pop_first() else { return };
-            self.len -= u64::from(block.live);
-            self.payload -= block.payload;
+    pub(super) fn trim(&mut self, mut blocks: u64, entries: u32) {
+        while blocks > 0 {
+            let Some(first) = self.parts().next() else { return };
+            let (base, count, live, payload) =
+                (first.base(), first.block_count(), first.live(), first.payload());
+            match (first, count <= blocks) {
+                (Part::Block(_), _) => drop(self.blocks.pop_first()),
+                (Part::Span(_), true) => {
+                    drop(self.packed.as_mut().and_then(|packed| packed.remove(base)))
+                }
+                (Part::Span(_), false) => return self.skip_unreadable_blocks(base, blocks as u16),
+            }
+            (blocks, self.len, self.payload) =
+                (blocks - count, self.len - live, self.payload - payload);
+            self.packed.take_if(|packed| packed.spans.is_empty());
         }
+        let first_span =
+            self.packed.as_ref().and_then(|packed| packed.spans.first()).map(|span| span.base);
         if entries > 0
-            && let Some(block) = self.blocks.first_mut()
+            && let Some(block) = self
+                .blocks
+                .first_mut()
+                .filter(|block| first_span.is_none_or(|base| block.base < base))
         {
             let (live, payload) = (block.live, block.payload);
             block.trim(entries);
@@ -260,11 +336,23 @@ impl Entries {
         }
     }
 
+    /// Only a repair trims into a frame that could not be unpacked, and it drops that frame at its
+    /// end. Until then later trims must find the right number of blocks.
+    #[cold]
+    fn skip_unreadable_blocks(&mut self, base: StreamId, count: u16) {
+        if let Some(packed) = &mut self.packed
+            && let Some(mut span) = packed.remove(base)
+        {
+            span.blocks.start += count;
+            packed.insert(span);
+        }
+    }
+
     /// Deletes entries, a run in one block at a time. Unlike trimming, an `explicit` deletion
     /// raises the maximum deleted ID and drops a block that it empties.
     pub(super) fn delete(&mut self, mut ids: &[StreamId], explicit: bool) {
         while let Some(&first) = ids.first() {
-            let base = self.block_of(first).map(|block| block.base);
+            let base = self.part_of(first).map(Part::base);
             let Some(block) = base.and_then(|base| self.blocks.get_mut(&base)) else {
                 ids = &ids[1..];
                 continue;
@@ -286,45 +374,7 @@ impl Entries {
     pub(super) fn drop_block_if_empty(&mut self, base: StreamId) {
         if self.blocks.get(&base).is_some_and(|block| block.live == 0) {
             self.blocks.remove(&base);
+            self.update_packed();
         }
-    }
-}
-
-pub struct Forward<'a> {
-    raws: RawEntries<'a>,
-    blocks: Iter<'a, Block>,
-}
-
-impl<'a> Iterator for Forward<'a> {
-    type Item = Entry<'a>;
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<Entry<'a>> {
-        loop {
-            match self.raws.next() {
-                Some(raw) if raw.is_live() => return Some(raw.entry(self.raws.names)),
-                Some(_) => {}
-                None => self.raws = self.blocks.next()?.raw_entries(),
-            }
-        }
-    }
-}
-
-/// Looks entries up, going on from the last one where it can.
-pub struct Finder<'a> {
-    entries: &'a Entries,
-    raws: RawEntries<'a>,
-    block_last: StreamId,
-}
-
-impl<'a> Finder<'a> {
-    #[inline]
-    pub fn find(&mut self, id: StreamId) -> Option<Entry<'a>> {
-        if id <= self.raws.previous || id > self.block_last {
-            let block = self.entries.block_of(id)?;
-            (self.raws, self.block_last) = (block.raw_entries(), block.last);
-        }
-        let raw = self.raws.find(|raw| raw.id >= id)?;
-        (raw.id == id && raw.is_live()).then(|| raw.entry(self.raws.names))
     }
 }

@@ -5,8 +5,8 @@ use crate::base::time::UnixMs;
 use crate::stream::change::{Batch, GroupChange};
 use crate::stream::policy::EntryLookup;
 use crate::stream::{
-    ActiveConsumer, Entries, Entry, Group, GroupEditor, GroupPosition, Owner, Pending, ReadLimits,
-    StreamId,
+    ActiveConsumer, Entries, Entry, Group, GroupEditor, GroupPosition, Owner, Pending, Prefetch,
+    ReadError, ReadLimits, StreamId,
 };
 
 /// `XAUTOCLAIM` looks at this many pending entries for each that it may claim.
@@ -65,6 +65,27 @@ impl Group {
             .filter(|pending| self.is_claimable(pending))
     }
 
+    /// For a read of `>`, with `CLAIM` if `min_idle` is given.
+    pub fn prefetch_new(
+        &self,
+        entries: &Entries,
+        count: usize,
+        min_idle: Option<u64>,
+        now: UnixMs,
+        prefetch: &mut Prefetch,
+    ) {
+        if let Some(min_idle) = min_idle.filter(|_| self.pel.is_ordered_by_time()) {
+            entries.prefetch_ids(
+                self.idlest(min_idle, now).take(count).map(|pending| pending.id),
+                prefetch,
+            );
+        }
+        entries.prefetch_ids(self.offers().take(count), prefetch);
+        if let Some(start) = self.position.last_delivered.next() {
+            entries.prefetch_range((start, StreamId::MAX), count, true, prefetch);
+        }
+    }
+
     /// Whether a read of `>`, with `CLAIM` if `min_idle` is given, has a last retry to start with.
     pub fn has_last_retry_due(
         &self,
@@ -90,20 +111,26 @@ impl GroupEditor<'_, '_> {
         }
     }
 
+    /// An entry that cannot be read is left as it is, which is an error if nothing is claimed.
     pub fn claim(
         &mut self,
         consumer: ActiveConsumer,
         ids: &[StreamId],
         claim: &Claim,
         mut emit: impl FnMut(Entry),
-    ) -> usize {
-        let (mut lookup, mut claimed) = (EntryLookup::new(self.entries), 0);
+    ) -> Result<usize, ReadError> {
+        let (mut lookup, mut claimed, mut failure) = (EntryLookup::new(self.entries), 0, None);
         let time = claim.time.unwrap_or(consumer.now);
         // An ID that comes again must see what its first mention did, so runs are applied in turn.
         for run in ids.chunk_by(|left, right| left < right) {
             let (mut taken, mut dropped, mut exhausted) = (Batch::new(), Batch::new(), Vec::new());
             for &id in run {
-                let Some(entry) = lookup.get(self.copies(), id) else {
+                let Ok(entry) =
+                    lookup.get(self.copies(), id).map_err(|error| failure = Some(error))
+                else {
+                    continue;
+                };
+                let Some(entry) = entry else {
                     match self.pel.get(id).filter(|_| self.keeps_deleted_value(id)) {
                         Some(deleted) if !claim.admits(&deleted, consumer.now) => {}
                         // A heartbeat must not free the value of an entry that is still in use.
@@ -133,17 +160,18 @@ impl GroupEditor<'_, '_> {
             claimed += taken.len();
         }
         self.mark_seen(consumer, claimed > 0);
-        claimed
+        failure.filter(|_| claimed == 0).map_or(Ok(claimed), Err)
     }
 
-    /// Claims, or drops if deleted, up to `count` pending entries from `start` on.
+    /// Claims, or drops if deleted, up to `count` pending entries from `start` on. It stops before an
+    /// entry that cannot be read, which is an error if it has nothing else to tell.
     pub fn auto_claim(
         &mut self,
         consumer: ActiveConsumer,
         (start, count): (StreamId, usize),
         claim: &Claim,
         mut emit: impl FnMut(Entry),
-    ) -> AutoClaimed {
+    ) -> Result<AutoClaimed, ReadError> {
         let budget = &mut Budget::unlimited();
         let mut limits = ReadLimits::new(budget);
         let (mut lookup, mut taken, mut dropped) =
@@ -157,7 +185,13 @@ impl GroupEditor<'_, '_> {
                 cursor = pending.id;
                 break;
             }
-            match lookup.get(self.copies(), pending.id) {
+            let Ok(entry) =
+                lookup.get(self.copies(), pending.id).map_err(|error| limits.fail(error))
+            else {
+                cursor = pending.id;
+                break;
+            };
+            match entry {
                 None if self.keeps_deleted_value(pending.id)
                     && !claim.admits(&pending, consumer.now) => {}
                 None => dropped.push(pending.id),
@@ -178,7 +212,8 @@ impl GroupEditor<'_, '_> {
         self.assign(consumer.owner, consumer.now, &taken);
         self.give_up_exhausted(&exhausted);
         self.mark_seen(consumer, !taken.is_empty());
-        AutoClaimed { claimed: taken.len(), dropped, cursor }
+        let failure = limits.failure.filter(|_| taken.is_empty() && dropped.is_empty());
+        failure.map_or(Ok(AutoClaimed { claimed: taken.len(), dropped, cursor }), Err)
     }
 
     /// Claims up to `count` entries, the longest idle first. `emit` is also told how long each was
@@ -197,7 +232,12 @@ impl GroupEditor<'_, '_> {
             if taken.len() == count || limits.is_closed() {
                 break;
             }
-            let Some(entry) = lookup.get(self.copies(), pending.id) else { continue };
+            let Ok(entry) =
+                lookup.get(self.copies(), pending.id).map_err(|error| limits.fail(error))
+            else {
+                break;
+            };
+            let Some(entry) = entry else { continue };
             if self.forbids_delivery(pending.next_count()) {
                 exhausted.push(pending);
                 if limits.skip(cost::CHANGE, exhausted.len(), limits.entries == 0) {

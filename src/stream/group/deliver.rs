@@ -11,7 +11,8 @@ use crate::stream::change::{Batch, Change, GroupChange};
 use crate::stream::policy::EntryLookup;
 use crate::stream::trim::acked::AckedScan;
 use crate::stream::{
-    Entries, Entry, Group, GroupPosition, MAX_DELIVERY_COUNT, Owner, Pending, ReadLimits, StreamId,
+    Cursor, Entries, Entry, Group, GroupPosition, MAX_DELIVERY_COUNT, Owner, Pending, ReadLimits,
+    StreamId,
 };
 
 /// Write access to one group of a stream.
@@ -141,13 +142,16 @@ impl GroupEditor<'_, '_> {
         }
         let (mut position, counter) = (self.position, ReadCounter::of(self.entries));
         let (mut read, mut delivered) = (0, Batch::new());
-        for entry in self.entries.forward_after(position.last_delivered).take(count) {
+        let outcome = self.entries.read_after(position.last_delivered).visit(count, |entry| {
             counter.advance(&mut position, entry.id);
             if track {
                 delivered.push((entry.id, 1));
             }
             emit(entry);
             read += 1;
+        });
+        if let Err(error) = outcome {
+            limits.fail(error);
         }
         limits.entries += read;
         if read > 0 {
@@ -176,7 +180,11 @@ impl GroupEditor<'_, '_> {
             while read < count
                 && let Some(pending) = own.next()
             {
-                let entry = lookup.get(self.copies(), pending.id);
+                let Ok(entry) =
+                    lookup.get(self.copies(), pending.id).map_err(|error| limits.fail(error))
+                else {
+                    break;
+                };
                 if entry.is_some() && self.forbids_delivery(pending.next_count()) {
                     exhausted.push(pending);
                     if limits.skip(cost::CHANGE, exhausted.len(), limits.entries == 0) {

@@ -148,6 +148,11 @@ impl Pel {
         keys.filter_map(|(key, ())| self.get(key.3))
     }
 
+    /// Whether [`Self::by_time`] has nothing to build.
+    pub(in crate::stream) fn is_ordered_by_time(&self) -> bool {
+        self.by_time.built.get().is_some()
+    }
+
     /// The earliest delivery time of an entry that has a consumer.
     #[inline]
     pub(in crate::stream) fn oldest_delivery(&self) -> Option<UnixMs> {

@@ -1,6 +1,7 @@
-//! What ends a reply before its `COUNT`: a last retry, or the end of a slice.
+//! What ends a reply before its `COUNT`: a last retry, the end of a slice, or an unreadable frame.
 
 use crate::base::budget::Budget;
+use crate::stream::ReadError;
 
 /// A read that cannot start again skips at least this many entries before it stops short.
 const MIN_SKIPPED_BEFORE_SHORT_REPLY: usize = 1024;
@@ -18,12 +19,21 @@ pub struct ReadLimits<'a> {
     pub has_withheld: bool,
     /// The slice ended with nothing delivered, so the command is to run again.
     pub must_restart: bool,
+    /// A read stopped before an entry that cannot be read. A reply with no entry is to say so.
+    pub failure: Option<ReadError>,
 }
 
 impl<'a> ReadLimits<'a> {
     #[inline]
     pub fn new(budget: &'a mut Budget) -> Self {
-        Self { budget, entries: 0, is_closed: false, has_withheld: false, must_restart: false }
+        Self {
+            budget,
+            entries: 0,
+            is_closed: false,
+            has_withheld: false,
+            must_restart: false,
+            failure: None,
+        }
     }
 
     #[inline]
@@ -34,6 +44,11 @@ impl<'a> ReadLimits<'a> {
     /// Lets nothing more join the reply.
     pub fn close(&mut self) {
         self.is_closed = true;
+    }
+
+    #[cold]
+    pub(in crate::stream) fn fail(&mut self, error: ReadError) {
+        (self.failure, self.has_withheld) = (Some(error), true);
     }
 
     /// Counts one more entry, if it may join the reply.

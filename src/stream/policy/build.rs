@@ -81,6 +81,7 @@ impl GroupEditor<'_, '_> {
             next = pending.id.next();
             budget.spend(cost::VISIT);
             if !pending.owner.is_consumer() {
+                budget.spend(self.entries.reading_cost(pending.id));
                 let pending = changed_at.map_or(pending, |at| self.shorten_backoff(pending, at));
                 self.apply_policy_to_ownerless(&pending);
                 budget.spend(cost::CHANGE);
@@ -140,19 +141,19 @@ impl GroupEditor<'_, '_> {
         let mut lookup = EntryLookup::new(self.entries);
         // A failed entry may go among the delayed ones, in no particular order.
         let cost = if self.has_failed_entries() { cost::CHANGE } else { cost::INDEX };
-        let ids = budget.take(self.pel.iter_from(start).map(|pending| pending.id), cost);
-        for &id in &ids {
+        let ids = self.pel.iter_from(start).map(|pending| pending.id);
+        let last = lookup.visit_within(ids, (budget, cost), |lookup, id| {
             let deleted = policy_state.deleted_values.get(&id).map(|(_, deleted)| deleted);
             let kept = deleted.filter(|kept| index.policy.order_by.as_deref() == Some(&kept.field));
             let value = kept
                 .map(|kept| kept.value.clone())
-                .or_else(|| index.policy.look_up_value(&mut lookup, sources.copies, id));
+                .or_else(|| index.look_up_value(lookup, sources.copies, id));
             index.add(Unfinished::Pending(id), value.as_deref(), sources);
             if let Some(value) = value {
                 index.pending_values.insert((id, value));
             }
-        }
-        after(ids.last()).map_or(Stage::Redriven(StreamId::MIN), Stage::Pending)
+        });
+        after(last.as_ref()).map_or(Stage::Redriven(StreamId::MIN), Stage::Pending)
     }
 
     fn copy_redriven(&mut self, start: StreamId, budget: &mut Budget) -> Stage {
@@ -161,7 +162,7 @@ impl GroupEditor<'_, '_> {
         let (ids, mut lookup) = (budget.take(onward, cost::INDEX), EntryLookup::new(self.entries));
         for &id in &ids {
             if !self.has_copy(id)
-                && let Some(entry) = lookup.get(None, id)
+                && let Ok(Some(entry)) = lookup.get(None, id)
             {
                 let copy = EntryCopy::of(&fields_of(entry));
                 self.commit_policy_change(PolicyChange::KeepCopy(id, copy));
@@ -176,12 +177,12 @@ impl GroupEditor<'_, '_> {
             Sources { entries: self.entries, pel: &self.pel, copies: &policy_state.copies };
         let mut lookup = EntryLookup::new(self.entries);
         let cost = if index.policy.not_before.is_some() { cost::CHANGE } else { cost::INDEX };
-        let ids = budget.take(policy_state.held.iter_from(&start).copied(), cost);
-        for &id in &ids {
-            let value = index.policy.look_up_value(&mut lookup, sources.copies, id);
+        let ids = policy_state.held.iter_from(&start).copied();
+        let last = lookup.visit_within(ids, (budget, cost), |lookup, id| {
+            let value = index.look_up_value(lookup, sources.copies, id);
             index.add(policy_state.unfinished_held(id), value.as_deref(), sources);
-        }
-        after(ids.last()).map_or(Stage::Consumers(None), Stage::Held)
+        });
+        after(last.as_ref()).map_or(Stage::Consumers(None), Stage::Held)
     }
 
     fn index_consumers(

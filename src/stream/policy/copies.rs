@@ -8,12 +8,14 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::PolicyChange;
+use crate::base::budget::Budget;
 use crate::base::codec::{Damaged, Decoder, Encode};
 use crate::collections::tree::Tree;
-use crate::stream::entries::Finder;
 use crate::stream::entries::entry::{self, RawEntry};
 use crate::stream::rebuild::in_lists;
-use crate::stream::{Entries, Entry, Group, GroupEditor, NewFields, Stream, StreamId};
+use crate::stream::{
+    Entries, Entry, Group, GroupEditor, Lookup, NewFields, ReadError, Stream, StreamId,
+};
 
 /// An entry's fields, encoded as in a block and with their own names.
 #[derive(Clone, PartialEq, Eq)]
@@ -95,20 +97,43 @@ impl Copies {
 }
 
 /// Looks entries up for a group, in its copies and then in the stream. Fastest for ascending IDs.
-pub(in crate::stream) struct EntryLookup<'a>(Finder<'a>);
+pub(in crate::stream) struct EntryLookup<'a>(Lookup<'a>);
 
 impl<'a> EntryLookup<'a> {
     #[inline]
     pub fn new(entries: &'a Entries) -> Self {
-        Self(entries.finder())
+        Self(entries.lookup())
     }
 
     #[inline]
-    pub fn get<'x>(&'x mut self, copies: Option<&'x Copies>, id: StreamId) -> Option<Entry<'x>> {
+    pub fn get<'x>(
+        &'x mut self,
+        copies: Option<&'x Copies>,
+        id: StreamId,
+    ) -> Result<Option<Entry<'x>>, ReadError> {
         match copies.and_then(|copies| copies.get(id)) {
-            Some(copy) => Some(copy.as_entry(id)),
-            None => self.0.find(id),
+            Some(copy) => Ok(Some(copy.as_entry(id))),
+            None => self.0.get(id),
         }
+    }
+
+    /// Shows `visit` as many of the IDs as the budget pays for, with the frames that it reads.
+    /// Returns the last of them.
+    pub fn visit_within(
+        &mut self,
+        mut ids: impl Iterator<Item = StreamId>,
+        (budget, cost): (&mut Budget, usize),
+        mut visit: impl FnMut(&mut Self, StreamId),
+    ) -> Option<StreamId> {
+        let mut last = None;
+        while !budget.is_spent()
+            && let Some(id) = ids.next()
+        {
+            visit(self, id);
+            budget.spend(cost + self.0.take_cost());
+            last = Some(id);
+        }
+        last
     }
 }
 
@@ -132,17 +157,15 @@ impl Group {
         onward.map(|(id, _)| *id).take_while(|id| id <= range.end())
     }
 
-    /// Whether the group can deliver the entry, from the stream or from a copy.
+    /// Whether the entry exists for the group, in the stream or as a copy.
     pub(in crate::stream) fn has_entry_in(&self, entries: &Entries, id: StreamId) -> bool {
-        self.has_copy(id) || entries.get(id).is_some()
+        self.has_copy(id) || entries.lookup().may_have(id)
     }
 
     /// How many entries exist only as the group's copies.
     pub fn copy_only_count(&self, entries: &Entries) -> usize {
-        let mut finder = entries.finder();
-        self.copies_in(&(StreamId::MIN..=StreamId::MAX))
-            .filter(|&id| finder.find(id).is_none())
-            .count()
+        let mut lookup = entries.lookup();
+        self.copies_in(&(StreamId::MIN..=StreamId::MAX)).filter(|&id| !lookup.may_have(id)).count()
     }
 }
 

@@ -5,7 +5,7 @@
 //! entry is. After the clock steps back, one of the first three may hold an entry that is early
 //! again. A read moves that one back when it comes to it.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::packed::PackedSet;
 use super::queue::{Unfinished, ValueQueue};
@@ -14,7 +14,7 @@ use crate::base::budget::{Budget, cost};
 use crate::base::time::UnixMs;
 use crate::collections::table::{Name, Table};
 use crate::collections::tree::{Set, Tree};
-use crate::stream::{Entries, Owner, Pel, StreamId};
+use crate::stream::{Entries, Entry, Owner, Pel, ReadError, StreamId};
 
 /// What an offer's time is read from.
 #[derive(Clone, Copy)]
@@ -46,6 +46,8 @@ pub(super) struct Index {
     pub by_seen_time: Set<(UnixMs, Owner)>,
     /// A blocked reader may now get something.
     pub wake_readers: bool,
+    /// An entry's value or time could not be read, so the rest is not to be trusted.
+    pub failure: OnceLock<ReadError>,
 }
 
 impl PolicyState {
@@ -108,7 +110,28 @@ impl Index {
     /// Whether no pending entry of the same value comes before this one.
     pub fn is_first_pending(&self, id: StreamId) -> bool {
         let queue = self.pending_values.get(&id).and_then(|(_, value)| self.queues.get(value));
-        queue.is_none_or(|queue| queue.front() == Some(Unfinished::Pending(id)))
+        self.failure.get().is_none()
+            && queue.is_none_or(|queue| queue.front() == Some(Unfinished::Pending(id)))
+    }
+
+    /// An entry's ordering value. With no `ORDERBY`, the entry is not read.
+    pub fn look_up_value(
+        &self,
+        lookup: &mut EntryLookup,
+        copies: &Copies,
+        id: StreamId,
+    ) -> Option<Name> {
+        let field = self.policy.order_by.as_ref()?;
+        self.look_up(lookup, copies, id)?.field(field).map(Name::from_slice)
+    }
+
+    fn look_up<'a>(
+        &self,
+        lookup: &'a mut EntryLookup,
+        copies: &'a Copies,
+        id: StreamId,
+    ) -> Option<Entry<'a>> {
+        lookup.get(Some(copies), id).map_err(|error| self.failure.set(error)).ok()?
     }
 
     /// When the entry may go out, or `None` if it is not to be offered.
@@ -121,7 +144,7 @@ impl Index {
             }
             Unfinished::Passed(id) if self.policy.not_before.is_some() => {
                 let mut lookup = EntryLookup::new(sources.entries);
-                Some((self.policy.start_of(lookup.get(Some(sources.copies), id)?), id))
+                Some((self.policy.start_of(self.look_up(&mut lookup, sources.copies, id)?), id))
             }
             Unfinished::Passed(id) | Unfinished::Redriven { id, .. } => Some((0, id)),
         }

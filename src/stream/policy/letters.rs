@@ -8,7 +8,7 @@ use crate::base::time::UnixMs;
 use crate::collections::table::Name;
 use crate::stream::change::GroupChange;
 use crate::stream::group::position::ReadCounter;
-use crate::stream::{Entries, Entry, Group, GroupEditor, Stream, StreamId};
+use crate::stream::{Entries, Entry, Group, GroupEditor, ReadError, Stream, StreamId};
 
 const METADATA: [&[u8]; 5] =
     [b"xrill-stream", b"xrill-group", b"xrill-id", b"xrill-consumer", b"xrill-deliveries"];
@@ -63,7 +63,7 @@ impl Letter {
     pub fn destination(&self, stream: &Stream) -> Option<Destination> {
         let (group, id) = (stream.group(&self.group)?, self.original);
         let is_same = |entry: Entry| entry.fields().eq(self.copy.as_entry(id).fields());
-        match stream.entries().get(id).map(is_same) {
+        match stream.entries().lookup().get(id).ok()?.map(is_same) {
             Some(true) => Some(Destination::Original),
             _ if stream.group_count() == 1 => Some(Destination::NewEntry),
             Some(false) => None,
@@ -81,16 +81,26 @@ impl Letter {
 }
 
 impl Group {
+    pub fn next_letter_id(&self) -> Option<StreamId> {
+        Some(self.policy_state.as_ref()?.awaiting_dead_letter.first()?.0)
+    }
+
     /// The next entry to be dead-lettered from the stream at `key`, and its letter's fields.
-    pub fn next_letter(&self, key: &[u8], entries: &Entries) -> Option<(StreamId, Vec<Vec<u8>>)> {
+    pub fn next_letter(
+        &self,
+        key: &[u8],
+        entries: &Entries,
+    ) -> Option<(StreamId, Result<Vec<Vec<u8>>, ReadError>)> {
         let (id, failure) = self.policy_state.as_ref()?.awaiting_dead_letter.first()?;
         let (id_text, deliveries) = (id.to_string(), failure.deliveries.to_string());
         let values =
             [key, &self.name, id_text.as_bytes(), &failure.consumer, deliveries.as_bytes()];
         let mut lookup = EntryLookup::new(entries);
-        let pairs =
-            lookup.get(self.copies(), *id)?.fields().chain(METADATA.into_iter().zip(values));
-        Some((*id, pairs.flat_map(|(name, value)| [name.to_vec(), value.to_vec()]).collect()))
+        let fields = lookup.get(self.copies(), *id).transpose()?.map(|entry| {
+            let pairs = entry.fields().chain(METADATA.into_iter().zip(values));
+            pairs.flat_map(|(name, value)| [name.to_vec(), value.to_vec()]).collect()
+        });
+        Some((*id, fields))
     }
 }
 
@@ -126,15 +136,15 @@ impl GroupEditor<'_, '_> {
         destination: Destination,
         now: UnixMs,
         budget: &mut Budget,
-    ) -> bool {
+    ) -> Result<bool, ReadError> {
         let id = letter.original;
         match destination {
-            _ if !self.is_ordered() => true,
+            _ if !self.is_ordered() => Ok(true),
             Destination::Original if self.pel.get(id).is_none() => {
                 self.hold_unread(Some(id), now, budget)
             }
             Destination::NewEntry => self.hold_unread(None, now, budget),
-            Destination::Original | Destination::CopyOnly => true,
+            Destination::Original | Destination::CopyOnly => Ok(true),
         }
     }
 

@@ -189,7 +189,7 @@ impl GroupEditor<'_, '_> {
             let copies = &policy_state.copies;
             let sources = Sources { entries: self.entries, pel: &self.group.pel, copies };
             for &id in ids {
-                let value = index.policy.look_up_value(&mut lookup, copies, id);
+                let value = index.look_up_value(&mut lookup, copies, id);
                 index.remove(policy_state.unfinished_held(id), value.as_deref(), sources);
             }
             policy_state.index = Some(index);
@@ -208,7 +208,7 @@ impl GroupEditor<'_, '_> {
         }
         self.with_index(|index, sources| {
             let lookup = &mut EntryLookup::new(sources.entries);
-            let value = index.policy.look_up_value(lookup, sources.copies, id);
+            let value = index.look_up_value(lookup, sources.copies, id);
             index.add(entry_state, value.as_deref(), sources);
         });
     }

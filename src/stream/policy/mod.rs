@@ -142,6 +142,12 @@ impl Group {
         self.policy_state.iter().flat_map(|policy_state| policy_state.held.iter().copied())
     }
 
+    /// Roughly the failed and held entries that a read would get next.
+    pub(super) fn offers(&self) -> impl Iterator<Item = StreamId> {
+        let index = self.policy_state.iter().filter_map(|policy_state| policy_state.index.as_ref());
+        index.flat_map(|index| index.due.iter().chain(index.ready.iter())).copied()
+    }
+
     pub fn held_count(&self) -> usize {
         self.policy_state.as_ref().map_or(0, |policy_state| policy_state.held.len())
     }

@@ -2,12 +2,11 @@
 
 use std::fmt;
 
-use super::{Copies, EntryLookup, NEVER};
+use super::NEVER;
 use crate::base::codec::{Damaged, Decoder, Encode};
 use crate::base::number::parse_digits;
 use crate::base::time::UnixMs;
-use crate::collections::table::Name;
-use crate::stream::{Entry, StreamId};
+use crate::stream::Entry;
 
 /// Durations are milliseconds.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -57,17 +56,6 @@ impl Policy {
     #[inline]
     pub(super) fn value_of<'a>(&self, entry: Entry<'a>) -> Option<&'a [u8]> {
         entry.field(self.order_by.as_ref()?)
-    }
-
-    /// An entry's ordering value. With no `ORDERBY`, the entry is not read.
-    pub(super) fn look_up_value(
-        &self,
-        lookup: &mut EntryLookup,
-        copies: &Copies,
-        id: StreamId,
-    ) -> Option<Name> {
-        let field = self.order_by.as_ref()?;
-        lookup.get(Some(copies), id)?.field(field).map(Name::from_slice)
     }
 
     /// The earliest time at which the entry may first be handed out.

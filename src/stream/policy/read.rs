@@ -12,7 +12,9 @@ use crate::collections::table::Name;
 use crate::stream::change::{Batch, GroupChange};
 use crate::stream::group::position::ReadCounter;
 use crate::stream::rebuild::in_lists;
-use crate::stream::{ActiveConsumer, Entry, GroupEditor, Owner, ReadLimits, StreamId};
+use crate::stream::{
+    ActiveConsumer, Cursor, Entry, GroupEditor, Owner, ReadError, ReadLimits, StreamId,
+};
 
 /// Passed entries are recorded this many at a time, so that a long look-ahead needs no long list.
 const HOLD_LIST_LENGTH: usize = 128;
@@ -92,6 +94,13 @@ impl GroupEditor<'_, '_> {
         else {
             return 0;
         };
+        if let Some(error) = index.failure.get() {
+            // The next build tries the frame again.
+            limits.fail(error.clone());
+            self.recorder.discard(index);
+            self.schedule();
+            return 0;
+        }
         let limit = index.policy.max_pending.unwrap_or(u64::MAX);
         let earlier = limits.entries;
         let mut batch = ReadBatch {
@@ -187,13 +196,18 @@ impl GroupEditor<'_, '_> {
                 continue;
             }
             let id = offer.id();
+            let found = lookup.get(Some(sources.copies), id);
+            let Ok(entry) = found.map_err(|error| batch.limits.fail(error)) else {
+                index.available(offer).insert(id);
+                break;
+            };
             let failed = if offer == Unfinished::Pending(id) { self.pel.get(id) } else { None };
             if !batch.limits.admit(failed.is_some_and(|failed| self.is_last_retry(&failed))) {
                 index.available(offer).insert(id);
                 break;
             }
             batch.released.extend(failed.is_none().then_some(id));
-            let Some(entry) = lookup.get(Some(sources.copies), id) else { continue };
+            let Some(entry) = entry else { continue };
             if let Some(failed) = failed {
                 batch.entries.push((id, failed.next_count()));
             } else {
@@ -219,12 +233,11 @@ impl GroupEditor<'_, '_> {
         let (entries, policy, mut passed) = (self.entries, index.policy.clone(), Batch::new());
         let (mut position, counter) = (self.position, ReadCounter::of(entries));
         let last_pending = self.pel.last().map_or(StreamId::MIN, |pending| pending.id);
-        let (now, mut unread) =
-            (batch.consumer.now, entries.forward_after(position.last_delivered));
+        let (now, mut unread) = (batch.consumer.now, entries.read_after(position.last_delivered));
         let cost = index.cost_of_passing();
         self.resume_pass(now, cost, batch.limits.budget);
         while batch.takes_new()
-            && let Some(entry) = unread.next()
+            && let Ok(Some(entry)) = unread.next().map_err(|error| batch.limits.fail(error))
         {
             let id = entry.id;
             counter.advance(&mut position, id);
@@ -254,7 +267,7 @@ impl GroupEditor<'_, '_> {
             if passed.len() == HOLD_LIST_LENGTH {
                 self.commit_policy_change(PolicyChange::Hold(&std::mem::take(&mut passed)));
             }
-            if batch.skip(cost) {
+            if batch.skip(cost + unread.take_cost()) {
                 self.stop_pass(now);
                 break;
             }
@@ -273,31 +286,38 @@ impl GroupEditor<'_, '_> {
         end: Option<StreamId>,
         now: UnixMs,
         budget: &mut Budget,
-    ) -> bool {
+    ) -> Result<bool, ReadError> {
         let (entries, mut position) = (self.entries, self.position);
-        if end.is_some_and(|end| end <= position.last_delivered) {
-            return true;
-        }
+        let Some(last) = end.map_or(Some(StreamId::MAX), StreamId::previous) else {
+            return Ok(true);
+        };
+        let Some(start) = position.last_delivered.next().filter(|&start| start <= last) else {
+            return Ok(true);
+        };
         self.resume_pass(now, cost::INDEX, budget);
-        let unread = entries.forward_after(position.last_delivered).map(|entry| entry.id);
-        let mut unread = unread.take_while(|&id| end.is_none_or(|end| id < end)).peekable();
+        let mut unread = entries.read_range(start, last);
         let (counter, mut lookup) = (ReadCounter::of(entries), EntryLookup::new(entries));
-        while unread.peek().is_some() && !budget.is_spent() {
-            let mut ids = budget.take(&mut unread, cost::INDEX);
+        let mut is_done = Ok(false);
+        while is_done == Ok(false) && !budget.is_spent() {
+            let (mut ids, most) = (Batch::new(), budget.items(cost::INDEX).min(HOLD_LIST_LENGTH));
+            is_done = unread.visit(most, |entry| ids.push(entry.id)).map(|count| count < most);
+            budget.spend(ids.len() * cost::INDEX + unread.take_cost());
+            if ids.is_empty() {
+                break;
+            }
             ids.iter().for_each(|&id| counter.advance(&mut position, id));
-            ids.retain(|&id| self.pel.get(id).is_none());
+            ids.retain(|id| self.pel.get(*id).is_none());
             self.commit_policy_change(PolicyChange::Hold(&ids));
             self.commit(&GroupChange::Move(position));
             self.with_index(|index, sources| {
                 for &id in &ids {
-                    let value = index.policy.look_up_value(&mut lookup, sources.copies, id);
+                    let value = index.look_up_value(&mut lookup, sources.copies, id);
                     index.add(Unfinished::Passed(id), value.as_deref(), sources);
                 }
             });
         }
         self.schedule();
-        let is_done = unread.peek().is_none();
-        if !is_done {
+        if is_done == Ok(false) {
             self.stop_pass(now);
         }
         is_done

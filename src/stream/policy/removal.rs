@@ -7,15 +7,18 @@ use super::{DeletedValue, EntryLookup, PolicyChange};
 use crate::base::effect::Editor;
 use crate::collections::table::Name;
 use crate::stream::change::{Batch, StreamChange};
+use crate::stream::entries::parts::Part;
 use crate::stream::{Entries, Group, GroupEditor, Owner, Stream, StreamId};
 
 impl Entries {
-    /// The last entry that a trim is to remove.
+    /// The last entry that a trim is to remove. The block in which it ends must be a plain one.
     pub(in crate::stream) fn last_trimmed(&self, blocks: u64, entries: u32) -> Option<StreamId> {
-        let mut ahead = self.blocks.iter();
-        let of_whole_blocks = ahead.by_ref().take(blocks as usize).last().map(|block| block.last);
-        let of_next = ahead.next().and_then(|block| block.entries().take(entries as usize).last());
-        of_next.map(|entry| entry.id).or(of_whole_blocks)
+        let (whole, next) = self.prefix_while(|prefix, part| prefix.and(part).blocks <= blocks);
+        let of_next = match next {
+            Some(Part::Block(block)) => block.entries().take(entries as usize).last(),
+            _ => None,
+        };
+        of_next.map(|entry| entry.id).or((blocks > 0).then_some(whole.last))
     }
 }
 
@@ -120,7 +123,7 @@ impl GroupEditor<'_, '_> {
                 failed.push(pending.id);
             } else if let Some(field) = field
                 && let Some(value) =
-                    lookup.get(None, pending.id).and_then(|entry| entry.field(field))
+                    lookup.get(None, pending.id).ok().flatten().and_then(|entry| entry.field(field))
             {
                 let (field, value) = (Name::from_slice(field), Name::from_slice(value));
                 deleted_values

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::{EntryLookup, PolicyChange};
+use super::PolicyChange;
 use crate::stream::trim::acked::AckedScan;
 use crate::stream::{GroupEditor, StreamId};
 
@@ -28,9 +28,10 @@ impl GroupEditor<'_, '_> {
     /// Entries that exist only as copies stay held, since a read cannot find them in the stream.
     fn release_unread(&mut self, range: RangeInclusive<StreamId>) {
         let Some(policy_state) = &self.policy_state else { return };
-        let mut lookup = EntryLookup::new(self.entries);
-        let copy_only =
-            self.copies_in(&range).filter(|&id| self.holds(id) && lookup.get(None, id).is_none());
+        let mut lookup = self.entries.lookup();
+        let copy_only = self
+            .copies_in(&range)
+            .filter(|&id| self.holds(id) && !matches!(lookup.get(id), Ok(Some(_))));
         let kept: Vec<_> = copy_only.map(|id| policy_state.unfinished_held(id)).collect();
         self.release_range(range);
         for entry_state in kept {

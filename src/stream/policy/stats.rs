@@ -30,7 +30,7 @@ impl Group {
         // Only an entry that is kept as a copy can be held past the position.
         let next_unread = match first_held {
             Some(id) if id <= after => None,
-            _ => entries.forward_after(after).next().map(|entry| entry.id),
+            _ => entries.id_after(after).unwrap_or(Some(after)),
         };
         GroupStats {
             lag: held + entries.count_after(after),

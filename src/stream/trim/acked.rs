@@ -2,6 +2,8 @@
 //!
 //! It is a cache: nothing here is recorded, and an empty one is always right.
 
+use std::ops::RangeInclusive;
+
 use crate::base::time::UnixMs;
 use crate::collections::table::Name;
 use crate::collections::tree::Tree;
@@ -73,6 +75,13 @@ impl AckedScan {
 }
 
 impl Group {
+    pub(super) fn needs_any(&self, range: RangeInclusive<StreamId>) -> bool {
+        let pending = self.pel.iter_from(*range.start()).next();
+        *range.end() > self.position.last_delivered
+            || pending.is_some_and(|next| next.id <= *range.end())
+            || self.held_in(&range).next().is_some()
+    }
+
     fn need(&self, id: StreamId) -> Option<Need> {
         if id > self.position.last_delivered {
             return Some(Need::Unread);

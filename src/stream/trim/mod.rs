@@ -5,8 +5,10 @@ pub(super) mod retention;
 
 use super::change::{Batch, StreamChange};
 use super::entries::block::Block;
+use super::entries::parts::Part;
+use super::entries::unpack::Prefix;
 use super::trim::acked::Need;
-use super::{Entries, Stream, StreamId};
+use super::{Entries, Prefetch, ReadError, Stream, StreamId};
 use crate::base::effect::Editor;
 use crate::base::limits::INLINE_DROP_EFFORT;
 
@@ -59,29 +61,49 @@ impl Trim {
         }
     }
 
-    /// How many blocks go whole, how many entries of the next, and how many entries in all.
+    /// Whether a part goes whole, after a prefix of a stream of `len` entries.
     #[inline]
-    fn plan(&self, entries: &Entries) -> (u64, u32, u64) {
-        let (mut blocks, mut removed) = (0, 0);
-        for block in entries.blocks.iter() {
-            let len = entries.len() - removed;
-            if self.is_done(len, removed, block) {
-                break;
+    fn takes(&self, len: u64, prefix: Prefix, part: Part) -> bool {
+        let len = len - prefix.entries;
+        prefix.entries + part.live() <= self.limit
+            && match self.threshold {
+                Threshold::MaxLen(max) => len > max && len - part.live() >= max,
+                Threshold::MinId(min) => part.last() < min,
             }
-            if !self.covers_block(len, block) {
-                let entries = match self.threshold {
-                    _ if self.approximate && self.references == References::Keep => 0,
-                    Threshold::MaxLen(max) => len - max,
-                    Threshold::MinId(min) => {
-                        block.entries().take_while(|entry| entry.id < min).count() as u64
-                    }
-                };
-                return (blocks, entries as u32, removed + entries);
-            }
-            blocks += 1;
-            removed += u64::from(block.live);
+    }
+
+    /// For a trim that follows the adding of `added` entries.
+    pub fn prefetch(&self, entries: &Entries, added: u64, prefetch: &mut Prefetch) {
+        let len = entries.len() + added;
+        let takes = |prefix, part: Part| {
+            self.references != References::Acked && self.takes(len, prefix, part)
+        };
+        if let (prefix, Some(Part::Span(span))) = entries.prefix_while(takes)
+            && self.covers_entry(len - prefix.entries, span.first)
+        {
+            entries.prefetch_ids([span.first], prefetch);
         }
-        (blocks, 0, removed)
+    }
+
+    /// How many blocks go whole, how many entries of the next, and how many entries in all. It
+    /// unpacks the block in which the trim ends.
+    #[inline]
+    fn plan(&self, entries: &mut Entries) -> Result<(u64, u32, u64), ReadError> {
+        let len = entries.len();
+        let (prefix, next) = entries.unpack_after_prefix(
+            |prefix, part| self.takes(len, prefix, part),
+            |prefix, span| self.covers_entry(len - prefix.entries, span.first),
+        )?;
+        let len = len - prefix.entries;
+        let next = next.filter(|block| !self.is_done(len, prefix.entries, block));
+        let entries = next.map_or(0, |block| match self.threshold {
+            _ if self.approximate && self.references == References::Keep => 0,
+            Threshold::MaxLen(max) => len - max,
+            Threshold::MinId(min) => {
+                block.entries().take_while(|entry| entry.id < min).count() as u64
+            }
+        });
+        Ok((prefix.blocks, entries as u32, prefix.entries + entries))
     }
 }
 
@@ -90,13 +112,16 @@ impl Trim {
 const IDLE_BLOCKS_BEFORE_JUMP: usize = 16;
 
 impl Editor<'_, Stream> {
-    /// Returns the number of entries removed.
+    /// Returns the number of entries removed. It fails only if it has removed none.
     #[inline]
-    pub fn trim(&mut self, trim: &Trim) -> u64 {
+    pub fn trim(&mut self, trim: &Trim) -> Result<u64, ReadError> {
         if trim.references == References::Acked && !self.groups.is_empty() {
-            return self.trim_acknowledged(trim);
+            let before = self.entries.len();
+            let outcome = self.trim_acknowledged(trim);
+            let removed = before - self.entries.len();
+            return if removed > 0 { Ok(removed) } else { outcome.map(|()| 0) };
         }
-        let (blocks, entries, removed) = trim.plan(&self.entries);
+        let (blocks, entries, removed) = trim.plan(&mut self.parts().0.entries)?;
         if trim.references == References::Delete
             && !self.groups.is_empty()
             && let Some(last) = self.entries.last_trimmed(blocks, entries)
@@ -111,49 +136,61 @@ impl Editor<'_, Stream> {
         if blocks > 0 || entries > 0 {
             self.perform(&StreamChange::Trim { blocks, entries });
         }
-        removed
+        Ok(removed)
     }
 
-    fn trim_acknowledged(&mut self, trim: &Trim) -> u64 {
+    fn trim_acknowledged(&mut self, trim: &Trim) -> Result<(), ReadError> {
         let (before, mut idle_blocks) = (self.entries.len(), 0);
-        let mut next = self.entries.blocks.first().map(|block| block.base);
-        while let Some(block) = next.and_then(|base| self.entries.blocks.get(&base)) {
-            let (len, base, last) = (self.entries.len(), block.base, block.last);
-            if trim.is_done(len, before - len, block) {
+        self.trim_acked_frames(|prefix, part| trim.takes(before, prefix, part));
+        let mut next = Some(StreamId::MIN);
+        while let Some(start) = next {
+            let len = self.entries.len();
+            let first = self.entries.part_from(start).and_then(Part::first_id);
+            if self.entries.has_frames() && first.is_some_and(|id| !trim.covers_entry(len, id)) {
                 break;
             }
-            let covered = trim.covers_block(len, block);
+            let block = self.entries.block_from(start)?;
+            let block = block.filter(|block| !trim.is_done(len, before - len, block));
+            let Some((base, last, covered)) =
+                block.map(|block| (block.base, block.last, trim.covers_block(len, &block)))
+            else {
+                break;
+            };
             let reached_unread =
-                self.remove_acked_in_block(base, |len, _, id| trim.covers_entry(len, id));
+                self.remove_acked_in_block(base, |len, _, id| trim.covers_entry(len, id))?;
             if !covered {
                 break;
             }
-            self.drop_block_if_empty(base);
+            self.drop_block_if_empty(base)?;
             if reached_unread {
                 break;
             }
             idle_blocks = if self.entries.len() == len { idle_blocks + 1 } else { 0 };
-            next = self
-                .entries
-                .blocks
-                .iter_past(|&other| other <= base)
-                .next()
-                .map(|block| block.base);
+            next = last.next();
             if idle_blocks >= IDLE_BLOCKS_BEFORE_JUMP {
-                next = last.next().and_then(|start| self.next_block_to_scan(start));
+                next = next.and_then(|start| self.next_id_to_scan(start));
             }
         }
-        before - self.entries.len()
+        Ok(())
     }
 
-    /// The first block from `start` on that may have an entry that no group needs.
-    pub(super) fn next_block_to_scan(&self, start: StreamId) -> Option<StreamId> {
-        let candidate = self
-            .acked_scan
-            .as_ref()
-            .map_or(Some(start), |acked_scan| acked_scan.next_candidate(start))?;
-        let holding = self.entries.block_of(candidate).filter(|block| block.last >= candidate);
-        holding.or_else(|| self.entries.blocks.iter_from(&candidate).next()).map(|block| block.base)
+    /// Drops the oldest parts that `takes` accepts and no group needs, without reading a frame.
+    pub(super) fn trim_acked_frames(&mut self, takes: impl Fn(Prefix, Part) -> bool) {
+        if !self.entries.has_frames() {
+            return;
+        }
+        let (prefix, _) = self.entries.prefix_while(|prefix, part| {
+            takes(prefix, part)
+                && !self.groups().any(|group| group.needs_any(part.base()..=part.last()))
+        });
+        if prefix.blocks > 0 {
+            self.perform(&StreamChange::Trim { blocks: prefix.blocks, entries: 0 });
+        }
+    }
+
+    /// The first ID from `start` on that no group may need.
+    pub(super) fn next_id_to_scan(&self, start: StreamId) -> Option<StreamId> {
+        self.acked_scan.as_ref().map_or(Some(start), |acked_scan| acked_scan.next_candidate(start))
     }
 
     /// Removes the entries of one block that no group needs, while `in_excess` says so of the
@@ -163,12 +200,12 @@ impl Editor<'_, Stream> {
         &mut self,
         base: StreamId,
         in_excess: impl Fn(u64, u64, StreamId) -> bool,
-    ) -> bool {
+    ) -> Result<bool, ReadError> {
         let (stream, _) = self.parts();
-        let Some(block) = stream.entries.blocks.get(&base) else { return false };
+        let Some(block) = stream.entries.block_from(base)? else { return Ok(false) };
         let acked_scan = stream.acked_scan.get_or_insert_default();
         if acked_scan.next_candidate(base).is_none_or(|candidate| candidate > block.last) {
-            return false;
+            return Ok(false);
         }
         let (mut len, mut bytes) = (stream.entries.len(), stream.entries.payload_bytes());
         let (mut ids, mut stopped_at, mut unread) = (Batch::new(), None, false);
@@ -185,16 +222,19 @@ impl Editor<'_, Stream> {
                 (len, bytes) = (len - 1, bytes - entry.payload().unwrap_or(0));
             }
         }
-        acked_scan.pass(stopped_at.map_or(block.last, |id| id.previous().unwrap_or(id)));
+        let passed = stopped_at.map_or(block.last, |id| id.previous().unwrap_or(id));
         if !ids.is_empty() {
-            self.perform(&StreamChange::Delete { ids: &ids, explicit: false });
+            self.try_perform(&StreamChange::Delete { ids: &ids, explicit: false })?;
         }
-        unread
+        self.parts().0.acked_scan.get_or_insert_default().pass(passed);
+        Ok(unread)
     }
 
-    pub(super) fn drop_block_if_empty(&mut self, base: StreamId) {
-        if self.entries.blocks.get(&base).is_some_and(|block| block.live == 0) {
-            self.perform(&StreamChange::DropBlock(base));
+    /// A packed block is never empty.
+    pub(super) fn drop_block_if_empty(&mut self, base: StreamId) -> Result<(), ReadError> {
+        match self.entries.blocks.get(&base) {
+            Some(block) if block.live == 0 => self.try_perform(&StreamChange::DropBlock(base)),
+            _ => Ok(()),
         }
     }
 }

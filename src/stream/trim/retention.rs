@@ -10,7 +10,14 @@ use crate::base::codec::{Damaged, Decoder, Encode};
 use crate::base::effect::Editor;
 use crate::base::time::UnixMs;
 use crate::stream::change::StreamChange;
-use crate::stream::{Entries, Group, References, Stream, StreamId, Threshold, Trim};
+use crate::stream::entries::parts::Part;
+use crate::stream::entries::unpack::Prefix;
+use crate::stream::{
+    Cursor, Entries, Group, ReadError, References, Stream, StreamId, Threshold, Trim,
+};
+
+/// How soon a retention that met an unreadable frame is tried again.
+const RETRY_MS: u64 = 1000;
 
 /// In the order of their stored numbers.
 const MODES: [References; 3] = [References::Keep, References::Delete, References::Acked];
@@ -53,29 +60,51 @@ impl Retention {
         self.is_over(len, bytes) || self.expiry_of(id).is_some_and(|expiry| expiry <= now)
     }
 
-    /// How many of the oldest entries are past a limit, and an ID at or just after the last.
-    /// It stops at the end of a block when the budget is spent.
-    fn excess(&self, entries: &Entries, now: UnixMs, budget: &mut Budget) -> (u64, StreamId) {
-        let (mut len, mut bytes, mut last) =
-            (entries.len(), entries.payload_bytes(), StreamId::MIN);
-        'blocks: for block in entries.blocks.iter() {
-            if budget.is_spent() && len < entries.len() {
+    /// Whether a part is past a limit even when it is the next to go, after `prefix`.
+    fn takes(&self, (len, bytes): (u64, u64), prefix: Prefix, part: Part, now: UnixMs) -> bool {
+        let gone = prefix.and(part);
+        self.is_in_excess(len - gone.entries, bytes - gone.payload, part.last(), now)
+    }
+
+    /// How many of the oldest entries are past a limit, and an ID at or just after the last of them.
+    /// It stops at the end of a block or a frame when the budget is spent.
+    fn excess(
+        &self,
+        entries: &Entries,
+        now: UnixMs,
+        budget: &mut Budget,
+    ) -> Result<(u64, StreamId), ReadError> {
+        let (size @ (len, bytes), mut excess) =
+            ((entries.len(), entries.payload_bytes()), Prefix::default());
+        for part in entries.parts() {
+            if budget.is_spent() && excess.entries > 0 {
                 break;
             }
-            budget.spend(cost::INDEX);
-            let rest = (len - u64::from(block.live), bytes - block.payload);
-            if self.is_in_excess(rest.0, rest.1, block.last, now) {
-                (len, bytes, last) = (rest.0, rest.1, block.last);
+            budget.spend(part.block_count() as usize * cost::INDEX);
+            if self.takes(size, excess, part, now) {
+                excess = excess.and(part);
                 continue;
             }
-            for entry in block.entries() {
-                if !self.is_in_excess(len, bytes, entry.id, now) {
-                    break 'blocks;
+            let is_next = |excess: Prefix, id| {
+                self.is_in_excess(len - excess.entries, bytes - excess.payload, id, now)
+            };
+            // A frame that cannot be read must not keep the parts before it.
+            let waits = matches!(part, Part::Span(_)) && excess.entries > 0;
+            if waits || part.first_id().is_some_and(|id| !is_next(excess, id)) {
+                break;
+            }
+            let mut cursor = entries.read_range(part.base(), part.last());
+            while let Some(entry) = cursor.next()? {
+                if !is_next(excess, entry.id) {
+                    budget.spend(cursor.take_cost());
+                    return Ok((excess.entries, excess.last));
                 }
-                (len, bytes, last) = (len - 1, bytes - entry.payload().unwrap_or(0), entry.id);
+                excess.entries += 1;
+                (excess.payload, excess.last) =
+                    (excess.payload + entry.payload().unwrap_or(0), entry.id);
             }
         }
-        (entries.len() - len, last)
+        Ok((excess.entries, excess.last))
     }
 
     pub(in crate::stream) fn encode(&self, out: &mut Vec<u8>) {
@@ -154,6 +183,11 @@ impl Stream {
     /// When the retention may next remove something.
     #[inline]
     pub(in crate::stream) fn next_retention(&self) -> Option<UnixMs> {
+        Some(self.first_excess_at()?.max(self.background.as_ref()?.retention_waits_until))
+    }
+
+    #[inline]
+    fn first_excess_at(&self) -> Option<UnixMs> {
         let retention = self.retention().filter(|_| !self.entries.is_empty())?;
         if retention.references == References::Acked {
             match self.acked_scan.as_ref().and_then(|acked_scan| acked_scan.idle) {
@@ -186,20 +220,32 @@ impl Editor<'_, Stream> {
     pub fn enforce_retention(&mut self, now: UnixMs, budget: &mut Budget) -> u64 {
         let is_due = self.next_retention().is_some_and(|time| time <= now);
         let Some(retention) = self.retention().filter(|_| is_due) else { return 0 };
-        if retention.references == References::Acked {
-            let before = self.entries.len();
-            let idle = self.remove_acked(&retention, now, budget);
-            self.parts().0.acked_scan.get_or_insert_default().idle = idle;
-            return before - self.entries.len();
-        }
+        let before = self.entries.len();
+        let outcome = match retention.references {
+            References::Acked => self.remove_acked(&retention, now, budget).map(|idle| {
+                self.parts().0.acked_scan.get_or_insert_default().idle = idle;
+            }),
+            _ => self.remove_excess(&retention, now, budget),
+        };
+        let retry_at = outcome.map_or(now.saturating_add(RETRY_MS), |()| 0);
+        self.parts().0.background.get_or_insert_default().retention_waits_until = retry_at;
+        before - self.entries.len()
+    }
+
+    fn remove_excess(
+        &mut self,
+        retention: &Retention,
+        now: UnixMs,
+        budget: &mut Budget,
+    ) -> Result<(), ReadError> {
         let (units, references) = (budget.items(1), retention.references);
-        let (count, last) = retention.excess(&self.entries, now, budget);
+        let (count, last) = retention.excess(&self.entries, now, budget)?;
         let end = (count > 1).then(|| {
             self.end_of_slice(&(self.entries.first_id()..=last), references, units, budget)
         });
         let threshold =
             end.flatten().map_or(Threshold::MaxLen(self.entries.len() - count), Threshold::MinId);
-        self.trim(&Trim { threshold, approximate: false, limit: u64::MAX, references })
+        self.trim(&Trim { threshold, approximate: false, limit: u64::MAX, references }).map(drop)
     }
 
     /// Returns why nothing more can go for now, or `None` if there is more to do.
@@ -208,31 +254,41 @@ impl Editor<'_, Stream> {
         retention: &Retention,
         now: UnixMs,
         budget: &mut Budget,
-    ) -> Option<Idle> {
+    ) -> Result<Option<Idle>, ReadError> {
+        let size = (self.entries.len(), self.entries.payload_bytes());
+        let cost_of_block = self.groups.len() * cost::INDEX;
+        let (most, blocks) = (budget.items(cost_of_block) as u64, self.entries.block_count());
+        self.trim_acked_frames(|prefix, part| {
+            prefix.blocks < most && retention.takes(size, prefix, part, now)
+        });
+        budget.spend((blocks - self.entries.block_count()) * cost_of_block);
         let (mut start, first_kept) = (Some(StreamId::MIN), Cell::new(None));
         while first_kept.get().is_none()
-            && let Some(base) = start.and_then(|start| self.next_block_to_scan(start))
+            && let Some(id) = start.and_then(|start| self.next_id_to_scan(start))
         {
             if budget.is_spent() {
-                return None;
+                return Ok(None);
             }
-            start = self.entries.blocks.get(&base).and_then(|block| block.last.next());
+            budget.spend(self.entries.reading_cost(id));
+            let block = self.entries.block_from(id)?;
+            let Some((base, last)) = block.map(|block| (block.base, block.last)) else { break };
+            start = last.next();
             let (before, visited) = (self.entries.len(), Cell::new(1));
             let reached_unread = self.remove_acked_in_block(base, |len, bytes, id| {
                 visited.set(visited.get() + 1);
                 let is_in_excess = retention.is_in_excess(len, bytes, id, now);
                 first_kept.set((!is_in_excess).then_some(id));
                 is_in_excess
-            });
-            self.drop_block_if_empty(base);
+            })?;
+            self.drop_block_if_empty(base)?;
             // Every group is asked about an entry that is removed.
             let removed = (before - self.entries.len()) as usize;
             budget.spend((visited.get() + removed * (self.groups.len() - 1)) * cost::VISIT);
             if reached_unread {
-                return Some(Idle::AtUnread);
+                return Ok(Some(Idle::AtUnread));
             }
         }
         let until = first_kept.get().and_then(|id| retention.expiry_of(id));
-        Some(Idle::WithinLimits { last_id: self.entries.last_id(), until })
+        Ok(Some(Idle::WithinLimits { last_id: self.entries.last_id(), until }))
     }
 }

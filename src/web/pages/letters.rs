@@ -16,7 +16,7 @@ use super::listing::{Listing, PageCursor};
 use super::{PAGE_ROWS, open};
 use crate::base::limits::MAX_HTTP_NAME_BYTES;
 use crate::engine::Engine;
-use crate::stream::{Entry, StreamId};
+use crate::stream::{Cursor, Entry, StreamId};
 use crate::web::access::{Credentials, Permission, Viewer};
 use crate::web::text::NameParam;
 use crate::web::walk::{StreamName, StreamRef, Visitor};
@@ -48,7 +48,12 @@ fn metadata<'a>(entry: Entry<'a>) -> Option<[&'a [u8]; 5]> {
 /// Checks the stream's first and last entries, since the policy that wrote them may be gone.
 pub fn holds_letters(stream_ref: StreamRef) -> bool {
     let entries = stream_ref.stream.entries();
-    entries.first().and_then(metadata).or_else(|| entries.last().and_then(metadata)).is_some()
+    let is_letter =
+        |entry: Result<Option<Entry>, _>| entry.ok().flatten().and_then(metadata).is_some();
+    // Reading each stream's oldest frame would turn a list of streams into a scan of the disk.
+    is_letter(entries.read_range_backward(StreamId::MIN, StreamId::MAX).next())
+        || (!entries.starts_on_disk()
+            && is_letter(entries.read_range(StreamId::MIN, StreamId::MAX).next()))
 }
 
 struct LetterStreamSearch {
@@ -188,8 +193,10 @@ impl LettersView {
         let from =
             parse_bound(from, stream_ref.engine.keyspace().now(), 0)?.unwrap_or(StreamId::MIN);
         let bounded = |name: &[u8]| name[..name.len().min(MAX_HTTP_NAME_BYTES + 1)].to_vec();
-        let letters =
-            stream_ref.stream.entries().forward_from(from).take(PAGE_ROWS + 1).map(|entry| {
+        let mut letters = Vec::new();
+        stream_ref.stream.entries().read_range(from, StreamId::MAX).visit(
+            PAGE_ROWS + 1,
+            |entry| {
                 let origin =
                     metadata(entry).map(|[stream, group, id, consumer, deliveries]| Origin {
                         stream: bounded(stream),
@@ -200,12 +207,13 @@ impl LettersView {
                     });
                 let own_fields =
                     entry.fields().len() - origin.as_ref().map_or(0, |_| METADATA.len());
-                (EntryCopy::of(entry, own_fields), origin)
-            });
+                letters.push((EntryCopy::of(entry, own_fields), origin));
+            },
+        )?;
         Ok(Self {
             length: stream_ref.stream.entries().len(),
             may_redrive: viewer.may_redrive(stream_ref.engine, stream_ref.key),
-            letters: letters.collect(),
+            letters,
         })
     }
 }

@@ -12,7 +12,7 @@ use super::{PAGE_ROWS, format, letters, open, settings};
 use crate::base::limits::MAX_HTTP_NAME_BYTES;
 use crate::base::time::UnixMs;
 use crate::engine::Engine;
-use crate::stream::{GroupStats, Retention, StreamId};
+use crate::stream::{Cursor, GroupStats, Retention, StreamId};
 use crate::web::access::{Permission, Viewer};
 use crate::web::history::{Rates, Subject};
 use crate::web::text::NameParam;
@@ -214,8 +214,10 @@ fn entry_rows(stream_ref: StreamRef, params: &StreamParams) -> Result<Vec<EntryC
     let now = stream_ref.engine.keyspace().now();
     let from = parse_bound(&params.from, now, 0)?.unwrap_or(StreamId::MIN);
     let to = parse_bound(&params.to, now, u64::MAX)?.unwrap_or(StreamId::MAX);
-    let within = stream_ref.stream.entries().backward_from(to).take_while(|entry| entry.id >= from);
-    Ok(within.take(PAGE_ROWS + 1).map(|entry| EntryCopy::of(entry, entry.fields().len())).collect())
+    let (mut within, mut copies) =
+        (stream_ref.stream.entries().read_range_backward(from, to), Vec::new());
+    within.visit(PAGE_ROWS + 1, |entry| copies.push(EntryCopy::of(entry, entry.fields().len())))?;
+    Ok(copies)
 }
 
 fn range_form(stream: &StreamName, params: &StreamParams) -> Markup {
