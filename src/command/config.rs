@@ -88,6 +88,7 @@ fn apply(cx: &mut Context, setting: &Setting) {
     match setting.name {
         "requirepass" => cx.acl.require_password(&cx.config.requirepass),
         "maxmemory" | "stream-cache-size" => cx.size_frame_cache(),
+        "maxdisk" => cx.db.commit.needs_attention = true,
         "loglevel" => (cx.config.on_loglevel)(cx.config.loglevel),
         _ if setting.section == "Persistence" => super::storage::follow_config(cx),
         name if setting.section.is_empty() => tracing::debug!("The option {name} has no effect"),

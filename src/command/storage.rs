@@ -183,7 +183,7 @@ pub fn info(cx: &mut Context, out: &mut Fields) {
     let running = status.snapshot_started.map(|at| cx.clock.monotonic().saturating_sub(at));
     let health = |is_good| if is_good { "ok" } else { "err" };
     out.add("aof_enabled", u8::from(cx.db.is_recording()));
-    out.add("aof_rewrite_in_progress", u8::from(is_snapshotting(cx)));
+    out.add("aof_rewrite_in_progress", u8::from(is_snapshotting(cx) || status.is_reclaiming));
     out.add("aof_rewrite_scheduled", 0);
     out.add("aof_last_rewrite_time_sec", seconds(status.last_snapshot_ms));
     out.add("aof_current_rewrite_time_sec", seconds(running));
@@ -202,5 +202,9 @@ pub fn info(cx: &mut Context, out: &mut Fields) {
         out.add("aof_buffer_length", status.queued_bytes);
         out.add("aof_pending_bio_fsync", u8::from(status.is_syncing));
         out.add("aof_delayed_fsync", 0);
+        out.add("disk_used_bytes", status.folder_bytes());
+        out.add("disk_segment_bytes", status.segment_bytes);
+        out.add("disk_full", u8::from(status.is_disk_full()));
+        out.add("maxdisk", cx.config.maxdisk);
     }
 }

@@ -144,6 +144,8 @@ options! {
     "Limits" {
         /// Refuse commands that add data above this much memory. `0` means no cap.
         maxmemory: usize = "0", Size(0, u64::MAX as i128), Live;
+        /// Refuse commands that add data before the data folder outgrows this. `0` means no cap.
+        maxdisk: u64 = "0", Size(0, LONG), Live;
         /// The longest argument.
         proto_max_bulk_len: usize = "512mb", Size(MEGABYTE, LONG), Live;
         /// Close a connection with this much input waiting.

@@ -31,7 +31,7 @@ impl Context {
     pub fn packing_urgency(&self) -> Urgency {
         match self.config.stream_pack_delay {
             0 => Urgency::Everything,
-            _ if self.is_memory_short() => Urgency::MemoryIsShort,
+            _ if self.is_memory_short() || self.log.is_disk_short => Urgency::MemoryIsShort,
             delay => Urgency::AtRest(delay),
         }
     }

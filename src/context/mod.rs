@@ -3,6 +3,7 @@
 
 mod args;
 mod defer;
+mod disk;
 mod dispatcher;
 mod error;
 pub mod export;

@@ -23,6 +23,7 @@ pub struct Running {
     pub is_read_only: bool,
     /// Memory was over the limit at the start, and the script's flags do not allow that.
     pub started_out_of_memory: bool,
+    pub started_out_of_disk: bool,
     pub has_written: bool,
     pub is_killed: bool,
 }

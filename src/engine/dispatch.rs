@@ -38,7 +38,9 @@ pub fn process(cx: &mut Context, argv: &[&[u8]], lua_may_run: bool) -> Dispatche
             if !lua_may_run && runs_lua(cx, command) {
                 return Dispatched::NeedsLua;
             }
-            if cx.is_out_of_memory() && waits_for_memory(cx, command) {
+            if (cx.is_out_of_memory() && waits_for_memory(cx, command))
+                || (cx.is_near_disk_bound() && may_add(command) && cx.must_wait_for_disk(argv))
+            {
                 blocking::pause(cx, 0);
                 return Dispatched::Later;
             }
@@ -120,12 +122,15 @@ fn runs_lua(cx: &Context, command: &Command) -> bool {
 /// or frames moved to disk.
 #[cold]
 fn waits_for_memory(cx: &mut Context, command: &Command) -> bool {
-    let may_add =
-        command.has(Flag::DenyOom) || command.has(Flag::RunsLua) || command.name == "exec";
-    if may_add {
-        history::evict_for_memory(cx);
+    if !may_add(command) {
+        return false;
     }
-    may_add && (cx.db.garbage.pending() > 0 || cx.has_packing_to_do())
+    history::evict_for_memory(cx);
+    cx.db.garbage.pending() > 0 || cx.has_packing_to_do()
+}
+
+fn may_add(command: &Command) -> bool {
+    command.has(Flag::DenyOom) || command.has(Flag::RunsLua) || command.name == "exec"
 }
 
 /// The checks on a connection's request, in the order that Redis makes them.
@@ -154,6 +159,9 @@ fn admit(cx: &mut Context, command: &'static Command, argv: &[&[u8]]) -> Outcome
     // `PING` is refused with the writes, so that health checks notice.
     if cx.db.commit.failure.is_some() && (writes || command.name == "ping") {
         cx.check_log_is_writable()?;
+    }
+    if adds_data {
+        cx.check_disk_has_room(argv)?;
     }
     let is_subscribed = !cx.client().subscriptions.is_empty() && !cx.reply.is_resp3();
     if is_subscribed && !command.has(Flag::WhileSubscribed) {

@@ -71,6 +71,8 @@ impl Engine {
                 cx.db.install_frames(&packed);
                 cx.db.garbage.push(Box::new(packed));
                 cx.history.is_packing = false;
+                // The log's driver moves the new frames to disk.
+                cx.db.commit.needs_attention = true;
             }
             HistoryDone::Loaded(frames, expanded) => {
                 cx.history.running_loads -= 1;

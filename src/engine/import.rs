@@ -17,8 +17,7 @@ impl Engine {
     /// Runs `work`, during which commands must do what they did in Redis. So they get a keyspace of
     /// their own, where nothing expires and the configuration's rules give nothing a policy.
     pub fn replaying<R>(&mut self, work: impl FnOnce(&mut dyn CommandRunner) -> R) -> R {
-        let mut plain = Keyspace::new(self.cx.db.databases().len());
-        plain.set_now(self.cx.db.now());
+        let mut plain = self.cx.db.sibling_for_loading();
         plain.suspend_expiry(true);
         let configured = std::mem::replace(&mut self.cx.db, plain);
         let result = work(self);
@@ -59,6 +58,7 @@ impl CommandRunner for Engine {
         }
         dispatch::call_at_once(&mut self.cx, command, argv);
         self.cx.db.garbage.clear();
+        self.cx.db.count_loaded(argv.iter().map(|word| word.len() as u64).sum(), None);
         let reply = &mut self.cx.reply.bytes;
         let error = reply
             .contiguous()

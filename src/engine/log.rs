@@ -13,13 +13,20 @@
 //! `WAITAOF` leaves the watermark alone. It asks for a sync, and blocks its own client until
 //! `mark_synced` covers its record.
 
+use std::sync::Arc;
+
 use super::{Engine, blocking};
 use crate::base::codec::Damaged;
 use crate::client::ClientId;
 use crate::config::Config;
 use crate::context::CommandError;
-use crate::keyspace::{Commit, Frozen};
+use crate::keyspace::{Commit, Frozen, LoadBudget, Spill};
 use crate::storage::{StateMachine, Status};
+use crate::stream::FrameStore;
+
+/// With no `maxmemory`, a load packs whenever memory has grown by this much. Packing sooner would
+/// slow a start that has memory to spare.
+const LOAD_GROWTH_BYTES: usize = 1 << 30;
 
 impl StateMachine for Engine {
     fn config(&self) -> &Config {
@@ -28,6 +35,18 @@ impl StateMachine for Engine {
 
     fn stopwatch(&self) -> fn() -> u64 {
         self.cx.host.stopwatch
+    }
+
+    fn start_loading(&mut self, spill: Spill) {
+        let allocated_bytes = self.cx.host.allocated_bytes;
+        self.cx.db.set_load_budget(match self.cx.config.maxmemory {
+            0 => LoadBudget::growing_by(LOAD_GROWTH_BYTES, allocated_bytes, spill),
+            limit => LoadBudget::under(limit / 4 * 3, allocated_bytes, spill),
+        });
+    }
+
+    fn finish_loading(&mut self) {
+        self.cx.db.finish_loading();
     }
 
     fn apply_record(&mut self, payload: &[u8]) -> Result<(), Damaged> {
@@ -114,6 +133,19 @@ impl StateMachine for Engine {
 
     fn freeze(&self) -> Frozen {
         self.cx.freeze()
+    }
+
+    #[inline]
+    fn frames(&self) -> &Arc<FrameStore> {
+        self.cx.db.frames()
+    }
+
+    fn is_memory_short(&self) -> bool {
+        self.cx.is_memory_short()
+    }
+
+    fn data_memory_bytes(&self) -> u64 {
+        ((self.cx.host.allocated_bytes)() as u64).saturating_sub(self.frames().stats().cache_bytes)
     }
 
     fn status(&self) -> &Status {

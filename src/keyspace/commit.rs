@@ -119,6 +119,11 @@ impl Keyspace {
         }
     }
 
+    /// The size of the record that the log has not yet taken.
+    pub fn unlogged_bytes(&self) -> usize {
+        self.commit.sealed_bytes
+    }
+
     /// The effects of the record that the log has not yet taken.
     #[cfg(test)]
     pub fn open_record(&self) -> &[u8] {

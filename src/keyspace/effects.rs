@@ -121,6 +121,7 @@ impl Keyspace {
         }
         // Nobody waits on a replay, and what it removes must not pile up.
         self.garbage.clear();
+        self.count_loaded(payload.len() as u64, None);
         Ok(())
     }
 

@@ -8,6 +8,7 @@ mod effects;
 mod frozen;
 mod garbage;
 mod live_memory;
+mod loading;
 mod packing;
 mod rules;
 mod signals;
@@ -23,6 +24,7 @@ pub use edit::Edit;
 pub use frozen::Frozen;
 pub use garbage::Garbage;
 pub use live_memory::LiveMemory;
+pub use loading::{LoadBudget, Spill};
 pub use packing::{PackJob, PackedFrames, Urgency};
 pub use signals::Signals;
 use triomphe::Arc;
@@ -76,6 +78,7 @@ pub struct Keyspace {
     journal: Journal,
     frames: std::sync::Arc<FrameStore>,
     packing: PackQueue,
+    load_budget: Option<Box<LoadBudget>>,
     /// Keys of the selected database that the running command may have emptied.
     emptied: Vec<Name>,
     pub commit: Commit,
@@ -98,6 +101,7 @@ impl Keyspace {
             journal: Journal::default(),
             frames: Default::default(),
             packing: PackQueue::default(),
+            load_budget: None,
             emptied: Vec::new(),
             commit: Commit::default(),
             signals: Signals::default(),

@@ -11,7 +11,7 @@ use crate::base::number::parse_digits;
 use crate::base::time::UnixMs;
 use crate::keyspace::{Expiry, Keyspace};
 use crate::script::LibraryHeader;
-use crate::stream::Window;
+use crate::stream::{Stream, Window};
 
 /// Files end in a checksum from this version on.
 const CHECKSUM_VERSION: u16 = 5;
@@ -130,7 +130,10 @@ impl RdbLoader<'_> {
         expiry: Option<UnixMs>,
     ) -> Result<(), Error> {
         let key = self.reader.string()?;
-        let found = value::read(&mut self.reader, encoding, version, self.options.window);
+        let (start, window) = (self.reader.offset, self.options.window);
+        let mut after_node =
+            |bytes, stream: &mut Stream| self.keyspace.count_loaded(bytes, Some(stream));
+        let found = value::read(&mut self.reader, encoding, version, window, &mut after_node);
         let found = found.map_err(|error| match error {
             Error::Damaged(fault) => Error::InKey(self.describe(&key), fault),
             other => other,
@@ -147,6 +150,7 @@ impl RdbLoader<'_> {
                 ensure(!self.keyspace.contains(&key), "a key appears twice")?;
                 self.keyspace.put(&key, value, expiry.map_or(Expiry::Never, Expiry::At));
                 self.loaded.keys += 1;
+                self.keyspace.count_loaded(self.reader.offset - start, None);
             }
         }
         Ok(())

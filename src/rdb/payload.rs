@@ -28,7 +28,7 @@ pub fn restore(payload: &[u8], window: Window, expansion_limit: u64) -> Result<V
     let (mut body, version) = check_footer(payload)?;
     let mut reader = RdbReader::new(&mut body, expansion_limit);
     let encoding = reader.byte()?;
-    match value::read(&mut reader, encoding, version, window)? {
+    match value::read(&mut reader, encoding, version, window, &mut |_, _| {})? {
         ReadValue::Unsupported(what) => Err(Error::Refused(format!("xrill cannot hold {what}"))),
         ReadValue::Value(value) => {
             ensure(!value.is_vacant(), "a collection is empty")?;

@@ -8,7 +8,7 @@ use super::writer::RdbWriter;
 use super::{Error, collection, foreign, stream};
 use crate::base::codec::Damaged;
 use crate::keyspace::Value;
-use crate::stream::{ReadError, Window};
+use crate::stream::{ReadError, Stream, Window};
 
 pub enum ReadValue {
     Value(Value),
@@ -21,6 +21,7 @@ pub fn read(
     encoding: u8,
     version: u16,
     window: Window,
+    after_node: &mut dyn FnMut(u64, &mut Stream),
 ) -> Result<ReadValue, Error> {
     let is_known = match version {
         VALKEY_VERSION => encoding <= tag::VALKEY_HASH,
@@ -49,7 +50,7 @@ pub fn read(
         | tag::STREAM_WITH_COUNTERS
         | tag::STREAM_WITH_ACTIVE_TIMES
         | tag::STREAM_WITH_IDEMPOTENCE
-        | tag::STREAM_WITH_OWNERLESS => stream::read(reader, encoding, window)?.into(),
+        | tag::STREAM_WITH_OWNERLESS => stream::read(reader, encoding, window, after_node)?.into(),
         tag::ARRAY => {
             foreign::skip_array(reader)?;
             return Ok(ReadValue::Unsupported("an array".into()));

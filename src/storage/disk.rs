@@ -20,6 +20,31 @@ pub trait Disk: Send + Sync {
     fn sync(&self) -> io::Result<()>;
     /// Makes the folder's own name safe from a power cut.
     fn sync_parent(&self) -> io::Result<()>;
+    /// `u64::MAX` on a file system that has no size.
+    fn free_bytes(&self) -> io::Result<u64>;
+}
+
+/// Keeps a large write from taking the last of the disk, which the log needs.
+pub struct RoomGuard<'a> {
+    disk: &'a dyn Disk,
+    margin: u64,
+}
+
+impl<'a> RoomGuard<'a> {
+    const MARGIN_BYTES: u64 = 128 * 1024;
+
+    /// The margin shrinks on a disk that is all but full, where a small snapshot is the way out.
+    pub fn new(disk: &'a dyn Disk) -> io::Result<Self> {
+        Ok(Self { disk, margin: (disk.free_bytes()? / 4).min(Self::MARGIN_BYTES) })
+    }
+
+    /// Call before writing this many bytes.
+    pub fn check(&self, bytes: u64) -> io::Result<()> {
+        if self.disk.free_bytes()? < bytes + self.margin {
+            return Err(io::Error::new(ErrorKind::StorageFull, "the disk has no room for it"));
+        }
+        Ok(())
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -2,12 +2,13 @@
 //! at any step leaves a folder that loads.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use super::disk::{Access, Disk, File, Lock};
 use super::format::FileId;
 use super::log::LogPosition;
 use super::manifest::{Manifest, data_files, holds_data};
+use super::segments::Segments;
 use super::{StorageError, snapshot};
 use crate::keyspace::Frozen;
 
@@ -15,6 +16,9 @@ pub struct Folder {
     pub(super) disk: Arc<dyn Disk>,
     /// The last manifest that was loaded or is known to be on disk. Its files are never removed.
     pub(super) manifest: Manifest,
+    pub(super) segments: Arc<Segments>,
+    /// The bytes of the snapshot that is being written.
+    pub(super) snapshot_progress: Arc<AtomicU64>,
     /// Whether this process owns what is in the folder.
     is_ours: bool,
     /// No number is used twice, because a manifest whose commit failed may still name it.
@@ -43,14 +47,22 @@ impl From<StorageError> for SnapshotError {
 impl Folder {
     /// A folder that is not touched until [`Self::start_over`]. `salt` should be random.
     pub fn unopened(disk: Arc<dyn Disk>, salt: u32) -> Self {
-        let manifest = Manifest { salt, logs: Vec::new() };
-        Self { disk, manifest, is_ours: false, last_number: 0 }
+        Self {
+            manifest: Manifest { salt, logs: Vec::new(), last_segment: 0 },
+            segments: Segments::new(Arc::clone(&disk), salt),
+            disk,
+            snapshot_progress: Arc::default(),
+            is_ours: false,
+            last_number: 0,
+        }
     }
 
     /// A locked folder whose manifest has been read.
     pub(super) fn opened(disk: Arc<dyn Disk>, manifest: Manifest) -> Result<Self, StorageError> {
-        let last_number = highest_number(&*disk)?;
-        Ok(Self { disk, manifest, is_ours: true, last_number })
+        let (last_number, unopened) =
+            (highest_number(&*disk)?, Self::unopened(disk, manifest.salt));
+        unopened.segments.scan(manifest.last_segment)?;
+        Ok(Self { manifest, is_ours: true, last_number, ..unopened })
     }
 
     /// Adds an empty log after the others. Records may still go to the one before it.
@@ -76,17 +88,22 @@ impl Folder {
     ) -> Result<u64, SnapshotError> {
         let (disk, salt) = (&*self.disk, self.manifest.salt);
         let id = FileId::snapshot(self.last_number);
-        let manifest = Manifest { salt, logs: vec![id.number] };
-        let written = snapshot::write(disk, (id, salt), &state, position, cancelled);
+        let (hold, progress) = (self.segments.hold(), &*self.snapshot_progress);
+        let written = snapshot::write(disk, (id, salt), &state, position, (cancelled, progress));
         drop(state);
+        let last_segment = self.segments.last_number();
+        let manifest = Manifest { salt, logs: vec![id.number], last_segment };
         let size = written
             .map_err(StorageError::on_file("write", disk, &id.name()))
             .and_then(|size| manifest.write_temporary(disk).map(|()| size))
             .inspect_err(|_| self.remove(id))?;
+        hold.pin_new();
         Manifest::rename_temporary(disk)
             .map_err(|cause| SnapshotError { cause, may_have_committed: true })?;
+        hold.unpin_old();
         self.manifest = manifest;
         self.remove_unlisted();
+        self.segments.remove_unused();
         Ok(size)
     }
 
@@ -111,7 +128,7 @@ impl Folder {
 
     /// Locks a new folder and writes an empty manifest before any other file, so that data files
     /// without a manifest always mean that it was lost.
-    fn initialize(&mut self) -> Result<(), StorageError> {
+    pub(super) fn initialize(&mut self) -> Result<(), StorageError> {
         let disk = &*self.disk;
         disk.lock(Lock::Write)?;
         if self.is_ours {
@@ -124,9 +141,26 @@ impl Folder {
         disk.sync_parent().map_err(StorageError::on_folder("sync the parent of", disk))?;
         self.rewrite_manifest()?;
         self.remove_unlisted();
+        self.segments.scan(0)?;
+        self.segments.remove_unused();
         self.last_number = highest_number(disk)?;
         self.is_ours = true;
         Ok(())
+    }
+
+    /// For an import that is refused: undoes [`Self::initialize`], and removes what was spilled.
+    pub(super) fn uninitialize(self) {
+        self.segments.remove_new();
+        let is_empty =
+            self.segments.is_empty() && data_files(&*self.disk).is_ok_and(|files| files.is_empty());
+        if is_empty && self.disk.sync().is_ok() {
+            self.remove(FileId::MANIFEST);
+        }
+    }
+
+    /// Call once the snapshot's size is counted elsewhere, or its file is gone.
+    pub(super) fn clear_snapshot_progress(&self) {
+        self.snapshot_progress.store(0, Ordering::Relaxed);
     }
 
     pub(super) fn rewrite_manifest(&self) -> Result<(), StorageError> {

@@ -16,6 +16,7 @@ pub enum FileKind {
     Manifest,
     Snapshot,
     Log,
+    Segment,
 }
 
 impl FileKind {
@@ -24,6 +25,7 @@ impl FileKind {
             Self::Manifest => b"xrillMAN",
             Self::Snapshot => b"xrillSNP",
             Self::Log => b"xrillLOG",
+            Self::Segment => b"xrillSEG",
         }
     }
 }
@@ -45,18 +47,23 @@ impl FileId {
         Self { kind: FileKind::Log, number }
     }
 
+    pub fn segment(number: u64) -> Self {
+        Self { kind: FileKind::Segment, number }
+    }
+
     pub fn name(self) -> String {
         match self.kind {
             FileKind::Manifest => "xrill.manifest".to_owned(),
             FileKind::Snapshot => format!("xrill-{:08}.snapshot", self.number),
             FileKind::Log => format!("xrill-{:08}.log", self.number),
+            FileKind::Segment => format!("xrill-{:08}.segment", self.number),
         }
     }
 
-    /// The snapshot or log that has exactly this name.
+    /// The snapshot, log or segment that has exactly this name.
     pub fn of_data_file(name: &str) -> Option<Self> {
         let number: u32 = name.strip_prefix("xrill-")?.split_once('.')?.0.parse().ok()?;
-        let candidates = [Self::snapshot(number.into()), Self::log(number.into())];
+        let candidates = [Self::snapshot, Self::log, Self::segment].map(|id| id(number.into()));
         candidates.into_iter().find(|id| id.name() == name)
     }
 

@@ -23,11 +23,12 @@ pub fn read_untrusted(bytes: &[u8]) {
         let files = files.map(|(id, records)| (id.name(), [&id.header(SALT), records].concat()));
         let mut keyspace = Keyspace::new(1);
         let disk = Arc::new(MemoryDisk::holding(files.into()));
-        if let Ok(recovered) = super::recover(disk, &mut |payload| keyspace.replay(payload)) {
+        if let Ok(recovered) = super::recover(disk, &mut keyspace) {
+            let mut copy = Keyspace::new(1);
             if let Some(mut recovered) = recovered {
+                recovered.folder.segments.offer_to(copy.frames());
                 recovered.folder.reopen(&recovered.logs).expect("what has loaded can be reopened");
             }
-            let mut copy = Keyspace::new(1);
             let mut replay = |payload: &[u8]| copy.replay(payload).map_err(std::io::Error::other);
             keyspace.freeze().rebuild(&mut replay).expect("a snapshot of what has loaded loads");
         }

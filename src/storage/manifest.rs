@@ -4,7 +4,7 @@ use std::io;
 
 use super::StorageError;
 use super::disk::{Access, Disk};
-use super::format::{FileId, RecordHeader, RecordMeta};
+use super::format::{FileId, FileKind, RecordHeader, RecordMeta};
 use super::reader::{Next, RecordReader};
 use crate::base::codec::{Damaged, Decoder, Encode};
 
@@ -16,6 +16,8 @@ pub struct Manifest {
     /// The logs' numbers, oldest first. The snapshot has the first of them. With none, the first
     /// snapshot is still being written, and the folder counts as empty.
     pub logs: Vec<u64>,
+    /// The snapshot names no segment above this number.
+    pub last_segment: u64,
 }
 
 /// Whether a server that does not load the folder would be ignoring data.
@@ -25,6 +27,14 @@ pub fn holds_data(disk: &dyn Disk) -> Result<bool, StorageError> {
 
 /// Every snapshot and log in the folder, named by the manifest or not, oldest first.
 pub fn data_files(disk: &dyn Disk) -> Result<Vec<FileId>, StorageError> {
+    Ok(numbered_files(disk)?.into_iter().filter(|file| file.kind != FileKind::Segment).collect())
+}
+
+pub fn segment_files(disk: &dyn Disk) -> Result<Vec<FileId>, StorageError> {
+    Ok(numbered_files(disk)?.into_iter().filter(|file| file.kind == FileKind::Segment).collect())
+}
+
+fn numbered_files(disk: &dyn Disk) -> Result<Vec<FileId>, StorageError> {
     let names = disk.list().map_err(StorageError::on_folder("list", disk))?;
     let mut files: Vec<_> = names.iter().filter_map(|name| FileId::of_data_file(name)).collect();
     files.sort_by_key(|file| (file.number, file.kind as u8));
@@ -35,7 +45,7 @@ impl Manifest {
     /// `None` if the folder holds no data.
     pub fn read(disk: &dyn Disk) -> Result<Option<Self>, StorageError> {
         let mut reader = match RecordReader::open(disk, FileId::MANIFEST) {
-            Err(StorageError::Missing(_)) if data_files(disk)?.is_empty() => return Ok(None),
+            Err(StorageError::Missing(_)) if numbered_files(disk)?.is_empty() => return Ok(None),
             reader => reader?,
         };
         let salt = reader.salt()?;
@@ -45,7 +55,13 @@ impl Manifest {
             Next::End => Err(Damaged("the list of files is gone")),
         };
         let logs = logs.map_err(|Damaged(what)| reader.damage(what))?;
-        Ok((!logs.is_empty()).then_some(Self { salt, logs }))
+        let last_segment = match reader.next(salt)? {
+            Next::Record(_, payload) => Decoder::new(payload).uint(),
+            Next::Broken(what) => Err(Damaged(what)),
+            Next::End => Ok(0),
+        };
+        let last_segment = last_segment.map_err(|Damaged(what)| reader.damage(what))?;
+        Ok((!logs.is_empty()).then_some(Self { salt, logs, last_segment }))
     }
 
     pub fn files(&self) -> impl Iterator<Item = FileId> {
@@ -53,15 +69,26 @@ impl Manifest {
         snapshot.into_iter().chain(self.logs.iter().copied().map(FileId::log))
     }
 
+    pub fn encode(&self) -> Vec<u8> {
+        let mut bytes = FileId::MANIFEST.header(self.salt).to_vec();
+        let mut add_record = |sequence, numbers: &[u64]| {
+            let mut payload = Vec::new();
+            numbers.iter().for_each(|&number| payload.put_uint(number));
+            let meta = RecordMeta { sequence, synced: 0, epoch: 1 };
+            bytes.extend(RecordHeader::encode(meta, &payload, self.salt).iter().chain(&payload));
+        };
+        add_record(1, &self.logs);
+        if self.last_segment > 0 {
+            add_record(2, &[self.last_segment]);
+        }
+        bytes
+    }
+
     /// Writes this manifest under a temporary name. An error leaves the current manifest as it is.
     pub fn write_temporary(&self, disk: &dyn Disk) -> Result<(), StorageError> {
-        let mut payload = Vec::new();
-        self.logs.iter().for_each(|&number| payload.put_uint(number));
-        let meta = RecordMeta { sequence: 1, synced: 0, epoch: 1 };
-        let record = RecordHeader::encode(meta, &payload, self.salt);
         let write = || -> io::Result<()> {
             let file = disk.open(TEMPORARY, Access::Create)?;
-            file.append_all([&FileId::MANIFEST.header(self.salt), &record, &payload])?;
+            file.append_all([&self.encode()])?;
             file.sync()
         };
         write().map_err(StorageError::on_file("write", disk, TEMPORARY))?;

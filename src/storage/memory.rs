@@ -24,6 +24,8 @@ pub enum Fault {
     Error,
     /// From then on no file can be written.
     Full,
+    /// From then on the disk reports no free space, though writes succeed.
+    Crowded,
     /// The process is gone: nothing more has any effect.
     Death,
 }
@@ -51,6 +53,7 @@ struct State {
     planned: Option<(Fault, u32)>,
     operations: u32,
     is_full: bool,
+    is_crowded: bool,
     is_dead: bool,
 }
 
@@ -173,6 +176,7 @@ impl MemoryDisk {
     pub fn heal(&self) {
         let mut state = self.state();
         (state.planned, state.is_full, state.is_dead) = (None, false, false);
+        state.is_crowded = false;
     }
 
     /// Drops the page cache of each file that has nothing dirty, as memory pressure does.
@@ -224,6 +228,7 @@ impl MemoryDisk {
         match state.planned.take() {
             Some((Fault::Error, 0)) => return Err(io::Error::other("a planned error")),
             Some((Fault::Full, 0)) => state.is_full = true,
+            Some((Fault::Crowded, 0)) => state.is_crowded = true,
             Some((Fault::Death, 0)) => state.is_dead = true,
             planned => state.planned = planned.map(|(fault, left)| (fault, left - 1)),
         }
@@ -285,6 +290,12 @@ impl Disk for MemoryDisk {
     fn sync_parent(&self) -> io::Result<()> {
         self.operate()?.is_durable = true;
         Ok(())
+    }
+
+    /// [`Fault::Full`] does not show here, as a quota does not.
+    fn free_bytes(&self) -> io::Result<u64> {
+        let state = self.state();
+        Ok(if state.is_crowded { 0 } else { u64::MAX })
     }
 }
 

@@ -1,5 +1,5 @@
-//! The data folder: a manifest, the snapshot that it names and the logs that follow the snapshot.
-//! docs/format.md specifies the bytes.
+//! The data folder: a manifest, the snapshot that it names, the logs that follow the snapshot, and
+//! the segments that hold its frames. docs/format.md specifies the bytes.
 
 mod check;
 mod disk;
@@ -17,6 +17,7 @@ mod reader;
 mod real_disk;
 mod recovery;
 mod reopen;
+mod segments;
 mod snapshot;
 mod status;
 #[cfg(test)]
@@ -34,5 +35,7 @@ pub use fuzz::read_untrusted;
 pub use log::{Log, LogPosition};
 pub use manifest::holds_data;
 pub use real_disk::{RealDisk, sync_directory, sync_parent};
-pub use recovery::{LoadedLogs, recover};
+pub use recovery::LoadedLogs;
+#[cfg(any(test, fuzzing))]
+pub use recovery::recover;
 pub use status::Status;

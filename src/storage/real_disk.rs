@@ -221,6 +221,16 @@ impl Disk for RealDisk {
     fn sync_parent(&self) -> io::Result<()> {
         sync_parent(&self.path)
     }
+
+    fn free_bytes(&self) -> io::Result<u64> {
+        let stats = rustix::fs::statvfs(&self.path)?;
+        // ramfs and some FUSE file systems report no blocks at all.
+        Ok(if stats.f_blocks == 0 {
+            u64::MAX
+        } else {
+            stats.f_bavail.saturating_mul(stats.f_frsize)
+        })
+    }
 }
 
 impl File for fs::File {

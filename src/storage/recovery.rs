@@ -38,18 +38,38 @@ pub struct LoadedLogs {
     pub(super) torn_tail: Option<TornTail>,
 }
 
-/// Locks the folder and replays it through `apply`. `None` if it holds no data. Changes no
-/// file, so it needs no free space.
-pub fn recover(disk: Arc<dyn Disk>, apply: Apply) -> Result<Option<Recovered>, StorageError> {
-    disk.lock(Lock::Read)?;
-    let Some(manifest) = Manifest::read(&*disk)? else { return Ok(None) };
-    let mut replay = Replay::new(&*disk, &manifest);
-    replay.check_headers()?;
-    replay.run(apply)?;
-    let Replay { position, marked_synced, synced_end, snapshot_bytes, torn_tail, .. } = replay;
-    let position = LogPosition { epoch: position.epoch.saturating_add(1), ..position };
-    let logs = LoadedLogs { position, marked_synced, synced_end, torn_tail };
-    Ok(Some(Recovered { folder: Folder::opened(disk, manifest)?, logs, snapshot_bytes }))
+impl Folder {
+    /// Locks the folder and reads its manifest. `None` if it holds no data. Changes no file, so
+    /// it needs no free space.
+    pub(super) fn open(disk: Arc<dyn Disk>) -> Result<Option<Self>, StorageError> {
+        disk.lock(Lock::Read)?;
+        Manifest::read(&*disk)?.map(|manifest| Self::opened(disk, manifest)).transpose()
+    }
+
+    /// Replays the snapshot and the logs through `apply`.
+    pub(super) fn recover(self, apply: Apply) -> Result<Recovered, StorageError> {
+        let mut replay = Replay::new(&*self.disk, &self.manifest);
+        replay.check_headers()?;
+        // A segment that could not be read for the moment must not be reported as damage.
+        replay.run(apply).map_err(|error| self.segments.check_readable().err().unwrap_or(error))?;
+        let Replay { position, marked_synced, synced_end, snapshot_bytes, torn_tail, .. } = replay;
+        let position = LogPosition { epoch: position.epoch.saturating_add(1), ..position };
+        let logs = LoadedLogs { position, marked_synced, synced_end, torn_tail };
+        Ok(Recovered { folder: self, logs, snapshot_bytes })
+    }
+}
+
+/// Loads a folder as a start does, with no engine. `None` if it holds no data.
+#[cfg(any(test, fuzzing))]
+pub fn recover(
+    disk: Arc<dyn Disk>,
+    keyspace: &mut crate::keyspace::Keyspace,
+) -> Result<Option<Recovered>, StorageError> {
+    let Some(folder) = Folder::open(disk)? else { return Ok(None) };
+    folder.segments.offer_to(keyspace.frames());
+    let recovered = folder.recover(&mut |payload| keyspace.replay(payload));
+    keyspace.finish_loading();
+    recovered.map(Some)
 }
 
 /// The end of the logs that was being written when the process or the machine stopped.

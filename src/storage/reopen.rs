@@ -80,6 +80,7 @@ impl Folder {
             self.remove_unlisted();
             make_reserve(&*self.disk);
         }
+        self.segments.remove_unused();
         let mut log = Log::new(log, logs.position).resumed(bytes, logs.marked_synced);
         // If the disk is full, the marker stays queued for the log's writer.
         let _ = log.write_sync_marker();

@@ -1,10 +1,10 @@
 //! A snapshot: records numbered from 1 that rebuild the keyspace, then an empty one.
 
 use std::io;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use super::StorageError;
-use super::disk::{Access, Disk};
+use super::disk::{Access, Disk, RoomGuard};
 use super::format::{FileId, RECORD_HEADER_BYTES, RecordHeader, RecordMeta};
 use super::log::LogPosition;
 use super::reader::{Next, RecordReader};
@@ -14,14 +14,16 @@ use crate::keyspace::Frozen;
 /// Syncing as it goes keeps the log's own syncs from queueing behind the whole snapshot.
 const SYNC_BYTES: usize = 8 * 1024 * 1024;
 
-/// Writes and syncs the state as of `position`, and returns the file's size.
+/// Writes and syncs the state as of `position`, and returns the file's size. `progress` counts the
+/// bytes so far.
 pub fn write(
     disk: &dyn Disk,
     (id, salt): (FileId, u32),
     state: &Frozen,
     position: LogPosition,
-    cancelled: &AtomicBool,
+    (cancelled, progress): (&AtomicBool, &AtomicU64),
 ) -> io::Result<u64> {
+    let room = RoomGuard::new(disk)?;
     let file = disk.open(&id.name(), Access::Create)?;
     file.append_all([&id.header(salt)])?;
     let mut meta = RecordMeta { sequence: 0, synced: position.sequence, epoch: position.epoch };
@@ -31,7 +33,10 @@ pub fn write(
             return Err(io::Error::other("the server is stopping"));
         }
         meta.sequence += 1;
+        let bytes = (RECORD_HEADER_BYTES + payload.len()) as u64;
+        room.check(bytes)?;
         file.append_all([&RecordHeader::encode(meta, payload, salt), payload])?;
+        progress.fetch_add(bytes, Ordering::Relaxed);
         unsynced += payload.len();
         if unsynced >= SYNC_BYTES || payload.is_empty() {
             unsynced = 0;

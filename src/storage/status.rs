@@ -23,6 +23,42 @@ pub struct Status {
     pub queued_bytes: usize,
     pub is_syncing: bool,
     pub fsync_seconds: Histogram,
+    pub segment_bytes: u64,
+    /// Segments are being compacted or removed.
+    pub is_reclaiming: bool,
+    /// How much more commands that add data may take of the disk.
+    pub disk_headroom: u64,
+    /// Which of the two bounds is the nearer.
+    pub disk_bound: DiskBound,
+    /// The bound is so near that packing and compaction should not wait.
+    pub is_disk_short: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum DiskBound {
+    Maxdisk,
+    FreeSpace,
+}
+
+impl std::fmt::Display for DiskBound {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str(match self {
+            Self::Maxdisk => "the data folder and its next snapshot would pass 'maxdisk'",
+            Self::FreeSpace => "the disk would have no room for the next snapshot",
+        })
+    }
+}
+
+impl Status {
+    /// The snapshot, the logs and the segments.
+    pub fn folder_bytes(&self) -> u64 {
+        self.snapshot_bytes + self.log_bytes + self.segment_bytes
+    }
+
+    /// Whether every command that adds data is refused.
+    pub fn is_disk_full(&self) -> bool {
+        self.disk_headroom == 0
+    }
 }
 
 impl Default for Status {
@@ -38,6 +74,11 @@ impl Default for Status {
             log_bytes: 0,
             queued_bytes: 0,
             is_syncing: false,
+            segment_bytes: 0,
+            is_reclaiming: false,
+            disk_headroom: u64::MAX,
+            disk_bound: DiskBound::FreeSpace,
+            is_disk_short: false,
             // From 125 microseconds to 4 seconds.
             fsync_seconds: Histogram::new(exponential_buckets(0.000_125, 2.0, 16)),
         }

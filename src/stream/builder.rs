@@ -38,6 +38,11 @@ impl StreamBuilder {
         &self.stream
     }
 
+    /// For packing it.
+    pub fn stream_mut(&mut self) -> &mut Stream {
+        &mut self.stream
+    }
+
     pub fn counters(&mut self, counters: Counters) -> Result<(), Damaged> {
         self.stream.apply_checked(&StreamChange::Counters(counters))
     }

@@ -34,3 +34,4 @@ fn start(flags: &[&str]) -> support::Process {
 }
 mod script;
 mod script_busy;
+mod segments;

@@ -67,6 +67,9 @@ fn check(cx: &mut Context, command: &'static Command, argv: &[&[u8]]) -> Outcome
         if command.has(DenyOom) && running.started_out_of_memory {
             return Err(CommandError::OUT_OF_MEMORY);
         }
+        if command.has(DenyOom) && running.started_out_of_disk {
+            return Err(cx.disk_full_error());
+        }
     }
     running.has_written |= command.has(Write);
     Ok(())

@@ -34,7 +34,7 @@ pub fn run(
 ) -> Outcome {
     let command = args.command();
     if let Some(flags) = program.flags {
-        check_declared(cx, flags, command)?;
+        check_declared(cx, flags, args)?;
     }
     cx.scripts.running = Some(Running {
         function_request: command.name.starts_with("fcall").then(|| args.argv().iter().collect()),
@@ -43,6 +43,8 @@ pub fn run(
         is_read_only: command.has(ReadOnly)
             || program.flags.is_some_and(|flags| flags.contains(Flags::NO_WRITES)),
         started_out_of_memory: program.flags.is_none() && cx.is_out_of_memory(),
+        started_out_of_disk: program.flags.is_none()
+            && cx.check_disk_has_room(args.argv()).is_err(),
         has_written: false,
         is_killed: false,
     });
@@ -71,14 +73,17 @@ pub fn run(
 }
 
 /// A script that declares its flags is refused before it starts, or not at all.
-fn check_declared(cx: &Context, flags: Flags, command: &Command) -> Outcome {
+fn check_declared(cx: &Context, flags: Flags, args: &Args) -> Outcome {
     if flags.contains(Flags::NO_WRITES) {
         return Ok(());
     }
     if !flags.contains(Flags::ALLOW_OOM) && cx.is_out_of_memory() {
         return Err(CommandError::OUT_OF_MEMORY);
     }
-    if command.has(ReadOnly) {
+    if !flags.contains(Flags::ALLOW_OOM) {
+        cx.check_disk_has_room(args.argv())?;
+    }
+    if args.command().has(ReadOnly) {
         return Err(CommandError::err(
             "Can not execute a script with write flag using *_ro command.",
         ));

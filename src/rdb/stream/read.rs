@@ -9,13 +9,20 @@ use crate::stream::{
     Counters, Entries, GroupBuilder, GroupPosition, Stream, StreamBuilder, StreamId, Window,
 };
 
-/// `window` is the idempotence window for an encoding that stores none.
-pub fn read(reader: &mut RdbReader, encoding: u8, window: Window) -> Result<Stream, Error> {
+/// `window` is the idempotence window for an encoding that stores none. `after_node` gets each
+/// node's size, and the stream so far.
+pub fn read(
+    reader: &mut RdbReader,
+    encoding: u8,
+    window: Window,
+    after_node: &mut dyn FnMut(u64, &mut Stream),
+) -> Result<Stream, Error> {
     let mut builder = StreamBuilder::default();
     for _ in 0..reader.length()? {
         let base = reader.string()?.try_into().map_err(|_| Damaged("a node's ID is malformed"))?;
         let (start, node) = (reader.offset, reader.string()?);
         node::read(from_raw(base), &node, reader.offset - start, &mut builder)?;
+        after_node(node.len() as u64, builder.stream_mut());
     }
     read_counters(reader, encoding, &mut builder)?;
     for _ in 0..reader.length()? {

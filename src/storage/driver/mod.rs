@@ -1,20 +1,27 @@
-//! Runs the data folder of a live server: the log, and the snapshots that replace it.
+//! Runs the data folder of a live server: the log, the snapshots that replace it, and the segments.
 //!
 //! The driver is told the time and hands slow work out as jobs, so the crash simulation runs it as
 //! the server does.
 
+mod frames;
+mod reserve;
 mod snapshots;
+mod space;
 mod start;
 mod state_machine;
 mod writer;
 
 use std::io;
+use std::sync::Arc;
 
 pub use state_machine::StateMachine;
 
 use super::{Folder, Log};
 use crate::base::time::MonotonicMs;
+use frames::{Frames, FramesStep};
+use reserve::Reserve;
 use snapshots::{SnapshotStep, Snapshots};
+use space::Space;
 use writer::LogWriter;
 
 const NEVER: MonotonicMs = MonotonicMs::MAX;
@@ -25,19 +32,27 @@ pub type Job = Box<dyn FnOnce() -> Done + Send>;
 pub enum Done {
     Sync(io::Result<u64>),
     Snapshot(Folder, SnapshotStep),
+    Frames(FramesStep),
+    /// Whether the reserve file was made.
+    Reserve(bool),
 }
 
 pub struct Driver {
     writer: LogWriter,
     snapshots: Snapshots,
+    frames: Frames,
+    space: Space,
+    reserve: Reserve,
     /// Jobs for the caller to start.
     pub jobs: Vec<Job>,
 }
 
 impl Driver {
     fn new(folder: Folder, log: Option<Log>) -> Self {
+        let (frames, space) = (Frames::new(Arc::clone(&folder.segments)), Space::new(&folder));
+        let reserve = Reserve::new(Arc::clone(&folder.disk));
         let snapshots = Snapshots::new(folder, log.as_ref().map_or(1, |log| log.position().epoch));
-        Self { writer: LogWriter::new(log), snapshots, jobs: Vec::new() }
+        Self { writer: LogWriter::new(log), snapshots, frames, space, reserve, jobs: Vec::new() }
     }
 
     /// Does what is due, and returns when it next needs a turn if nothing else happens.
@@ -47,12 +62,33 @@ impl Driver {
             return NEVER;
         }
         self.writer.write_unless_awaiting_sync(state, now);
+        let frames_at = self.manage_space(state, now);
         let snapshot_at = self.snapshots.advance(&mut self.writer, state, now, &mut self.jobs);
         if self.writer.sync_at(state) <= now {
             self.jobs.extend(self.writer.begin_sync(state, now));
         }
         self.writer.publish(state);
-        snapshot_at.min(self.writer.sync_at(state)).min(self.writer.retry_at())
+        snapshot_at.min(frames_at).min(self.writer.sync_at(state)).min(self.writer.retry_at())
+    }
+
+    /// Applies the disk's bound, and starts the work on segments. Returns when to ask again.
+    fn manage_space(&mut self, state: &mut impl StateMachine, now: MonotonicMs) -> MonotonicMs {
+        if let Some(bytes) = self.writer.log_bytes() {
+            state.status_mut().log_bytes = bytes;
+        }
+        self.space.update(state, now);
+        if self.reserve.release_if_needed(state, self.space.free, now) {
+            self.space.measure_soon();
+            self.space.update(state, now);
+        }
+        let has_log = self.writer.has_log();
+        if has_log {
+            self.jobs.extend(self.reserve.create_if_due(state, now));
+        }
+        let frames_at = self.frames.advance(state, (&self.space, has_log), now, &mut self.jobs);
+        let dead_space = (self.frames.survey, self.snapshots.last_ended_at);
+        self.snapshots.for_space_at = self.space.snapshot_at(state, dead_space, now);
+        frames_at
     }
 
     /// Takes a job's result. Call [`Self::turn`] afterwards.
@@ -61,7 +97,14 @@ impl Driver {
             Done::Sync(outcome) => self.writer.finish_sync(state, outcome, now),
             Done::Snapshot(folder, step) => {
                 self.snapshots.finish_step(&mut self.writer, state, (folder, step), now);
+                self.frames.survey_soon();
+                self.space.measure_soon();
             }
+            Done::Frames(step) => {
+                self.frames.finish(state, step, now);
+                self.space.measure_soon();
+            }
+            Done::Reserve(is_created) => self.reserve.finish(is_created),
         }
         self.writer.publish(state);
     }
@@ -113,7 +156,9 @@ impl Driver {
         }
         self.writer.replace_log(None);
         state.stop_recording();
+        state.frames().set_spilling(false);
         let status = state.status_mut();
+        (status.disk_headroom, status.is_disk_short) = (u64::MAX, false);
         (status.snapshot_requested, status.snapshot_started, status.queued_bytes) =
             (false, None, 0);
         tracing::warn!("Persistence is off: the data folder keeps the state as of now");

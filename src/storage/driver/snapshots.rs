@@ -44,7 +44,9 @@ enum Stage {
 pub struct Snapshots {
     stage: Stage,
     epoch: u32,
-    last_ended_at: MonotonicMs,
+    pub last_ended_at: MonotonicMs,
+    /// When one is wanted for the space that it frees.
+    pub for_space_at: MonotonicMs,
     cancelled: Arc<AtomicBool>,
     /// The logs that the start loaded, until they are reopened or given up.
     to_reopen: Option<LoadedLogs>,
@@ -56,6 +58,7 @@ impl Snapshots {
             stage: Stage::Idle(folder),
             epoch,
             last_ended_at: 0,
+            for_space_at: NEVER,
             cancelled: Arc::default(),
             to_reopen: None,
         }
@@ -114,14 +117,18 @@ impl Snapshots {
             Stage::Idle(_) if !writer.has_log() => {
                 self.retry_at(status, DOUBLINGS_WHILE_REFUSING_WRITES)
             }
-            Stage::Idle(_)
-                if writer.is_healthy()
-                    && state.config().persists()
-                    && has_outgrown_snapshot(state) =>
-            {
-                self.retry_at(status, DOUBLINGS)
+            Stage::Idle(_) if !state.config().persists() => NEVER,
+            Stage::Idle(_) => {
+                let has_outgrown = writer.is_healthy() && has_outgrown_snapshot(state);
+                let is_refusing = status.is_disk_full() || !writer.is_healthy();
+                let doublings =
+                    if is_refusing { DOUBLINGS_WHILE_REFUSING_WRITES } else { DOUBLINGS };
+                self.retry_at(status, doublings).max(if has_outgrown {
+                    0
+                } else {
+                    self.for_space_at
+                })
             }
-            Stage::Idle(_) => NEVER,
         }
     }
 
@@ -208,6 +215,7 @@ impl Snapshots {
         now: MonotonicMs,
     ) {
         writer.set_paused(false);
+        folder.clear_snapshot_progress();
         let outcome = match step {
             SnapshotStep::Reopened(log) => {
                 (self.stage, self.last_ended_at) = (Stage::Idle(folder), now);

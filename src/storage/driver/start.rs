@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use super::writer::refuse_writes;
 use super::{Driver, StateMachine};
+use crate::keyspace::Spill;
 use crate::storage::recovery::Recovered;
-use crate::storage::{
-    Disk, Folder, LoadedLogs, Log, LogPosition, StorageError, holds_data, recover,
-};
+use crate::storage::{Disk, Folder, LoadedLogs, Log, LogPosition, StorageError, holds_data};
 
 impl Driver {
     /// Loads the folder into `state`. If it has no data of ours, `import` loads Redis's files
@@ -21,32 +20,60 @@ impl Driver {
         let unopened = Folder::unopened(Arc::clone(&disk), salt);
         if !state.config().persists() {
             refuse_data(&*disk)?;
-            import(state)?;
+            load(state, Box::new(|_| {}), import)?;
             tracing::info!(
                 "Data is kept in memory only. To persist it, start with --appendonly yes --dir FOLDER"
             );
             return Ok(Self::new(unopened, None));
         }
-        let recovered = recover(Arc::clone(&disk), &mut |payload| state.apply_record(payload));
-        let driver = match recovered.map_err(|error| error.to_string())? {
-            Some(Recovered { folder, logs, snapshot_bytes }) => {
-                // First, so that a start that is refused does not move the folder to a new format.
-                start_recording(state, &*disk, logs.position)?;
-                state.status_mut().snapshot_bytes = snapshot_bytes;
-                Self::resume(folder, logs, state)?
-            }
-            None => {
-                import(state)?;
-                let (mut folder, position) = (unopened, LogPosition { sequence: 0, epoch: 1 });
-                let started = folder.start_over(state.freeze(), position);
-                let (log, snapshot_bytes) = started.map_err(|error| error.cause.to_string())?;
-                start_recording(state, &*disk, position)?;
-                state.status_mut().snapshot_bytes = snapshot_bytes;
-                Self::new(folder, Some(Log::new(log, position)))
-            }
+        let mut driver = match Folder::open(disk).map_err(|error| error.to_string())? {
+            Some(folder) => Self::recover(folder, state)?,
+            None => Self::create(unopened, state, import)?,
         };
         driver.writer.publish(state);
+        driver.space.update(state, 0);
         Ok(driver)
+    }
+
+    fn recover(folder: Folder, state: &mut impl StateMachine) -> Result<Self, String> {
+        let (disk, segments) = (Arc::clone(&folder.disk), Arc::clone(&folder.segments));
+        segments.offer_to(state.frames());
+        let started = load(state, segments.spiller(), |state| {
+            let recovered = folder.recover(&mut |payload| state.apply_record(payload));
+            let Recovered { folder, logs, snapshot_bytes } =
+                recovered.map_err(|error| error.to_string())?;
+            // First, so that a start that is refused does not move the folder to a new format.
+            start_recording(state, &*disk, logs.position)?;
+            state.status_mut().snapshot_bytes = snapshot_bytes;
+            Self::resume(folder, logs, state)
+        });
+        started.inspect_err(|_| segments.remove_new())
+    }
+
+    fn create<S: StateMachine>(
+        mut folder: Folder,
+        state: &mut S,
+        import: impl FnOnce(&mut S) -> Result<(), String>,
+    ) -> Result<Self, String> {
+        folder.initialize().map_err(|error| error.to_string())?;
+        if let Err(error) = load(state, folder.segments.spiller(), import) {
+            folder.uninitialize();
+            return Err(error);
+        }
+        let position = LogPosition { sequence: 0, epoch: 1 };
+        let (log, snapshot_bytes) = match folder.start_over(state.freeze(), position) {
+            Ok(started) => started,
+            Err(error) => {
+                if !error.may_have_committed {
+                    folder.uninitialize();
+                }
+                return Err(error.cause.to_string());
+            }
+        };
+        folder.clear_snapshot_progress();
+        start_recording(state, &*folder.disk, position)?;
+        state.status_mut().snapshot_bytes = snapshot_bytes;
+        Ok(Self::new(folder, Some(Log::new(log, position))))
     }
 
     /// On a full disk the server starts all the same, and refuses writes until there is room.
@@ -71,6 +98,13 @@ impl Driver {
         driver.snapshots.reopen_later(logs);
         Ok(driver)
     }
+}
+
+fn load<S: StateMachine, R>(state: &mut S, spill: Spill, work: impl FnOnce(&mut S) -> R) -> R {
+    state.start_loading(spill);
+    let outcome = work(state);
+    state.finish_loading();
+    outcome
 }
 
 fn start_recording(

@@ -1,9 +1,12 @@
 //! What a log needs from the state that it records.
 
+use std::sync::Arc;
+
 use crate::base::codec::Damaged;
 use crate::config::Config;
-use crate::keyspace::{Commit, Frozen};
+use crate::keyspace::{Commit, Frozen, Spill};
 use crate::storage::Status;
+use crate::stream::FrameStore;
 
 /// The engine implements this. A log sees nothing else of it.
 pub trait StateMachine {
@@ -11,6 +14,11 @@ pub trait StateMachine {
 
     /// Reads nanoseconds from any start, for statistics alone.
     fn stopwatch(&self) -> fn() -> u64;
+
+    /// Until [`Self::finish_loading`], a lack of memory packs the streams and then calls `spill`.
+    fn start_loading(&mut self, spill: Spill);
+
+    fn finish_loading(&mut self);
 
     /// Applies a stored record, before recording starts.
     fn apply_record(&mut self, payload: &[u8]) -> Result<(), Damaged>;
@@ -49,6 +57,14 @@ pub trait StateMachine {
 
     /// The state as of the newest sealed record. No script may be under way.
     fn freeze(&self) -> Frozen;
+
+    fn frames(&self) -> &Arc<FrameStore>;
+
+    /// Writers may soon have to wait for frames to be spilled.
+    fn is_memory_short(&self) -> bool;
+
+    /// The memory in use, less the cache.
+    fn data_memory_bytes(&self) -> u64;
 
     /// What `INFO` and the metrics show of the log.
     fn status(&self) -> &Status;

@@ -38,6 +38,10 @@ impl LogWriter {
         self.log.as_ref().is_some_and(|log| log.queued_bytes() == 0)
     }
 
+    pub fn log_bytes(&self) -> Option<u64> {
+        self.log.as_ref().map(|log| log.bytes)
+    }
+
     pub fn is_syncing(&self) -> bool {
         self.is_syncing
     }

@@ -39,7 +39,7 @@ impl Writer {
     /// Loads a folder and opens its log, as a start does.
     fn resume(disk: &MemoryDisk) -> Result<Self, StorageError> {
         let mut keyspace = Keyspace::new(1);
-        let recovered = recover(Arc::new(disk.clone()), &mut |payload| keyspace.replay(payload))?;
+        let recovered = recover(Arc::new(disk.clone()), &mut keyspace)?;
         let Recovered { mut folder, logs, .. } = recovered.expect("the folder holds data");
         let log = folder.reopen(&logs)?;
         keyspace.start_recording(logs.position.sequence);
@@ -239,7 +239,7 @@ fn a_repair_of_a_snapshot_leaves_no_empty_collection() {
     assert!(check_disk(Arc::new(disk.clone()), true).unwrap().contains("Kept 1 key,"));
 
     let mut repaired = Keyspace::new(1);
-    recover(Arc::new(disk), &mut |payload| repaired.replay(payload)).unwrap();
+    recover(Arc::new(disk), &mut repaired).unwrap();
     let keys = repaired.database().keys().iter();
     assert_eq!(keys.map(|(_, slot)| slot.value.is_vacant()).collect::<Vec<_>>(), [false]);
 }
@@ -259,7 +259,7 @@ fn a_full_disk_can_still_be_loaded() {
     let disk = edited(&sample(7), LAST_LOG, |bytes| bytes.push(1));
     disk.plan(Fault::Full, 0);
     let mut keyspace = Keyspace::new(1);
-    recover(Arc::new(disk), &mut |payload| keyspace.replay(payload)).unwrap();
+    recover(Arc::new(disk), &mut keyspace).unwrap();
     assert_eq!(keyspace.libraries().len(), RECORDS);
 }
 
@@ -268,7 +268,7 @@ fn records_larger_than_the_read_buffer_come_back() {
     let mut writer = Writer::new(7);
     [10, 300_000, 200_000, 200_000, 10].iter().for_each(|&size| writer.add(&vec![1; size]));
     let mut keyspace = Keyspace::new(1);
-    recover(Arc::new(writer.disk), &mut |payload| keyspace.replay(payload)).unwrap();
+    recover(Arc::new(writer.disk), &mut keyspace).unwrap();
     assert!(keyspace.libraries() == writer.keyspace.libraries());
 }
 

@@ -151,7 +151,7 @@ fn a_start_writes_again_what_a_failed_sync_left_in_the_cache() {
 #[test]
 fn records_that_leave_the_cache_after_the_load_are_not_built_on() {
     let disk = after_a_failed_sync();
-    let mut recovered = recover(Arc::new(disk.clone()), &mut |_| Ok(())).unwrap().unwrap();
+    let mut recovered = recover(Arc::new(disk.clone()), &mut Keyspace::new(1)).unwrap().unwrap();
     disk.evict_clean_pages();
     let error = recovered.folder.reopen(&recovered.logs).err().unwrap();
     assert!(error.to_string().contains("changed after they were loaded"), "{error}");

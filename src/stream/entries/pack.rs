@@ -18,7 +18,7 @@ use crate::stream::StreamId;
 const FRAME_BYTES: usize = if cfg!(test) { 1024 } else { 64 * 1024 };
 
 /// A smaller span may be merged with its neighbours.
-const SMALL_SPAN_BYTES: usize = FRAME_BYTES / 4 * 3;
+pub(super) const SMALL_SPAN_BYTES: usize = FRAME_BYTES / 4 * 3;
 
 /// Small parts are merged once they fill a frame, or once there are this many of them.
 const PARTS_TO_MERGE: usize = 8;

@@ -109,6 +109,11 @@ impl Frame {
         self.expanded_bytes
     }
 
+    /// Whether it is likely to be merged into a larger one.
+    pub fn is_small(&self) -> bool {
+        (self.expanded_bytes as usize) < super::pack::SMALL_SPAN_BYTES
+    }
+
     pub fn location(&self) -> Location {
         lock(&self.state).location.clone()
     }

@@ -7,9 +7,12 @@ use std::sync::{Arc, Mutex, Weak};
 use super::cache::Cache;
 use super::{Expanded, Frame, Location, Segment, lock};
 use crate::base::codec::{Damaged, Decoder, Encode};
+use crate::base::limits::MAX_FRAME_BYTES;
 
 const IN_MEMORY: u8 = 0;
 const ON_DISK: u8 = 1;
+
+type FindSegment = Box<dyn Fn(u64) -> Arc<dyn Segment> + Send>;
 
 #[derive(Default)]
 pub struct FrameStore {
@@ -34,7 +37,7 @@ struct Unwritten {
 /// What is needed only while a folder loads.
 #[derive(Default)]
 struct Loading {
-    segments: BTreeMap<u64, Arc<dyn Segment>>,
+    find_segment: Option<FindSegment>,
     /// By segment and offset, so that streams which shared a frame share it again.
     frames: BTreeMap<(u64, u64), Weak<Frame>>,
 }
@@ -142,9 +145,9 @@ impl FrameStore {
         self.is_repairing.load(Relaxed)
     }
 
-    /// Lets the snapshot that is about to load refer to this segment.
-    pub fn add_segment(&self, segment: Arc<dyn Segment>) {
-        lock(&self.loading).segments.insert(segment.number(), segment);
+    /// Lets the snapshot that is about to load name segments by their numbers.
+    pub fn start_loading(&self, find_segment: FindSegment) {
+        lock(&self.loading).find_segment = Some(find_segment);
     }
 
     pub fn finish_loading(&self) {
@@ -178,8 +181,12 @@ impl FrameStore {
         if let Some(frame) = loading.frames.get(&(number, offset)).and_then(Weak::upgrade) {
             return Ok(frame);
         }
-        let segment = loading.segments.get(&number).cloned();
-        let segment = segment.ok_or(Damaged("a frame is in a segment that the manifest lacks"))?;
+        // Compression can add a little to what it cannot shrink.
+        let is_plausible = (1..=2 * MAX_FRAME_BYTES).contains(&(stored_bytes as usize))
+            && u32::try_from(number).is_ok()
+            && offset >> 56 == 0;
+        let find = loading.find_segment.as_ref().filter(|_| is_plausible);
+        let segment = find.ok_or(Damaged("a frame is in no possible segment"))?(number);
         let frame =
             Frame::new(self, Location::Disk { segment, offset }, stored_bytes, expanded_bytes);
         loading.frames.insert((number, offset), Arc::downgrade(&frame));
