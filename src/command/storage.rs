@@ -1,15 +1,20 @@
-//! The commands about the log and its snapshots.
+//! The commands about the log, its snapshots and backups.
 
 use super::info::Fields;
 use super::prelude::*;
 use crate::client::blocking::Wait;
 use crate::config::Fsync;
+use crate::context::export::Waiter;
 use crate::keyspace::Kind;
+use crate::storage::is_backup_name;
 
 pub const COMMANDS: &[Command] = &[
     Command::new("bgrewriteaof", 1, bgrewriteaof)
         .flags(&[Admin, NoScript, NoAsyncLoading])
         .doc("", "Writes a snapshot in the background, then removes the log that it replaces."),
+    Command::new("xrill.backup", 2, backup)
+        .flags(&[Admin, NoScript, NoAsyncLoading, NoMulti])
+        .doc("name", "Makes backups/name in the data folder, and answers once it is on disk."),
     Command::new("wait", 3, wait)
         .flags(&[Blocking])
         .categories(&[Category::Connection])
@@ -55,12 +60,32 @@ fn is_snapshotting(cx: &Context) -> bool {
     cx.log.snapshot_requested || cx.log.snapshot_started.is_some()
 }
 
-fn bgrewriteaof(cx: &mut Context, _: &mut Args) -> Outcome {
+fn check_persists(cx: &Context) -> Outcome {
     if !cx.db.is_recording() {
         return Err(CommandError::err(
             "This server keeps its data in memory only: CONFIG SET appendonly yes starts persisting",
         ));
     }
+    Ok(())
+}
+
+fn backup(cx: &mut Context, args: &mut Args) -> Outcome {
+    let name = str::from_utf8(args.bytes()?).ok().filter(|name| is_backup_name(name));
+    let name = name.ok_or_else(|| {
+        CommandError::err("A backup's name must be one plain path part, with no dot at its start")
+    })?;
+    check_persists(cx)?;
+    if cx.backup_waiter.is_some() {
+        return Err(CommandError::err("A backup is already in progress"));
+    }
+    cx.log.backup_requested = Some(name.to_owned());
+    cx.backup_waiter = Some(Waiter::caller(cx));
+    cx.db.commit.needs_attention = true;
+    Ok(())
+}
+
+fn bgrewriteaof(cx: &mut Context, _: &mut Args) -> Outcome {
+    check_persists(cx)?;
     if is_snapshotting(cx) {
         return Err(CommandError::err("Background append only file rewriting already in progress"));
     }

@@ -81,6 +81,7 @@ pub struct Context {
     pub history: History,
     pub scripts: Scripts,
     pub log: crate::storage::Status,
+    pub backup_waiter: Option<export::Waiter>,
     /// The clients with replies that wait for the log.
     pub held: Vec<ClientId>,
     /// The clients whose `WAITAOF` ends with a sync.
@@ -143,6 +144,7 @@ impl Context {
             history: History::default(),
             scripts: Default::default(),
             log: Default::default(),
+            backup_waiter: None,
             held: Vec::new(),
             sync_waiters: BTreeSet::new(),
             suspended_caller: None,

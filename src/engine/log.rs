@@ -135,6 +135,12 @@ impl StateMachine for Engine {
         self.cx.freeze()
     }
 
+    fn finish_backup(&mut self, outcome: Result<(), String>) {
+        if let Some(waiter) = self.cx.backup_waiter.take() {
+            waiter.answer(&mut self.cx, outcome.map_err(CommandError::err));
+        }
+    }
+
     #[inline]
     fn frames(&self) -> &Arc<FrameStore> {
         self.cx.db.frames()

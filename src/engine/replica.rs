@@ -9,7 +9,12 @@ impl Replica {
     /// Starts from a snapshot of `state`.
     #[track_caller]
     pub fn of(state: &Frozen) -> Self {
-        let mut keyspace = Keyspace::new(state.databases.len());
+        Self::loaded_into(Keyspace::new(state.databases.len()), state)
+    }
+
+    /// As [`Self::of`], with an empty keyspace that can find the segments that `state` names.
+    #[track_caller]
+    pub fn loaded_into(mut keyspace: Keyspace, state: &Frozen) -> Self {
         state
             .rebuild(&mut |payload| keyspace.replay(payload).map_err(std::io::Error::other))
             .unwrap();
@@ -20,6 +25,11 @@ impl Replica {
     #[track_caller]
     pub fn apply(&mut self, payload: &[u8]) {
         self.0.replay(payload).expect("a record replays");
+    }
+
+    #[cfg(test)]
+    pub fn freeze(&self) -> Frozen {
+        self.0.freeze()
     }
 
     pub fn equals(&self, engine: &Engine) -> bool {

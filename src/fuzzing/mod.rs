@@ -14,6 +14,10 @@ pub fn log(bytes: &[u8]) {
     crate::storage::read_untrusted(bytes);
 }
 
+pub fn frame(bytes: &[u8]) {
+    crate::stream::read_untrusted_frame(bytes);
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -23,7 +27,7 @@ mod tests {
         for seed in 0..100 {
             let mut bytes = [0; 1000];
             fastrand::Rng::with_seed(seed).fill(&mut bytes);
-            [requests, commands, rdb, log].iter().for_each(|target| target(&bytes));
+            [requests, commands, rdb, log, frame].iter().for_each(|target| target(&bytes));
         }
     }
 }

@@ -20,14 +20,28 @@ pub struct LoadBudget {
     /// After packing, memory may grow by at least this much, however much could not be packed.
     step: usize,
     pack_above: usize,
+    check_bytes: u64,
     unchecked_bytes: u64,
 }
 
 impl LoadBudget {
     /// Keeps memory under `limit`, as far as packing can.
     pub fn under(limit: usize, allocated_bytes: fn() -> usize, spill: Spill) -> Self {
-        let step = limit / 8;
-        Self { allocated_bytes, spill, limit, step, pack_above: limit, unchecked_bytes: 0 }
+        let (step, check_bytes) = (limit / 8, CHECK_BYTES);
+        Self {
+            allocated_bytes,
+            spill,
+            limit,
+            step,
+            pack_above: limit,
+            check_bytes,
+            unchecked_bytes: 0,
+        }
+    }
+
+    /// Packs whenever this much more has been read, whatever memory is in use.
+    pub fn after_every(bytes: u64, spill: Spill) -> Self {
+        Self { check_bytes: bytes, ..Self::under(0, || 0, spill) }
     }
 
     /// Packs whenever memory has grown by `step`.
@@ -58,7 +72,7 @@ impl Keyspace {
     pub fn count_loaded(&mut self, bytes: u64, unfinished: Option<&mut Stream>) {
         let Some(budget) = &mut self.load_budget else { return };
         budget.unchecked_bytes += bytes;
-        if budget.unchecked_bytes >= CHECK_BYTES {
+        if budget.unchecked_bytes >= budget.check_bytes {
             budget.unchecked_bytes = 0;
             if (budget.allocated_bytes)() >= budget.pack_above {
                 self.make_room(unfinished);

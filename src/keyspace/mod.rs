@@ -13,6 +13,7 @@ mod packing;
 mod rules;
 mod signals;
 mod timers;
+mod unreadable;
 mod value;
 
 use std::cell::Cell;
@@ -28,6 +29,7 @@ pub use loading::{LoadBudget, Spill};
 pub use packing::{PackJob, PackedFrames, Urgency};
 pub use signals::Signals;
 use triomphe::Arc;
+pub use unreadable::Unreadable;
 pub use value::{Kind, Typed, Value, WrongType};
 
 use crate::base::effect::{Journal, Recorder};

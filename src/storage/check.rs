@@ -1,9 +1,10 @@
-//! `xrill check`: verifies a folder, and with `--repair` keeps what comes before the damage.
+//! `xrill check`: verifies a folder, and with `--repair` keeps what comes before the damage, less
+//! any frames that cannot be read.
 
 use std::path::Path;
 use std::sync::Arc;
 
-use super::disk::{Access, Disk, Lock};
+use super::disk::{Disk, Lock};
 use super::folder::Folder;
 use super::format::{FileId, FileKind, VERSION};
 use super::log::LogPosition;
@@ -11,11 +12,12 @@ use super::manifest::{Manifest, data_files};
 use super::reader::RecordReader;
 use super::real_disk::RealDisk;
 use super::recovery::Replay;
-use super::{StorageError, snapshot};
+use super::{StorageError, scratch, snapshot};
 use crate::base::codec::Damaged;
-use crate::keyspace::Keyspace;
+use crate::keyspace::{Keyspace, LoadBudget, Spill, Unreadable};
 
-const COPY_BYTES: u64 = 1024 * 1024;
+/// Streams are packed and spilled whenever this much more has been read.
+const PACK_BYTES: u64 = if cfg!(test) { 512 } else { 32 << 20 };
 
 /// Returns a report for the operator if the folder is valid, or has been repaired.
 pub fn check(dir: &Path, repair: bool) -> Result<String, StorageError> {
@@ -27,18 +29,30 @@ pub(super) fn check_disk(disk: Arc<dyn Disk>, repair: bool) -> Result<String, St
     // Locking would make a folder that is not there.
     data_files(&*disk)?;
     disk.lock(Lock::Read)?;
-    match verify(&*disk) {
+    match verify(&disk) {
         Err(fault) if repair => repair_folder(disk, &fault.data_loss().ok_or(fault)?),
         outcome => outcome,
     }
 }
 
-fn verify(disk: &dyn Disk) -> Result<String, StorageError> {
-    let manifest = Manifest::read(disk)?;
+fn verify(disk: &Arc<dyn Disk>) -> Result<String, StorageError> {
+    let manifest = Manifest::read(&**disk)?;
     let manifest = manifest.ok_or_else(|| StorageError::NoData(disk.path().to_owned()))?;
-    let (mut replay, mut keyspace) = (Replay::new(disk, &manifest), Keyspace::new(1));
+    let folder = Folder::opened(Arc::clone(disk), manifest)?;
+    let (disk, mut keyspace) = (&**disk, keyspace_for(&folder, scratch::spiller()));
+    let mut replay = Replay::new(disk, &folder.manifest);
     replay.check_headers()?;
-    replay.run(&mut |payload| keyspace.replay(payload))?;
+    let replayed = replay.run(&mut |payload| keyspace.replay(payload));
+    let losses = replayed.map(|()| keyspace.drop_unreadable());
+    folder.segments.check_readable()?;
+    if let losses @ [first, ..] = &losses?[..] {
+        let entries: u64 = losses.iter().map(|loss| loss.entries).sum();
+        let (streams, error) =
+            (count(losses.len() as u64, "stream", "streams"), &first.first_error);
+        let what =
+            format!("{error}. This affects {} of {streams}", count(entries, "entry", "entries"));
+        return Err(StorageError::UnreadableFrames { folder: disk.path().to_owned(), what });
+    }
     let contents = describe(&keyspace, replay.position);
     let mut report = format!("{} is sound: {contents}.", disk.path().display());
     if let Some(tail) = replay.torn_tail {
@@ -52,10 +66,32 @@ fn verify(disk: &dyn Disk) -> Result<String, StorageError> {
     Ok(report)
 }
 
+/// An empty keyspace to load the folder into.
+fn keyspace_for(folder: &Folder, spill: Spill) -> Keyspace {
+    let mut keyspace = Keyspace::new(1);
+    folder.segments.offer_to(keyspace.frames());
+    keyspace.set_load_budget(LoadBudget::after_every(PACK_BYTES, spill));
+    keyspace
+}
+
+fn count(number: u64, one: &str, many: &str) -> String {
+    format!("{number} {}", if number == 1 { one } else { many })
+}
+
 fn describe(keyspace: &Keyspace, position: LogPosition) -> String {
-    let keys = keyspace.key_count();
-    let noun = if keys == 1 { "key" } else { "keys" };
-    format!("{keys} {noun}, as of record {}", position.sequence)
+    let keys = count(keyspace.key_count() as u64, "key", "keys");
+    format!("{keys}, as of record {}", position.sequence)
+}
+
+fn describe_loss(loss: &Unreadable) -> String {
+    let ranges = loss.ranges.iter().map(|range| format!("{} to {}", range.start(), range.end()));
+    format!(
+        "{} of stream '{}' in database {}: {}",
+        count(loss.entries, "entry", "entries"),
+        loss.key.escape_ascii(),
+        loss.database,
+        ranges.collect::<Vec<_>>().join(", "),
+    )
 }
 
 fn repair_folder(disk: Arc<dyn Disk>, fault: &str) -> Result<String, StorageError> {
@@ -72,14 +108,18 @@ fn repair_folder(disk: Arc<dyn Disk>, fault: &str) -> Result<String, StorageErro
     }
     disk.lock(Lock::Write)?;
     let (manifest, source) = choose_manifest(&*disk, listed)?;
-    let (keyspace, position, dropped) = load_valid_prefix(&*disk, &manifest)?;
-    let prefix = back_up_originals(&*disk)?;
-    let position = LogPosition { epoch: position.epoch.saturating_add(1), ..position };
     let mut folder = Folder::opened(Arc::clone(&disk), manifest)?;
-    folder.start_over(keyspace.freeze(), position).map_err(|error| error.cause)?;
+    let (valid_records, position, cut_off) = find_valid_prefix(&folder)?;
+    let prefix = back_up_originals(&*disk)?;
+    let loaded = load_prefix(&folder, valid_records);
+    let (keyspace, losses) = loaded.inspect_err(|_| folder.segments.remove_new())?;
+    let position = LogPosition { epoch: position.epoch.saturating_add(1), ..position };
+    let (kept, state) = (describe(&keyspace, position), keyspace.freeze());
+    folder.start_over(state, position).map_err(|error| error.cause)?;
+    let dropped: Vec<_> = cut_off.into_iter().chain(losses.iter().map(describe_loss)).collect();
     Ok(format!(
-        "{fault}.\nKept {}{source}.\nDropped {dropped}.\nThe original files are kept as {}*.",
-        describe(&keyspace, position),
+        "{fault}.\nKept {kept}{source}.\nDropped {}.\nThe original files are kept as {}*.",
+        if dropped.is_empty() { "nothing".to_owned() } else { dropped.join(".\nDropped ") },
         disk.path().join(prefix).display(),
     ))
 }
@@ -135,35 +175,47 @@ fn infer_manifest(disk: &dyn Disk) -> Result<(Manifest, Option<u64>), StorageErr
     Ok((Manifest { salt, logs, last_segment: 0 }, whole))
 }
 
-/// Returns the state before the first fault, and a description of what is dropped.
-fn load_valid_prefix(
-    disk: &dyn Disk,
-    manifest: &Manifest,
-) -> Result<(Keyspace, LogPosition, String), StorageError> {
-    // A record that fails half way leaves part of itself behind, so a first pass only counts.
-    let (mut trial, mut valid_records) = (Keyspace::new(1), 0_u64);
+/// Returns how many records come before the first fault, where they end, and a description of what
+/// follows. A record that fails half way leaves part of itself behind, so this pass only counts.
+fn find_valid_prefix(folder: &Folder) -> Result<(u64, LogPosition, Option<String>), StorageError> {
+    let (disk, manifest) = (&*folder.disk, &folder.manifest);
+    let (mut trial, mut valid_records) = (keyspace_for(folder, scratch::spiller()), 0);
+    trial.frames().start_repair();
     let mut replay = Replay::new(disk, manifest);
     let outcome = replay.run(&mut |payload| trial.replay(payload).map(|()| valid_records += 1));
-    let dropped = match (outcome, &replay.torn_tail) {
-        (Ok(()), None) => "nothing".to_owned(),
-        (Ok(()), Some(tail)) => format!("a torn tail: {tail}"),
-        (Err(StorageError::Damaged { path, offset, .. }), _) => {
-            describe_rest(disk, manifest, &path, offset)
+    folder.segments.check_readable()?;
+    let cut_off = match outcome {
+        Ok(()) => replay.torn_tail.map(|tail| format!("a torn tail: {tail}")),
+        Err(StorageError::Damaged { path, offset, .. }) => {
+            Some(describe_rest(disk, manifest, &path, offset))
         }
-        (Err(StorageError::Missing(path)), _) => describe_rest(disk, manifest, &path, 0),
-        (Err(error), _) => return Err(error),
+        Err(StorageError::Missing(path)) => Some(describe_rest(disk, manifest, &path, 0)),
+        Err(error) => return Err(error),
     };
-    drop(trial);
-    let mut keyspace = Keyspace::new(1);
-    let outcome = Replay::new(disk, manifest).run(&mut |payload| {
-        valid_records = valid_records.checked_sub(1).ok_or(Damaged("the first pass ended here"))?;
+    Ok((valid_records, replay.position, cut_off))
+}
+
+/// Returns the state after that many records, less the frames that cannot be read.
+fn load_prefix(
+    folder: &Folder,
+    mut records: u64,
+) -> Result<(Keyspace, Vec<Unreadable>), StorageError> {
+    let mut keyspace = keyspace_for(folder, folder.segments.spiller());
+    keyspace.frames().start_repair();
+    let outcome = Replay::new(&*folder.disk, &folder.manifest).run(&mut |payload| {
+        records = records.checked_sub(1).ok_or(Damaged("the first pass ended here"))?;
         keyspace.replay(payload)
     });
-    remove_vacant_keys(&mut keyspace);
-    match outcome {
-        Err(error) if error.data_loss().is_none() => Err(error),
-        _ => Ok((keyspace, replay.position, dropped)),
+    if let Err(error) = outcome
+        && error.data_loss().is_none()
+    {
+        return Err(error);
     }
+    keyspace.finish_loading();
+    remove_vacant_keys(&mut keyspace);
+    let losses = keyspace.drop_unreadable();
+    folder.segments.check_readable()?;
+    Ok((keyspace, losses))
 }
 
 /// A snapshot's record can end between a key's creation and its first member, and commands rely on
@@ -196,27 +248,20 @@ fn describe_rest(disk: &dyn Disk, manifest: &Manifest, path: &Path, mut offset: 
 }
 
 /// Copies every file to a name that the server leaves alone, and returns those names' prefix.
-fn back_up_originals(disk: &dyn Disk) -> Result<String, StorageError> {
+/// Segments never change and may be huge, so they are linked.
+fn back_up_originals(disk: &(dyn Disk + 'static)) -> Result<String, StorageError> {
     let names = disk.list().map_err(StorageError::on_folder("list", disk))?;
     let mut prefixes = (1..).map(|repair| format!("before-repair-{repair}."));
     let is_unused = |prefix: &String| !names.iter().any(|name| name.starts_with(prefix));
     let prefix = prefixes.find(is_unused).expect("a folder holds finitely many names");
-    let is_ours =
-        |name: &&String| FileId::of_data_file(name).is_some() || **name == FileId::MANIFEST.name();
-    for name in names.iter().filter(is_ours) {
-        let copied = copy(disk, name, &format!("{prefix}{name}"));
-        copied.map_err(StorageError::on_file("keep a copy of", disk, name))?;
+    for name in &names {
+        let original = format!("{prefix}{name}");
+        let kept = match FileId::of_data_file(name) {
+            Some(FileId { kind: FileKind::Segment, .. }) => disk.link(name, &original),
+            None if *name != FileId::MANIFEST.name() => continue,
+            _ => disk.copy(name, &original, u64::MAX),
+        };
+        kept.map_err(StorageError::on_file("keep a copy of", disk, name))?;
     }
     Ok(prefix)
-}
-
-fn copy(disk: &dyn Disk, from: &str, to: &str) -> std::io::Result<()> {
-    let (source, target) = (disk.open(from, Access::Read)?, disk.open(to, Access::Create)?);
-    let (size, mut buffer) = (source.size()?, Vec::new());
-    for offset in (0..size).step_by(COPY_BYTES as usize) {
-        buffer.resize((size - offset).min(COPY_BYTES) as usize, 0);
-        source.read_exact_at(&mut buffer, offset)?;
-        target.append_all([&buffer])?;
-    }
-    target.sync()
 }

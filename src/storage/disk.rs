@@ -6,7 +6,10 @@ use std::sync::Arc;
 
 use super::StorageError;
 
-/// One flat folder. Names that it gains or loses are safe from a power cut only after `sync`.
+const COPY_BYTES: u64 = 1024 * 1024;
+
+/// A folder. Names that it gains or loses are safe from a power cut only after `sync`. Only backups
+/// use names with a `/` in them.
 pub trait Disk: Send + Sync {
     /// For messages.
     fn path(&self) -> &Path;
@@ -22,6 +25,27 @@ pub trait Disk: Send + Sync {
     fn sync_parent(&self) -> io::Result<()>;
     /// `u64::MAX` on a file system that has no size.
     fn free_bytes(&self) -> io::Result<u64>;
+    /// Makes a hard link.
+    fn link(&self, from: &str, to: &str) -> io::Result<()>;
+    /// Makes its parents too.
+    fn create_folder(&self, name: &str) -> io::Result<()>;
+    /// Removes it with all that it holds, if it is there.
+    fn remove_folder(&self, name: &str) -> io::Result<()>;
+    fn sync_folder(&self, name: &str) -> io::Result<()>;
+}
+
+impl dyn Disk {
+    /// Copies a file's first `size` bytes, or all of a shorter one, and syncs the copy.
+    pub fn copy(&self, from: &str, to: &str, size: u64) -> io::Result<()> {
+        let (source, target) = (self.open(from, Access::Read)?, self.open(to, Access::Create)?);
+        let (size, mut buffer) = (source.size()?.min(size), Vec::new());
+        for offset in (0..size).step_by(COPY_BYTES as usize) {
+            buffer.resize((size - offset).min(COPY_BYTES) as usize, 0);
+            source.read_exact_at(&mut buffer, offset)?;
+            target.append_all([&buffer])?;
+        }
+        target.sync()
+    }
 }
 
 /// Keeps a large write from taking the last of the disk, which the log needs.

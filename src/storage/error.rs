@@ -20,6 +20,8 @@ pub enum StorageError {
     Missing(PathBuf),
     #[error("{} is damaged at offset {offset}: {what}. {}", path.display(), advice(path))]
     Damaged { path: PathBuf, offset: u64, what: &'static str },
+    #[error("{what}. {}", advice_for(folder))]
+    UnreadableFrames { folder: PathBuf, what: String },
     #[error(
         "{} has format version {version}, and this xrill reads up to version {VERSION}. Use a newer xrill",
         path.display()
@@ -28,7 +30,11 @@ pub enum StorageError {
 }
 
 fn advice(file: &Path) -> String {
-    let folder = file.parent().unwrap_or(file).display();
+    advice_for(file.parent().unwrap_or(file))
+}
+
+fn advice_for(folder: &Path) -> String {
+    let folder = folder.display();
     format!("Restore a backup, or run `xrill check {folder} --repair` to keep what can be read")
 }
 
@@ -67,6 +73,7 @@ impl StorageError {
             Self::Damaged { path, offset, what } => {
                 Some(format!("{} is damaged at offset {offset}: {what}", path.display()))
             }
+            Self::UnreadableFrames { what, .. } => Some(what.clone()),
             _ => None,
         }
     }

@@ -149,7 +149,10 @@ impl Folder {
     }
 
     /// For an import that is refused: undoes [`Self::initialize`], and removes what was spilled.
-    pub(super) fn uninitialize(self) {
+    pub(super) fn uninitialize(&self) {
+        if !self.is_ours {
+            return;
+        }
         self.segments.remove_new();
         let is_empty =
             self.segments.is_empty() && data_files(&*self.disk).is_ok_and(|files| files.is_empty());

@@ -40,13 +40,16 @@ struct Inode {
     is_size_dirty: bool,
 }
 
+type Change = Vec<(String, Option<usize>)>;
+
 #[derive(Default)]
 struct State {
     inodes: Vec<Inode>,
     names: BTreeMap<String, usize>,
     durable_names: BTreeMap<String, usize>,
-    /// Each unsynced change to the names. A power cut keeps any of them, each whole.
-    name_changes: Vec<Vec<(String, Option<usize>)>>,
+    /// Each unsynced change to the names, after the folder whose sync covers it. A power cut keeps
+    /// any of them, each whole.
+    name_changes: Vec<(String, Change)>,
     /// Whether the folder's own name is on disk.
     is_durable: bool,
     /// The fault, and how many operations succeed first.
@@ -71,10 +74,37 @@ fn change_names(names: &mut BTreeMap<String, usize>, change: &[(String, Option<u
     }
 }
 
+fn parent(name: &str) -> &str {
+    name.rsplit_once('/').map_or("", |(folder, _)| folder)
+}
+
 impl State {
-    fn change(&mut self, change: Vec<(String, Option<usize>)>) {
+    fn change(&mut self, change: Change) {
         change_names(&mut self.names, &change);
-        self.name_changes.push(change);
+        self.name_changes.push((parent(&change[0].0).to_owned(), change));
+    }
+
+    /// Only the names that are on disk move with it for sure.
+    fn rename_folder(&mut self, from: &str, to: &str) -> io::Result<()> {
+        let inside = |folder| self.names.iter().filter(move |(name, _)| parent(name) == folder);
+        match (inside(from).count(), inside(to).count()) {
+            (0, _) => return Err(ErrorKind::NotFound.into()),
+            (_, 1..) => return Err(ErrorKind::DirectoryNotEmpty.into()),
+            _ => {}
+        }
+        let mut whole = Change::new();
+        for (name, inode) in inside(from).map(|(name, &at)| (name.clone(), at)).collect::<Vec<_>>()
+        {
+            let moved = vec![(name.replacen(from, to, 1), Some(inode)), (name.clone(), None)];
+            if self.durable_names.get(&name) == Some(&inode) {
+                whole.extend(moved);
+            } else {
+                self.change(moved);
+            }
+        }
+        change_names(&mut self.names, &whole);
+        self.name_changes.push((parent(to).to_owned(), whole));
+        Ok(())
     }
 
     fn find(&self, name: &str) -> io::Result<usize> {
@@ -159,6 +189,15 @@ impl MemoryDisk {
             .collect()
     }
 
+    /// A folder inside this one, as a disk of its own.
+    #[cfg(test)]
+    pub fn subfolder(&self, folder: &str) -> Self {
+        let inside = self.files().into_iter().filter(|(name, _)| parent(name) == folder);
+        Self::holding(
+            inside.map(|(name, bytes)| (name[folder.len() + 1..].into(), bytes)).collect(),
+        )
+    }
+
     pub fn plan(&self, fault: Fault, after_operations: u32) {
         self.state().planned = Some((fault, after_operations));
     }
@@ -177,6 +216,18 @@ impl MemoryDisk {
         let mut state = self.state();
         (state.planned, state.is_full, state.is_dead) = (None, false, false);
         state.is_crowded = false;
+    }
+
+    /// For the test's own reading, which no fault should meet or count.
+    #[cfg(test)]
+    pub fn without_faults<R>(&self, work: impl FnOnce() -> R) -> R {
+        let mut state = self.state();
+        let before = (state.planned.take(), std::mem::take(&mut state.is_dead), state.operations);
+        drop(state);
+        let result = work();
+        let state = &mut *self.state();
+        (state.planned, state.is_dead, state.operations) = before;
+        result
     }
 
     /// Drops the page cache of each file that has nothing dirty, as memory pressure does.
@@ -209,7 +260,7 @@ impl MemoryDisk {
             return Self::default();
         }
         let mut names = state.durable_names.clone();
-        for change in state.name_changes.iter().filter(|_| rng.bool()) {
+        for (_, change) in state.name_changes.iter().filter(|_| rng.bool()) {
             change_names(&mut names, change);
         }
         let files =
@@ -246,7 +297,7 @@ impl Disk for MemoryDisk {
     }
 
     fn list(&self) -> io::Result<Vec<String>> {
-        Ok(self.operate()?.names.keys().cloned().collect())
+        Ok(self.operate()?.names.keys().filter(|name| parent(name).is_empty()).cloned().collect())
     }
 
     fn open(&self, name: &str, access: Access) -> io::Result<Arc<dyn File>> {
@@ -262,7 +313,7 @@ impl Disk for MemoryDisk {
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
         let mut state = self.operate()?;
-        let inode = state.find(from)?;
+        let Ok(inode) = state.find(from) else { return state.rename_folder(from, to) };
         state.change(vec![(from.to_owned(), None), (to.to_owned(), Some(inode))]);
         Ok(())
     }
@@ -274,14 +325,40 @@ impl Disk for MemoryDisk {
         Ok(())
     }
 
+    fn link(&self, from: &str, to: &str) -> io::Result<()> {
+        let mut state = self.operate()?;
+        let inode = state.find(from)?;
+        state.change(vec![(to.to_owned(), Some(inode))]);
+        Ok(())
+    }
+
+    /// A folder is only a prefix of names.
+    fn create_folder(&self, _: &str) -> io::Result<()> {
+        self.operate().map(drop)
+    }
+
+    fn remove_folder(&self, folder: &str) -> io::Result<()> {
+        let mut state = self.operate()?;
+        let inside = state.names.keys().filter(|name| parent(name) == folder);
+        for name in inside.cloned().collect::<Vec<_>>() {
+            state.change(vec![(name, None)]);
+        }
+        Ok(())
+    }
+
     fn sync(&self) -> io::Result<()> {
+        self.sync_folder("")
+    }
+
+    fn sync_folder(&self, folder: &str) -> io::Result<()> {
         let outcome = self.operate().map(drop);
         let state = &mut *self.state();
         if state.is_dead {
             return outcome;
         }
         let mut rng = Rng::with_seed((state.inodes.len() * 31 + state.name_changes.len()) as u64);
-        for change in state.name_changes.drain(..).filter(|_| outcome.is_ok() || rng.bool()) {
+        let covered = state.name_changes.extract_if(.., |(parent, _)| parent == folder);
+        for (_, change) in covered.filter(|_| outcome.is_ok() || rng.bool()) {
             change_names(&mut state.durable_names, &change);
         }
         outcome

@@ -1,6 +1,7 @@
 //! The data folder: a manifest, the snapshot that it names, the logs that follow the snapshot, and
 //! the segments that hold its frames. docs/format.md specifies the bytes.
 
+mod backup;
 mod check;
 mod disk;
 mod driver;
@@ -17,17 +18,19 @@ mod reader;
 mod real_disk;
 mod recovery;
 mod reopen;
+mod scratch;
 mod segments;
 mod snapshot;
 mod status;
 #[cfg(test)]
 mod tests;
 
+pub use backup::is_backup_name;
 pub use check::check;
 pub use disk::Disk;
-#[cfg(test)]
-pub use driver::Job;
 pub use driver::{Done, Driver, StateMachine};
+#[cfg(test)]
+pub use driver::{FramesStep, Job};
 pub use error::StorageError;
 pub use folder::{Folder, NewLog, SnapshotError};
 #[cfg(any(test, fuzzing))]

@@ -222,6 +222,25 @@ impl Disk for RealDisk {
         sync_parent(&self.path)
     }
 
+    fn link(&self, from: &str, to: &str) -> io::Result<()> {
+        fs::hard_link(self.path.join(from), self.path.join(to))
+    }
+
+    fn create_folder(&self, name: &str) -> io::Result<()> {
+        fs::create_dir_all(self.path.join(name))
+    }
+
+    fn remove_folder(&self, name: &str) -> io::Result<()> {
+        match fs::remove_dir_all(self.path.join(name)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            outcome => outcome,
+        }
+    }
+
+    fn sync_folder(&self, name: &str) -> io::Result<()> {
+        sync_directory(&self.path.join(name))
+    }
+
     fn free_bytes(&self) -> io::Result<u64> {
         let stats = rustix::fs::statvfs(&self.path)?;
         // ramfs and some FUSE file systems report no blocks at all.

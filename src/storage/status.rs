@@ -23,6 +23,8 @@ pub struct Status {
     pub queued_bytes: usize,
     pub is_syncing: bool,
     pub fsync_seconds: Histogram,
+    /// The name of a backup that has not yet begun.
+    pub backup_requested: Option<String>,
     pub segment_bytes: u64,
     /// Segments are being compacted or removed.
     pub is_reclaiming: bool,
@@ -74,6 +76,7 @@ impl Default for Status {
             log_bytes: 0,
             queued_bytes: 0,
             is_syncing: false,
+            backup_requested: None,
             segment_bytes: 0,
             is_reclaiming: false,
             disk_headroom: u64::MAX,

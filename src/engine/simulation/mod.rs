@@ -2,9 +2,10 @@
 //!
 //! Each restart must find exactly the state that the server had at some record, and that record
 //! may be no older than the last one confirmed. `CRASH_SEEDS=10000` runs more seeds, and
-//! `CRASH_FIRST_SEED` says where they start.
+//! `CRASH_FIRST_SEED` says where they start. Every third seed packs at once, and so has segments.
 
 mod commands;
+mod history;
 mod mutation;
 mod observe;
 mod policy_model;
@@ -15,6 +16,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::Engine;
+use super::history::HistoryDone;
 use crate::base::digest::Digest;
 use crate::base::host::Host;
 use crate::base::time::Moment;
@@ -37,6 +39,7 @@ const START: Moment = Moment { unix_micros: 1_700_000_000_000_000, monotonic: 0 
 struct World {
     dice: Dice,
     family: Family,
+    packs: bool,
     disk: MemoryDisk,
     moment: Moment,
     /// The state at the end of each record.
@@ -45,7 +48,7 @@ struct World {
     answered: u64,
     /// The last that a reply has promised to be on disk. A power cut must keep it.
     promised: u64,
-    /// The commands that have changed something.
+    /// The commands that have changed something, and the steps of history that have happened.
     effective: BTreeSet<&'static str>,
 }
 
@@ -54,6 +57,8 @@ struct Server {
     driver: Driver,
     jobs: Vec<Job>,
     done: Vec<Done>,
+    history_done: Vec<HistoryDone>,
+    backup: Option<history::Backup>,
     clients: Vec<(ClientId, Option<Claim>)>,
     /// `None` while nothing is recorded.
     follower: Option<Follower>,
@@ -78,8 +83,18 @@ impl World {
         let mut dice = Dice::new(seed);
         let history = [(0, Keyspace::new(16).freeze())].into();
         let (family, disk) = (dice.pick(FAMILIES), MemoryDisk::default());
-        let effective = BTreeSet::new();
-        Self { dice, family, disk, moment: START, history, answered: 0, promised: 0, effective }
+        let (effective, packs) = (BTreeSet::new(), seed % 3 == 2);
+        Self {
+            dice,
+            family,
+            packs,
+            disk,
+            moment: START,
+            history,
+            answered: 0,
+            promised: 0,
+            effective,
+        }
     }
 
     /// Returns the world after its last restart.
@@ -104,11 +119,14 @@ impl World {
         config.appendfsync =
             self.dice.pick(&[Fsync::Always, Fsync::Always, Fsync::EverySec, Fsync::No]);
         config.auto_aof_rewrite_min_size = self.dice.pick(&[0, 600, 1 << 20]);
+        if self.packs {
+            self.configure_history(&mut config);
+        }
         config
     }
 
     fn plan_fault(&mut self, within_operations: u32) {
-        let fault = self.dice.pick(&[Fault::Error, Fault::Full, Fault::Death]);
+        let fault = self.dice.pick(&[Fault::Error, Fault::Full, Fault::Crowded, Fault::Death]);
         self.disk.plan(fault, self.dice.rng.u32(..within_operations));
     }
 
@@ -119,29 +137,26 @@ impl World {
             if is_faulty {
                 self.plan_fault(80);
             }
-            let host = Host { seed: self.dice.rng.u64(..), ..Host::default() };
-            let mut engine = Engine::new(self.config(), host, self.moment).unwrap();
-            match Driver::open(
-                Arc::new(self.disk.clone()),
-                self.dice.rng.u32(..),
-                &mut engine,
-                |_| Ok(()),
-            ) {
-                Ok(driver) => {
-                    self.check_recovered(&engine.cx.db);
-                    return Server {
-                        engine,
-                        driver,
-                        jobs: vec![],
-                        done: vec![],
-                        clients: vec![],
-                        follower: None,
-                    };
-                }
+            let config = self.config();
+            match self.start(config) {
+                Ok(server) => return server,
                 Err(error) => assert!(is_faulty && !error.contains("--repair"), "{error}"),
             }
             self.crash();
         }
+    }
+
+    fn start(&mut self, config: Config) -> Result<Server, String> {
+        self.remove_backup();
+        let host = Host { seed: self.dice.rng.u64(..), ..Host::default() };
+        let (mut engine, disk) =
+            (Engine::new(config, host, self.moment).unwrap(), self.disk.clone());
+        let driver =
+            Driver::open(Arc::new(disk.clone()), self.dice.rng.u32(..), &mut engine, |_| Ok(()))?;
+        disk.without_faults(|| self.check_recovered(&engine.cx.db));
+        let has_segments = engine.cx.db.frames().has_frames_on_disk();
+        self.effective.extend(has_segments.then_some("a start with segments"));
+        Ok(Server::new(engine, driver))
     }
 
     fn check_recovered(&mut self, keyspace: &Keyspace) {
@@ -178,8 +193,8 @@ impl World {
     }
 
     fn live(&mut self, mut server: Server) {
-        for _ in 0..self.dice.number(0..=150) {
-            server.follow();
+        for _ in 0..self.dice.number(0..=if self.packs { 300 } else { 150 }) {
+            server.follow(&self.disk);
             self.step(&mut server);
             if self.disk.is_dead() {
                 return;
@@ -193,6 +208,9 @@ impl World {
     }
 
     fn step(&mut self, server: &mut Server) {
+        if self.packs && self.dice.chance(30) {
+            return self.step_history(server);
+        }
         let cx = &mut server.engine.cx;
         match self.dice.number(0..=199) {
             0..=99 => self.request(server),
@@ -202,6 +220,7 @@ impl World {
             }
             160..=179 => {
                 if let Some(done) = take_any(&mut server.done, &mut self.dice) {
+                    self.note(&done);
                     server.driver.finish(&mut server.engine, done, self.moment.monotonic);
                 }
             }
@@ -229,23 +248,30 @@ impl World {
     }
 
     fn command(&mut self, server: &Server) -> Words {
-        commands::command(&mut self.dice, self.family, &server.engine.cx.db)
+        let family =
+            if self.packs && self.dice.chance(60) { history::command } else { self.family };
+        self.disk.without_faults(|| commands::command(&mut self.dice, family, &server.engine.cx.db))
     }
 
-    fn send(&mut self, engine: &mut Engine, id: ClientId, command: &Words) {
-        let before = engine.cx.db.changes();
+    /// Returns whether the engine took it, as it does unless the client has to wait for the disk.
+    fn send(&mut self, server: &mut Server, id: ClientId, command: &Words) -> bool {
+        let before = server.engine.cx.db.changes();
         let mut input = input_of(command);
-        while offer(engine, id, &mut input, self.moment) {
+        while offer(&mut server.engine, id, &mut input, self.moment) {
             // This leaves a command half done, as a crash between two slices does.
             if self.dice.chance(10) {
-                engine.kill(id);
+                server.engine.kill(id);
             }
-            engine.tick(self.moment);
+            server.engine.tick(self.moment);
+            if !server.engine.cx.history.waiting.is_empty() {
+                server.finish_history_jobs();
+            }
         }
-        if engine.cx.db.changes() > before {
+        if server.engine.cx.db.changes() > before {
             let argv: Vec<_> = command.iter().map(Vec::as_slice).collect();
             self.effective.extend(table::lookup(&argv).map(|row| row.name));
         }
+        input.unread() == 0
     }
 
     fn request(&mut self, server: &mut Server) {
@@ -259,17 +285,22 @@ impl World {
             }
             _ => (0..self.dice.number(1..=4)).map(|_| self.command(server)).collect(),
         };
+        self.send_and_claim(server, &commands);
+    }
+
+    fn send_and_claim(&mut self, server: &mut Server, commands: &[Words]) {
         let client = server.idle_client(self.moment);
         let id = server.clients[client].0;
-        for command in &commands {
-            if server.engine.cx.clients[id].blocked.is_none() {
-                self.send(&mut server.engine, id, command);
+        for command in commands {
+            if server.engine.cx.clients[id].blocked.is_none() && !self.send(server, id, command) {
+                // It may be half way through a transaction, so it is not used again.
+                return drop(server.clients.remove(client));
             }
         }
         let cx = &server.engine.cx;
         let is_answered = (cx.clients[id].blocked.is_none() || cx.sync_waiters.contains(&id))
             && cx.clients[id].closing == Closing::No;
-        let is_waitaof = commands.contains(&waitaof);
+        let is_waitaof = commands.contains(&words("WAITAOF 1 0 0"));
         let is_on_disk = cx.config.appendfsync == Fsync::Always || is_waitaof;
         // While the log fails, reads show what it has not taken.
         let shows_the_log = cx.db.is_recording() && cx.db.commit.failure.is_none();
@@ -279,11 +310,17 @@ impl World {
 
     fn remember(&mut self, engine: &Engine) {
         if engine.cx.db.is_recording() && engine.cx.db.commit.has_record() {
-            self.history.insert(engine.cx.db.commit.sealed(), engine.cx.db.freeze());
+            let db = &engine.cx.db;
+            let state = match db.frames().stats().expanded_bytes {
+                0 => db.freeze(),
+                _ => history::replica_of(db, &self.disk).freeze(),
+            };
+            self.history.insert(db.commit.sealed(), state);
         }
     }
 
     fn read_replies(&mut self, server: &mut Server) {
+        self.read_backup_reply(server);
         for (id, claim) in &mut server.clients {
             let replies = server.engine.sendable(*id);
             let has = |text: &[u8]| memchr::memmem::find(replies, text).is_some();
@@ -328,8 +365,13 @@ impl World {
 }
 
 impl Server {
+    fn new(engine: Engine, driver: Driver) -> Self {
+        let (jobs, done, history_done, clients) = Default::default();
+        Self { engine, driver, jobs, done, history_done, backup: None, clients, follower: None }
+    }
+
     /// Call between any two steps, since a step may take the open record.
-    fn follow(&mut self) {
+    fn follow(&mut self, disk: &MemoryDisk) {
         let db = &self.engine.cx.db;
         if !db.is_recording() {
             return self.follower = None;
@@ -338,7 +380,7 @@ impl Server {
         let seen = (sequence, record.len());
         let follower = self
             .follower
-            .get_or_insert_with(|| Follower { replica: Replica::of(&db.freeze()), seen });
+            .get_or_insert_with(|| Follower { replica: history::replica_of(db, disk), seen });
         let applied = if follower.seen.0 == sequence { follower.seen.1 } else { 0 };
         if applied < record.len() {
             follower.replica.apply(&record[applied..]);

@@ -14,11 +14,12 @@ mod writer;
 use std::io;
 use std::sync::Arc;
 
+pub use frames::FramesStep;
 pub use state_machine::StateMachine;
 
 use super::{Folder, Log};
 use crate::base::time::MonotonicMs;
-use frames::{Frames, FramesStep};
+use frames::Frames;
 use reserve::Reserve;
 use snapshots::{SnapshotStep, Snapshots};
 use space::Space;
@@ -157,6 +158,9 @@ impl Driver {
         self.writer.replace_log(None);
         state.stop_recording();
         state.frames().set_spilling(false);
+        if state.status_mut().backup_requested.take().is_some() {
+            state.finish_backup(Err("persistence was turned off before the backup began".into()));
+        }
         let status = state.status_mut();
         (status.disk_headroom, status.is_disk_short) = (u64::MAX, false);
         (status.snapshot_requested, status.snapshot_started, status.queued_bytes) =

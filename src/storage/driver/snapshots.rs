@@ -8,6 +8,8 @@
 //!
 //! A start that found no room to reopen the log has no log either. That needs only a little space,
 //! so it is retried in place of a snapshot.
+//!
+//! A backup takes the folder between two snapshots, so that no file that it needs can go.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -28,6 +30,7 @@ const DOUBLINGS: u32 = 10;
 
 pub enum SnapshotStep {
     Reopened(Result<Log, StorageError>),
+    BackedUp(Result<(), StorageError>),
     AddedLog(Result<NewLog, StorageError>),
     /// With the size of the logs that the snapshot replaces.
     Compacted(Result<u64, SnapshotError>, u64, LogPosition),
@@ -111,7 +114,7 @@ impl Snapshots {
         match &self.stage {
             Stage::Working => NEVER,
             Stage::ReadyToSwitch(..) => 0,
-            Stage::Idle(_) if status.snapshot_requested => 0,
+            Stage::Idle(_) if status.snapshot_requested || self.is_backup_next(writer, state) => 0,
             Stage::Idle(_) if self.awaits_reopening() => self.last_ended_at + REOPEN_RETRY_MS,
             Stage::Idle(_) if !writer.has_log() && state.commit().failure.is_none() => 0,
             Stage::Idle(_) if !writer.has_log() => {
@@ -148,7 +151,10 @@ impl Snapshots {
             return now + SCRIPT_POLL_MS;
         }
         writer.write(state, now);
-        if writer.is_healthy() {
+        if self.is_backup_next(writer, state) {
+            jobs.extend(self.back_up(writer, state));
+            return now;
+        } else if writer.is_healthy() {
             jobs.extend(self.step_with_log(writer, state, now));
         } else if self.awaits_reopening() && !state.status().snapshot_requested {
             jobs.extend(self.reopen());
@@ -156,6 +162,27 @@ impl Snapshots {
             jobs.extend(self.start_over(writer, state, now));
         }
         NEVER
+    }
+
+    /// Just after persistence is turned on, it waits for the first snapshot.
+    fn is_backup_next(&self, writer: &LogWriter, state: &impl StateMachine) -> bool {
+        state.status().backup_requested.is_some()
+            && matches!(self.stage, Stage::Idle(_))
+            && (writer.has_log() || state.commit().failure.is_some())
+    }
+
+    fn back_up(&mut self, writer: &LogWriter, state: &mut impl StateMachine) -> Option<Job> {
+        let name = state.status_mut().backup_requested.take()?;
+        let Some(position) = writer.position() else {
+            state
+                .finish_backup(Err("no backup can be made while the log cannot be written".into()));
+            return None;
+        };
+        let folder = self.take_folder()?;
+        Some(Box::new(move || {
+            let outcome = folder.back_up(&name, position);
+            Done::Snapshot(folder, SnapshotStep::BackedUp(outcome))
+        }))
     }
 
     fn step_with_log(
@@ -220,6 +247,10 @@ impl Snapshots {
             SnapshotStep::Reopened(log) => {
                 (self.stage, self.last_ended_at) = (Stage::Idle(folder), now);
                 return self.finish_reopening(writer, state, log);
+            }
+            SnapshotStep::BackedUp(outcome) => {
+                self.stage = Stage::Idle(folder);
+                return state.finish_backup(outcome.map_err(|error| error.to_string()));
             }
             SnapshotStep::AddedLog(Ok(log)) => {
                 self.stage = Stage::ReadyToSwitch(folder, log);

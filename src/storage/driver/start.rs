@@ -1,12 +1,13 @@
 //! What a server does with its folder before it serves.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use super::writer::refuse_writes;
 use super::{Driver, StateMachine};
 use crate::keyspace::Spill;
 use crate::storage::recovery::Recovered;
 use crate::storage::{Disk, Folder, LoadedLogs, Log, LogPosition, StorageError, holds_data};
+use crate::stream::FrameStore;
 
 impl Driver {
     /// Loads the folder into `state`. If it has no data of ours, `import` loads Redis's files
@@ -51,25 +52,33 @@ impl Driver {
     }
 
     fn create<S: StateMachine>(
-        mut folder: Folder,
+        folder: Folder,
         state: &mut S,
         import: impl FnOnce(&mut S) -> Result<(), String>,
     ) -> Result<Self, String> {
-        folder.initialize().map_err(|error| error.to_string())?;
-        if let Err(error) = load(state, folder.segments.spiller(), import) {
-            folder.uninitialize();
-            return Err(error);
-        }
-        let position = LogPosition { sequence: 0, epoch: 1 };
-        let (log, snapshot_bytes) = match folder.start_over(state.freeze(), position) {
-            Ok(started) => started,
-            Err(error) => {
-                if !error.may_have_committed {
-                    folder.uninitialize();
-                }
-                return Err(error.cause.to_string());
+        // The folder is not touched unless the import has to spill.
+        let (mut spill, shared) = (folder.segments.spiller(), Arc::new(Mutex::new(folder)));
+        let folder = Arc::clone(&shared);
+        let initialize_and_spill = move |frames: &FrameStore| {
+            let mut folder = folder.lock().expect("a panic ends the load");
+            if frames.memory_bytes() > 0 && folder.initialize().is_ok() {
+                spill(frames);
             }
         };
+        let imported = load(state, Box::new(initialize_and_spill), import);
+        let folder = Arc::into_inner(shared).and_then(|folder| folder.into_inner().ok());
+        let mut folder = folder.expect("the load has dropped its share");
+        let position = LogPosition { sequence: 0, epoch: 1 };
+        let started = imported.map_err(|error| (error, false)).and_then(|()| {
+            let started = folder.start_over(state.freeze(), position);
+            started.map_err(|error| (error.cause.to_string(), error.may_have_committed))
+        });
+        let (log, snapshot_bytes) = started.map_err(|(error, may_have_committed)| {
+            if !may_have_committed {
+                folder.uninitialize();
+            }
+            error
+        })?;
         folder.clear_snapshot_progress();
         start_recording(state, &*folder.disk, position)?;
         state.status_mut().snapshot_bytes = snapshot_bytes;

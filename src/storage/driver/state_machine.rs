@@ -58,6 +58,9 @@ pub trait StateMachine {
     /// The state as of the newest sealed record. No script may be under way.
     fn freeze(&self) -> Frozen;
 
+    /// Answers the client that asked for a backup.
+    fn finish_backup(&mut self, outcome: Result<(), String>);
+
     fn frames(&self) -> &Arc<FrameStore>;
 
     /// Writers may soon have to wait for frames to be spilled.

@@ -38,6 +38,11 @@ impl LogWriter {
         self.log.as_ref().is_some_and(|log| log.queued_bytes() == 0)
     }
 
+    /// Where the log ends, if it is healthy.
+    pub fn position(&self) -> Option<LogPosition> {
+        self.log.as_ref().filter(|_| self.is_healthy()).map(Log::position)
+    }
+
     pub fn log_bytes(&self) -> Option<u64> {
         self.log.as_ref().map(|log| log.bytes)
     }

@@ -1,4 +1,5 @@
 mod reopening;
+mod segments;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;

@@ -24,8 +24,7 @@ impl Rig {
         let driver = Driver::open(Arc::new(disk.clone()), 1, &mut engine, |_| Ok(())).unwrap();
         let ids =
             [(); 2].map(|()| engine.connect(Peer { is_local: true, ..Peer::default() }, START));
-        let server =
-            Server { engine, driver, jobs: vec![], done: vec![], clients: vec![], follower: None };
+        let server = Server::new(engine, driver);
         (Self { server, disk, moment: START }, ids)
     }
 

@@ -6,6 +6,8 @@
 
 mod cache;
 pub(in crate::stream) mod codec;
+#[cfg(any(test, fuzzing))]
+pub(in crate::stream) mod fuzz;
 mod store;
 
 use std::io;
