@@ -7,7 +7,7 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use crate::chart;
 use crate::report::{self, figure, ratio};
-use crate::subject::{Subject, cost};
+use crate::subject::{Subject, cost, pack_now};
 use crate::support::Process;
 use crate::workload::{self, Adds, Waits};
 
@@ -55,6 +55,38 @@ fn auto_claim(server: &Process) -> Figures {
     measure(server, ENTRIES, || workload::auto_claim(server, ENTRIES))
 }
 
+type CpuOnly = (&'static str, fn(&Process) -> f64);
+
+/// The same reads once the entries are packed. The cache starts empty, and has room for them all.
+const AT_REST: &[CpuOnly] = &[
+    ("XADD MAXLEN 1000000, pipeline 32, at rest, all packing counted", |server| {
+        let adds = Adds::new(&format!("MAXLEN {RANGED_ENTRIES}"), 10_000);
+        adds.send(server, RANGED_ENTRIES, 4, 200);
+        pack_now(server);
+        cost(server, ENTRIES, || {
+            adds.send(server, ENTRIES, 50, 32);
+            server.client().wait_for_packing();
+        })
+    }),
+    ("XREADGROUP COUNT 100, XACK, at rest", |server| {
+        workload::fill(server, ENTRIES);
+        pack_now(server);
+        cost(server, ENTRIES, || drop(workload::read_and_acknowledge(server, ENTRIES, None)))
+    }),
+    ("XRANGE COUNT 100, at rest", |server| {
+        workload::fill(server, RANGED_ENTRIES);
+        let ids = workload::read(server, RANGED_ENTRIES, "worker");
+        pack_now(server);
+        cost(server, RANGED_ENTRIES, || drop(workload::range(server, RANGED_ENTRIES, &ids)))
+    }),
+    ("XAUTOCLAIM COUNT 100, at rest", |server| {
+        workload::fill(server, ENTRIES);
+        workload::read(server, ENTRIES, "worker");
+        pack_now(server);
+        cost(server, ENTRIES, || drop(workload::auto_claim(server, ENTRIES)))
+    }),
+];
+
 type Workload = (&'static str, fn(&Process) -> Figures);
 
 const WORKLOADS: &[Workload] = &[
@@ -68,7 +100,7 @@ const WORKLOADS: &[Workload] = &[
 
 pub fn run() {
     report::header(&[
-        "Server CPU per entry, ns",
+        "Server CPU per entry before packing, ns",
         "xrill",
         "Redis",
         "Valkey",
@@ -78,7 +110,8 @@ pub fn run() {
     ]);
     let mut results = Vec::new();
     for &(name, workload) in WORKLOADS.iter().filter(|(name, _)| report::is_wanted(name)) {
-        let figures = report::medians(SUBJECTS, ROUNDS, |subject| workload(&subject.start(&[])));
+        let figures =
+            report::medians(SUBJECTS, ROUNDS, |subject| workload(&subject.start_unpacked(&[])));
         let cpu @ [xrill, redis, valkey, floor] = figures.map(|figures| figures[0]);
         report::row(
             name,
@@ -106,6 +139,11 @@ pub fn run() {
     let path = concat!(env!("CARGO_TARGET_TMPDIR"), "/performance.svg");
     std::fs::write(path, chart::draw(&bars)).unwrap();
     println!("\nThe chart is in {path}");
+
+    report::comparison_header("Server CPU per entry at rest, ns");
+    for &(name, workload) in AT_REST {
+        report::compare([name], 3, |subject| [workload(&subject.start_unpacked(&[]))]);
+    }
 }
 
 /// Under strace the server is the slower side, so each wait for events finds many requests.

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use crate::subject::{Subject, log_flags, longest_pause};
+use crate::subject::{Subject, log_flags, longest_pause, pack_now};
 use crate::support::Process;
 use crate::workload::{self, Adds};
 use crate::{cpu, report};
@@ -14,7 +14,9 @@ const SYNCED_REQUESTS: usize = 50_000;
 const LOAD_SYNC: Duration = Duration::from_secs(3);
 
 fn start_in(subject: Subject, folder: &Path) -> Process {
-    subject.start(&[&log_flags("everysec")[..], &["--dir", folder.to_str().unwrap()]].concat())
+    subject.start_unpacked(
+        &[&log_flags("everysec")[..], &["--dir", folder.to_str().unwrap()]].concat(),
+    )
 }
 
 /// Half of the entries are pending.
@@ -55,15 +57,15 @@ fn restart(subject: Subject, server: Process, folder: &Path) -> (Process, f64) {
 }
 
 pub fn run() {
-    report::comparison_header("With the log on");
+    report::comparison_header("With the log on, before packing unless at rest");
     report::compare(["XADD, pipeline 32, everysec: CPU per entry, ns"], 3, |subject| {
-        [cpu::add_pipelined(&subject.start(&log_flags("everysec")))[0]]
+        [cpu::add_pipelined(&subject.start_unpacked(&log_flags("everysec")))[0]]
     });
     report::compare(["XREADGROUP, XACK, everysec: CPU per entry, ns"], 3, |subject| {
-        [cpu::read_and_acknowledge(&subject.start(&log_flags("everysec")))[0]]
+        [cpu::read_and_acknowledge(&subject.start_unpacked(&log_flags("everysec")))[0]]
     });
     report::compare(["XADD, 50 connections, always: elapsed time per entry, µs"], 5, |subject| {
-        let (server, adds) = (subject.start(&log_flags("always")), Adds::new("", 10_000));
+        let (server, adds) = (subject.start_unpacked(&log_flags("always")), Adds::new("", 10_000));
         [1e3 / cpu::measure(&server, SYNCED_REQUESTS, || {
             adds.send(&server, SYNCED_REQUESTS, 50, 1)
         })[1]]
@@ -80,8 +82,22 @@ pub fn run() {
         let (server, from_log) = restart(subject, server, folder.path());
         [from_log, snapshot(&server), restart(subject, server, folder.path()).1]
     });
+    let names = [
+        "Restart from the log, at rest, ms",
+        "Longest pause in a snapshot, at rest, ms",
+        "Restart from the snapshot, at rest, ms",
+    ];
+    report::compare(names, 3, |subject| {
+        let folder = tempfile::tempdir().unwrap();
+        let server = start_in(subject, folder.path());
+        populate(&server, ENTRIES);
+        pack_now(&server);
+        let (server, from_log) = restart(subject, server, folder.path());
+        pack_now(&server);
+        [from_log, snapshot(&server), restart(subject, server, folder.path()).1]
+    });
     report::compare(["Longest pause in a snapshot of 10 million, ms"], 1, |subject| {
-        let server = subject.start(&log_flags("everysec"));
+        let server = subject.start_unpacked(&log_flags("everysec"));
         populate(&server, 10 * ENTRIES);
         std::thread::sleep(LOAD_SYNC);
         [snapshot(&server)]

@@ -26,10 +26,10 @@ pub fn add_small_streams(server: &Process, streams: usize) {
 pub fn run() {
     report::comparison_header("Footprint");
     report::compare(
-        ["Resident bytes per entry", "Resident bytes per pending entry"],
+        ["Resident bytes per entry, before packing", "Resident bytes per pending entry"],
         3,
         |subject| {
-            let server = subject.start(&[]);
+            let server = subject.start_unpacked(&[]);
             let entry = growth(&server, ENTRIES, || workload::fill(&server, ENTRIES));
             [entry, growth(&server, ENTRIES, || drop(workload::read(&server, ENTRIES, "worker")))]
         },
@@ -44,9 +44,12 @@ pub fn run() {
         server.client().run("PING");
         [start.elapsed().as_secs_f64() * 1e3, resident_bytes(&server) / 1e6]
     });
-    let names = ["Longest pause in DEL of 10 million entries, ms", "Resident MB 25 s after that"];
+    let names = [
+        "Longest pause in DEL of 10 million entries before packing, ms",
+        "Resident MB 25 s after that",
+    ];
     report::compare(names, 1, |subject| {
-        let server = subject.start(&[]);
+        let server = subject.start_unpacked(&[]);
         workload::fill(&server, 10 * ENTRIES);
         let pause = crate::subject::longest_pause(&server, || {
             server.client().run("DEL ticks");

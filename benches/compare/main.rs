@@ -2,7 +2,11 @@
 //!
 //! `REDIS_BIN=DIR VALKEY_BIN=DIR cargo bench [-- SECTION ...]`. `ROUNDS` sets the number of runs
 //! behind each median, and `ONLY` keeps to the rows whose names contain it. `XRILL_PROGRAM`
-//! names another build of xrill to measure.
+//! names another build of xrill to measure, and `SHRINK` divides the sizes in `history` and `pauses`.
+//!
+//! The `cpu`, `footprint` and `durability` sections put packing off, except in rows that say "at
+//! rest". The others leave it on, so their larger cases meet both plain and packed entries. Only
+//! `history` says anything about compression: the other sections repeat their entries.
 
 #[path = "../../tests/support/mod.rs"]
 mod support;
@@ -11,7 +15,9 @@ mod chart;
 mod cpu;
 mod durability;
 mod floor;
+mod folder;
 mod footprint;
+mod history;
 mod latency;
 mod pauses;
 mod policies;
@@ -29,6 +35,7 @@ const SECTIONS: &[(&str, fn())] = &[
     ("footprint", footprint::run),
     ("latency", latency::run),
     ("durability", durability::run),
+    ("history", history::run),
     ("policies", policies::run),
     ("pauses", pauses::run),
     ("scaling", scaling::run),

@@ -6,11 +6,11 @@
 use std::time::Duration;
 
 use crate::probe::{Stall, longest_stall};
-use crate::report::{self, figure, ratio};
+use crate::report::{self, figure, ratio, shrunk};
 use crate::subject::{Subject, peak_resident_growth};
-use crate::support::{Client, Process, encode, setting, wait_until};
+use crate::support::{Client, Process, encode, wait_until};
 use crate::wire::{Wire, pipeline};
-use crate::workload::{self, Adds, IDS_IN_READ, PAGE};
+use crate::workload::{self, Adds, IDS_IN_RANGE, IDS_IN_READ, PAGE};
 
 const MILLION: usize = 1_000_000;
 /// The frozen time, and so the first part of every entry's ID.
@@ -25,7 +25,6 @@ const DEAD_LETTERS: &str = "MAXDELIVERIES 1 DEADLETTER dead";
 const SETUP_PAGE: usize = 10_000;
 /// About 400 MB as a reply.
 const REPLY_ENTRIES: usize = 3 * MILLION;
-const IDS_IN_RANGE: usize = 2;
 
 /// A name, the full size, and the measurement at a size.
 type Case = (&'static str, usize, fn(&Process, usize) -> Stall);
@@ -251,7 +250,6 @@ fn large_reply(server: &Process, size: usize) -> [f64; 2] {
 }
 
 pub fn run() {
-    let shrunk = |size: usize| size / setting("SHRINK", 1) as usize;
     report::header(&[
         "Bulk work",
         "Entries",

@@ -9,6 +9,10 @@ pub fn is_wanted(row: &str) -> bool {
     std::env::var("ONLY").map_or(true, |part| row.contains(&part))
 }
 
+pub fn shrunk(size: usize) -> usize {
+    size / setting("SHRINK", 1) as usize
+}
+
 pub fn header(columns: &[&str]) {
     println!("\n| {} |\n|---|{}", columns.join(" | "), "--:|".repeat(columns.len() - 1));
 }

@@ -2,19 +2,15 @@
 
 use std::time::{Duration, Instant};
 
+use crate::folder::disk_bytes;
 use crate::report::{self, figure};
 use crate::subject::{Subject, resident_bytes};
-use crate::support::{Process, setting};
+use crate::support::setting;
 use crate::workload::{self, Adds};
 
 const BURST: usize = 10_000;
 const BURST_INTERVAL: Duration = Duration::from_millis(100);
 const BURSTS_A_MINUTE: u32 = 600;
-
-fn disk_bytes(server: &Process) -> f64 {
-    let files = std::fs::read_dir(server.folder()).unwrap();
-    files.filter_map(|file| file.ok()?.metadata().ok()).map(|file| file.len() as f64).sum()
-}
 
 pub fn run() {
     let (server, adds) = (Subject::Xrill.start(&["--appendonly", "yes"]), Adds::new("", 10_000));
@@ -27,7 +23,8 @@ pub fn run() {
             adds.send(&server, BURST, 4, 32);
             workload::read_and_acknowledge(&server, BURST, Some(4));
             client.run("XTRIM ticks MAXLEN 100000");
-            peaks = [peaks[0].max(resident_bytes(&server)), peaks[1].max(disk_bytes(&server))];
+            peaks =
+                [peaks[0].max(resident_bytes(&server)), peaks[1].max(disk_bytes(server.folder()))];
             std::thread::sleep((BURST_INTERVAL * burst).saturating_sub(start.elapsed()));
         }
         let rate = (BURST * BURSTS_A_MINUTE as usize) as f64 / start.elapsed().as_secs_f64();

@@ -1,6 +1,7 @@
 //! The servers under measurement, and their gauges as the kernel gives them.
 
 use std::process::Command;
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use nix::time::clock_getcpuclockid;
@@ -37,6 +38,31 @@ impl Subject {
             ),
         }
     }
+
+    /// Its entries stay plain however long a row takes, until [`pack_now`].
+    pub fn start_unpacked(self, flags: &[&str]) -> Process {
+        /// `XRILL_PROGRAM` may name a release that has no packing.
+        static XRILL_PACKS: LazyLock<bool> = LazyLock::new(|| packs(&Subject::Xrill.start(&[])));
+        if self == Self::Xrill && *XRILL_PACKS {
+            return self.start(&[flags, &["--stream-pack-delay", "3600000"]].concat());
+        }
+        self.start(flags)
+    }
+}
+
+fn packs(server: &Process) -> bool {
+    !server.client().call("CONFIG GET stream-pack-delay").items().is_empty()
+}
+
+/// Brings the entries to rest without the wait, and then sets the default delay.
+pub fn pack_now(server: &Process) {
+    if packs(server) {
+        let mut client = server.client();
+        client.run("CONFIG SET stream-pack-delay 0");
+        client.wait_for_packing();
+        assert!(client.info_number("history_expanded_bytes") > 0, "nothing was packed");
+        client.run("CONFIG SET stream-pack-delay 3000");
+    }
 }
 
 /// Flags for a log that is rewritten only on request, so that no child's time goes uncounted.
@@ -60,9 +86,13 @@ pub fn peak_resident_growth(server: &Process, work: impl FnOnce()) -> f64 {
     std::fs::write(format!("/proc/{}/clear_refs", server.id()), "5").unwrap();
     let before = resident_bytes(server);
     work();
+    peak_resident_bytes(server) - before
+}
+
+pub fn peak_resident_bytes(server: &Process) -> f64 {
     let status = std::fs::read_to_string(format!("/proc/{}/status", server.id())).unwrap();
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
-    peak.unwrap().trim().parse::<f64>().unwrap() * 1024.0 - before
+    peak.unwrap().trim().parse::<f64>().unwrap() * 1024.0
 }
 
 /// The server's CPU for each of `units`, in nanoseconds, while `work` runs.

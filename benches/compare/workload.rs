@@ -11,6 +11,7 @@ const DISTINCT_TICKS: usize = 100_000;
 
 /// How many arrays deep the entry IDs lie in each reply, in RESP2.
 pub const IDS_IN_READ: usize = 4;
+pub const IDS_IN_RANGE: usize = 2;
 const CURSOR_IN_AUTOCLAIM: usize = 1;
 
 pub type Waits = Vec<Duration>;
@@ -29,6 +30,7 @@ pub fn tick(rng: &mut fastrand::Rng, symbols: usize) -> String {
 }
 
 /// `XADD` requests that are encoded beforehand, so that the generator keeps up with the server.
+/// They repeat, so they are no measure of compression.
 pub struct Adds(Vec<Vec<u8>>);
 
 impl Adds {

@@ -2,6 +2,7 @@
 
 use std::io::{self, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpStream};
+use std::time::{Duration, Instant};
 
 use super::{PATIENCE, Reply, wait_until};
 
@@ -112,5 +113,18 @@ impl Client {
     #[track_caller]
     pub fn wait_for_blocked(&mut self, clients: u64) {
         wait_until("the clients block", || self.info_number("blocked_clients") == clients);
+    }
+
+    /// Waits until all that can be packed is in frames and, with a data folder, in segments. Redis
+    /// has no such section, and so is never waited for.
+    #[track_caller]
+    pub fn wait_for_packing(&mut self) {
+        let (start, mut pause) = (Instant::now(), Duration::from_micros(50));
+        while self.call("INFO history").text().contains("history_packing_in_progress:1") {
+            assert!(start.elapsed() < PATIENCE, "gave up waiting until the entries are packed");
+            std::thread::sleep(pause);
+            // The benchmark counts the CPU that the asking costs.
+            pause = (pause * 2).min(Duration::from_millis(100));
+        }
     }
 }
