@@ -15,6 +15,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot write its log, and refuses writes. Check the disk."
 
+      # A damaged frame counts once, so this stays on until the server is repaired and restarted.
+      - alert: XrillUnreadableFrames
+        expr: xrill_history_unreadable_frames_total > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} could not read {{ $value }} frames of entries. Its log names the file."
+
       - alert: XrillSnapshotsFailing
         expr: xrill_snapshot_failures > 0
         for: 10m
@@ -35,6 +42,20 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.instance }} uses {{ $value | humanizePercentage }} of maxmemory."
+
+      - alert: XrillDiskFull
+        expr: xrill_disk_full == 1
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} has no room on disk, and refuses new data. Trim its streams."
+
+      - alert: XrillDiskNearBound
+        expr: xrill_disk_used_bytes / (xrill_disk_used_bytes + xrill_disk_headroom_bytes) > 0.9
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} uses {{ $value | humanizePercentage }} of its room on disk."
 
       - alert: XrillClientsNearCap
         expr: xrill_connected_clients / xrill_max_clients > 0.9

@@ -64,6 +64,9 @@ pub const MAX_HTTP_NAME_BYTES: usize = 4096;
 /// The streams and groups whose last minutes the dashboard keeps.
 pub const MAX_HTTP_FOLLOWED: usize = 1024;
 
+/// The packed streams whose first entry is read for one list of the streams that hold dead letters.
+pub const MAX_HTTP_PACKED_STREAMS: usize = 256;
+
 /// A batch that runs scripts ends after this long, so that a pipeline of them pauses nobody.
 pub const SCRIPT_BATCH_NANOSECONDS: u64 = 2_000_000;
 

@@ -10,6 +10,7 @@ use std::time::Duration;
 use indexmap::IndexMap;
 
 use super::executor::TimeBudget;
+use super::frames::FrameLoader;
 use super::walk::{StreamName, StreamRef, Visitor, Walk};
 use super::{Executor, HttpError};
 use crate::base::limits::MAX_HTTP_FOLLOWED;
@@ -133,10 +134,14 @@ impl History {
 
     async fn sample_tracked(&self, executor: &Executor) -> Result<(), HttpError> {
         let mut unread: Vec<_> = self.lock().keys().cloned().collect();
+        let mut loader = FrameLoader::default();
         while !unread.is_empty() {
             let samples;
-            let slice = move |engine: &Engine| (sample_some(engine, &mut unread), unread);
-            (samples, unread) = executor.read(slice).await?;
+            let slice = move |engine: &Engine| {
+                (sample_some(engine, &mut unread, &mut loader), unread, loader)
+            };
+            (samples, unread, loader) = executor.read(slice).await?;
+            loader.load().await?;
             let (mut tracked, now) = (self.lock(), machine::now().monotonic);
             for (subject, sample) in samples {
                 match (tracked.get_mut(&subject), sample) {
@@ -156,9 +161,20 @@ impl History {
 fn sample_some(
     engine: &Engine,
     unread: &mut Vec<Arc<Subject>>,
+    loader: &mut FrameLoader,
 ) -> Vec<(Arc<Subject>, Option<Sample>)> {
     let (budget, mut samples) = (TimeBudget::start(), Vec::new());
-    while let Some(subject) = unread.pop() {
+    let mut is_ready = |subject: &mut Arc<Subject>| {
+        loader.is_ready(|prefetch| {
+            if let Some(name) = &subject.group
+                && let Some(stream_ref) = subject.stream.find(engine)
+                && let Some(group) = stream_ref.stream.group(name)
+            {
+                stream_ref.prefetch_stats(group, prefetch);
+            }
+        })
+    };
+    while let Some(subject) = unread.pop_if(&mut is_ready) {
         let sample = sample_one(engine, &subject);
         samples.push((subject, sample));
         if budget.is_spent() {

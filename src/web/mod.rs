@@ -6,6 +6,7 @@
 mod access;
 mod error;
 mod executor;
+mod frames;
 mod history;
 mod metrics;
 mod pages;

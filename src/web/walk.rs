@@ -2,11 +2,12 @@
 
 use super::access::{Permission, Viewer};
 use super::executor::TimeBudget;
+use super::frames::FrameLoader;
 use super::{Executor, HttpError};
 use crate::base::limits::{HTTP_SLICE_KEYS, MAX_HTTP_NAME_BYTES};
 use crate::engine::Engine;
 use crate::keyspace::{Slot, Typed};
-use crate::stream::{Group, GroupStats, Stream};
+use crate::stream::{Group, GroupStats, Prefetch, Stream};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct StreamName {
@@ -20,6 +21,13 @@ impl StreamName {
         let slot = engine.keyspace().databases().get(self.database)?.keys().get(&self.key)?;
         StreamRef::in_slot(engine, self.database, &self.key, slot)
     }
+}
+
+/// The bytes that a stream's entries take, as they are stored.
+#[derive(Debug, Clone, Copy)]
+pub struct Footprint {
+    pub memory: u64,
+    pub disk: u64,
 }
 
 /// A stream in the engine.
@@ -44,6 +52,16 @@ impl<'a> StreamRef<'a> {
     pub fn stats(&self, group: &Group) -> GroupStats {
         group.stats(self.stream.entries(), self.engine.keyspace().now())
     }
+
+    /// A group's exact lag takes a look into the frame that it has read up to.
+    pub fn prefetch_stats(&self, group: &Group, prefetch: &mut Prefetch) {
+        self.stream.entries().prefetch_ids([group.position().last_delivered], prefetch);
+    }
+
+    pub fn footprint(&self) -> Footprint {
+        let entries = self.stream.entries();
+        Footprint { memory: entries.estimated_memory_usage() as u64, disk: entries.disk_bytes() }
+    }
 }
 
 /// The methods run on the executor's thread, and must be quick.
@@ -52,6 +70,11 @@ pub trait Visitor: Send + 'static {
     fn stream(&mut self, stream_ref: StreamRef) -> bool;
 
     fn group(&mut self, _found: StreamRef, _group: &Group) {}
+
+    /// Whether it will ask for the next group's [`StreamRef::stats`].
+    fn wants_stats(&self) -> bool {
+        false
+    }
 
     /// A stream or group was skipped because its name is too long.
     fn overlong(&mut self) {}
@@ -66,6 +89,7 @@ pub struct Walk {
     cursor: u64,
     /// Streams whose groups are still to visit, each with the last group visited.
     unfinished: Vec<(StreamName, Option<Vec<u8>>)>,
+    loader: FrameLoader,
 }
 
 impl Walk {
@@ -115,7 +139,14 @@ impl Walk {
         while let Some((name, after)) = self.unfinished.last_mut() {
             if let Some(stream_ref) = name.find(engine) {
                 let last = after.take();
-                for group in stream_ref.stream.groups_after(last.as_deref()) {
+                let mut visited = last.as_deref();
+                for group in stream_ref.stream.groups_after(visited) {
+                    let find = |prefetch: &mut _| stream_ref.prefetch_stats(group, prefetch);
+                    if visitor.wants_stats() && !self.loader.is_ready(find) {
+                        *after = visited.map(<[u8]>::to_vec);
+                        return;
+                    }
+                    visited = Some(group.name());
                     if group.name().len() > MAX_HTTP_NAME_BYTES {
                         visitor.overlong();
                     } else {
@@ -142,6 +173,7 @@ pub async fn visit_all<V: Visitor>(
     while has_more {
         let slice = move |engine: &Engine| (walk.step(engine, &mut visitor), walk, visitor);
         (has_more, walk, visitor) = executor.read(slice).await?;
+        walk.loader.load().await?;
     }
     Ok(visitor)
 }

@@ -57,7 +57,7 @@ test("streams are searched and paged", async (t) => {
 
 test("the first page shows rates, and leads to whoever holds the oldest entry", async (t) => {
   const page = await open(t, "/?q=orders");
-  const addedEachSecond = page.locator("#streams tbody tr").first().locator("td").nth(3);
+  const addedEachSecond = page.locator("#streams tbody tr").first().locator("td").nth(5);
   await addedEachSecond.filter({ hasText: /[1-9]/ }).waitFor();
   await page.locator("#waiting tr", { hasText: "packer-4" }).getByRole("link", { name: "packing" }).click();
 

@@ -10,6 +10,7 @@ mod config;
 mod export;
 mod format;
 mod http_access;
+mod http_history;
 mod http_metrics;
 mod http_pages;
 mod import;

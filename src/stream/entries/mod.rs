@@ -34,6 +34,8 @@ use crate::collections::tree::Tree;
 /// A new block starts as large as the last one became, up to this.
 const MAX_PREALLOCATED_BYTES: usize = 8192;
 
+const SAMPLED_BLOCKS: usize = 32;
+
 /// What `XSETID` sets.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Counters {
@@ -175,8 +177,18 @@ impl Entries {
 
     /// Frames count while their bytes are in memory. The newest move to disk last.
     pub fn memory_usage(&self) -> usize {
-        let plain =
-            self.blocks.memory_usage() + self.blocks.iter().map(Block::memory_usage).sum::<usize>();
+        self.memory_usage_with(self.blocks.iter().map(Block::memory_usage).sum())
+    }
+
+    /// As [`Self::memory_usage`], but of many plain blocks the first few stand for all.
+    pub fn estimated_memory_usage(&self) -> usize {
+        let (count, sampled) = (self.blocks.len(), self.blocks.len().min(SAMPLED_BLOCKS));
+        let bytes: usize = self.blocks.iter().take(sampled).map(Block::memory_usage).sum();
+        self.memory_usage_with(bytes * count / sampled.max(1))
+    }
+
+    fn memory_usage_with(&self, block_bytes: usize) -> usize {
+        let plain = self.blocks.memory_usage() + block_bytes;
         let Some(packed) = &self.packed else { return plain };
         let descriptors =
             packed.spans.memory_usage() + packed.spans.len() * size_of::<frame::Frame>();

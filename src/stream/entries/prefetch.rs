@@ -99,10 +99,6 @@ impl Entries {
         self.packed.is_some()
     }
 
-    pub fn starts_on_disk(&self) -> bool {
-        matches!(self.parts().find(|part| part.live() > 0), Some(Part::Span(span)) if span.frame.needs_disk())
-    }
-
     /// For a read of up to `count` entries. `follows_on` says that it goes on from an earlier one.
     pub fn prefetch_range(
         &self,

@@ -48,12 +48,13 @@ pub async fn scrape(
     Ok(([(header::CONTENT_TYPE, CONTENT_TYPE)], body))
 }
 
-/// Counts are written as integers, and times as seconds.
+/// Counts are written as integers, times as seconds, and ratios as decimals.
 #[derive(Debug, Clone, Copy)]
 enum Unit {
     Count,
     Milliseconds,
     Nanoseconds,
+    Hundredths,
 }
 
 /// One metric, and how to read it from a row of figures. A counter's name gains `_total`.
@@ -97,20 +98,21 @@ impl<Row> Metric<Row> {
     }
 
     fn encode_value(&self, mut encoder: MetricEncoder, value: u64) -> fmt::Result {
-        let seconds = match self.unit {
+        let decimal = match self.unit {
             Unit::Count => None,
             Unit::Milliseconds => Some(value as f64 / 1e3),
             Unit::Nanoseconds => Some(value as f64 / 1e9),
+            Unit::Hundredths => Some(value as f64 / 1e2),
         };
-        match (self.kind, seconds) {
+        match (self.kind, decimal) {
             (MetricType::Counter, None) => {
                 encoder.encode_counter::<NoLabelSet, _, u64>(&value, None)
             }
-            (MetricType::Counter, Some(seconds)) => {
-                encoder.encode_counter::<NoLabelSet, _, u64>(&seconds, None)
+            (MetricType::Counter, Some(decimal)) => {
+                encoder.encode_counter::<NoLabelSet, _, u64>(&decimal, None)
             }
             (_, None) => encoder.encode_gauge(&value),
-            (_, Some(seconds)) => encoder.encode_gauge(&seconds),
+            (_, Some(decimal)) => encoder.encode_gauge(&decimal),
         }
     }
 }

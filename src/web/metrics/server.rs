@@ -13,6 +13,10 @@ use crate::command::table;
 use crate::context::stats::CommandStats;
 use crate::engine::Engine;
 use crate::storage::StateMachine;
+use crate::stream::FrameStats;
+
+/// The encoder refuses more. Only a headroom that has no known bound is so large.
+const MAX_GAUGE: u64 = i64::MAX as u64;
 
 #[rustfmt::skip]
 const SERVER_METRICS: &[Metric<Engine>] = &[
@@ -49,11 +53,36 @@ const SERVER_METRICS: &[Metric<Engine>] = &[
         |engine| engine.status().segment_bytes),
     Metric::gauge("xrill_disk_max_bytes", "The maxdisk option, or 0 for no cap.",
         |engine| engine.config().maxdisk),
+    Metric::gauge("xrill_disk_headroom_bytes",
+        "What the disk and maxdisk leave for new data, or 0 with no data folder.",
+        |engine| Some(engine.status().disk_headroom).filter(|&bytes| bytes <= MAX_GAUGE).unwrap_or(0)),
     Metric::gauge("xrill_disk_full", "1 while commands that add data are refused for lack of disk.",
         |engine| engine.status().is_disk_full().into()),
     Metric::counter("xrill_snapshots", "Snapshots begun.", |engine| engine.status().snapshots),
     Metric::gauge("xrill_snapshot_failures", "Snapshots that have failed since one last succeeded.",
         |engine| engine.status().snapshot_failures.into()),
+];
+
+#[rustfmt::skip]
+const HISTORY_METRICS: &[Metric<FrameStats>] = &[
+    Metric::gauge("xrill_history_memory_bytes", "Compressed entries that are held in memory.",
+        |frames| frames.memory_bytes),
+    Metric::gauge("xrill_history_disk_bytes", "Compressed entries that have moved to disk.",
+        |frames| frames.disk_bytes),
+    Metric::gauge("xrill_history_expanded_bytes", "The size of both before compression.",
+        |frames| frames.expanded_bytes),
+    Metric::<FrameStats>::gauge("xrill_history_compression_ratio",
+        "The expanded size over the compressed, or 1 while nothing is compressed.",
+        |frames| (frames.compression_ratio() * 100.0).round() as u64)
+        .with_unit(Unit::Hundredths),
+    Metric::gauge("xrill_history_cache_bytes", "Expanded frames in the cache.",
+        |frames| frames.cache_bytes),
+    Metric::counter("xrill_history_cache_hits", "Reads that found their frame expanded.",
+        |frames| frames.cache_hits),
+    Metric::counter("xrill_history_cache_misses", "Frames expanded into the cache.",
+        |frames| frames.cache_misses),
+    Metric::counter("xrill_history_unreadable_frames", "Frames that could not be read.",
+        |frames| frames.failures),
 ];
 
 #[rustfmt::skip]
@@ -72,6 +101,7 @@ const COMMAND_METRICS: &[Metric<CommandStats>] = &[
 pub struct ServerMetrics {
     /// One for each of [`SERVER_METRICS`].
     values: Vec<u64>,
+    frames: FrameStats,
     commands: Vec<CommandStats>,
     fsync_seconds: Histogram,
 }
@@ -80,6 +110,7 @@ impl ServerMetrics {
     pub fn of(engine: &Engine) -> Self {
         Self {
             values: SERVER_METRICS.iter().map(|metric| (metric.read)(engine)).collect(),
+            frames: engine.keyspace().frames().stats(),
             commands: engine.server_status().stats.commands.clone(),
             fsync_seconds: engine.status().fsync_seconds.clone(),
         }
@@ -93,6 +124,9 @@ impl Collector for ServerMetrics {
             .encode_info(&[("version", XRILL_VERSION)])?;
         for (metric, &value) in SERVER_METRICS.iter().zip(&self.values) {
             metric.encode_one(&mut encoder, value)?;
+        }
+        for metric in HISTORY_METRICS {
+            metric.encode_one(&mut encoder, (metric.read)(&self.frames))?;
         }
         let (name, help) = ("xrill_fsync_duration_seconds", "Time that each sync of the log took.");
         self.fsync_seconds.encode(encoder.encode_descriptor(

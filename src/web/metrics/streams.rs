@@ -8,7 +8,7 @@ use prometheus_client::encoding::DescriptorEncoder;
 use super::{Metric, Unit};
 use crate::stream::{Group, GroupStats};
 use crate::web::text;
-use crate::web::walk::{StreamName, StreamRef, Visitor};
+use crate::web::walk::{Footprint, StreamName, StreamRef, Visitor};
 
 #[rustfmt::skip]
 const STREAM_METRICS: &[Metric<StreamRow>] = &[
@@ -16,6 +16,14 @@ const STREAM_METRICS: &[Metric<StreamRow>] = &[
     Metric::gauge("xrill_stream_bytes", "Bytes of the fields and values of its entries.",
         |row| row.bytes),
     Metric::counter("xrill_stream_entries_added", "Entries ever added.", |row| row.added),
+];
+
+#[rustfmt::skip]
+const FOOTPRINT_METRICS: &[Metric<Footprint>] = &[
+    Metric::gauge("xrill_stream_memory_bytes", "Memory that its entries take, compressed or not.",
+        |footprint| footprint.memory),
+    Metric::gauge("xrill_stream_disk_bytes", "Its compressed entries that have moved to disk.",
+        |footprint| footprint.disk),
 ];
 
 #[rustfmt::skip]
@@ -60,6 +68,7 @@ struct StreamRow {
     length: u64,
     bytes: u64,
     added: u64,
+    footprint: Footprint,
 }
 
 #[derive(Debug)]
@@ -70,8 +79,9 @@ struct GroupRow {
     consumers: u64,
 }
 
-/// When the cap applies, groups take priority, since they show what is stuck. Keys are visited in
-/// hash order, so the same ones are kept from scrape to scrape.
+/// When the cap applies, groups take priority, since they show what is stuck, and footprints
+/// get what room the streams' other series leave. Keys are visited in hash order, so the same ones
+/// are kept from scrape to scrape.
 #[derive(Debug, Default)]
 pub struct StreamMetrics {
     limit: usize,
@@ -87,12 +97,22 @@ impl StreamMetrics {
         Self { limit, ..Self::default() }
     }
 
+    fn series_left_by_groups(&self) -> usize {
+        self.limit - self.groups.len() * GROUP_METRICS.len()
+    }
+
     fn room_for_streams(&self) -> usize {
-        (self.limit - self.groups.len() * GROUP_METRICS.len()) / STREAM_METRICS.len()
+        self.series_left_by_groups() / STREAM_METRICS.len()
+    }
+
+    fn footprints_kept(&self) -> usize {
+        let left = self.series_left_by_groups() - self.streams.len() * STREAM_METRICS.len();
+        self.streams.len().min(left / FOOTPRINT_METRICS.len())
     }
 
     fn dropped(&self) -> usize {
         (self.streams_seen - self.streams.len()) * STREAM_METRICS.len()
+            + (self.streams_seen - self.footprints_kept()) * FOOTPRINT_METRICS.len()
             + (self.groups_seen - self.groups.len()) * GROUP_METRICS.len()
     }
 }
@@ -107,6 +127,7 @@ impl Visitor for StreamMetrics {
                 length: entries.len(),
                 bytes: entries.payload_bytes(),
                 added: entries.counters().entries_added,
+                footprint: stream_ref.footprint(),
             });
         }
         true
@@ -114,7 +135,7 @@ impl Visitor for StreamMetrics {
 
     fn group(&mut self, stream_ref: StreamRef, group: &Group) {
         self.groups_seen += 1;
-        if self.groups.len() < self.limit / GROUP_METRICS.len() {
+        if self.wants_stats() {
             self.groups.push(GroupRow {
                 stream: stream_ref.name(),
                 name: group.name().to_vec(),
@@ -123,6 +144,10 @@ impl Visitor for StreamMetrics {
             });
             self.streams.truncate(self.room_for_streams());
         }
+    }
+
+    fn wants_stats(&self) -> bool {
+        self.series_left_by_groups() >= GROUP_METRICS.len()
     }
 
     fn overlong(&mut self) {
@@ -139,6 +164,13 @@ impl Collector for StreamMetrics {
         for metric in STREAM_METRICS {
             metric
                 .encode_each(&mut encoder, labels.iter().map(Vec::as_slice).zip(&self.streams))?;
+        }
+        let footprints = self.streams[..self.footprints_kept()].iter().map(|row| &row.footprint);
+        for metric in FOOTPRINT_METRICS {
+            metric.encode_each(
+                &mut encoder,
+                labels.iter().map(Vec::as_slice).zip(footprints.clone()),
+            )?;
         }
         let labels: Vec<_> =
             self.groups.iter().map(|row| labels_of(&row.stream, Some(&row.name))).collect();

@@ -78,6 +78,14 @@ pub fn size(bytes: u64) -> String {
     }
 }
 
+pub fn size_if_any(bytes: u64) -> Markup {
+    if bytes == 0 {
+        placeholder()
+    } else {
+        html! { (size(bytes)) }
+    }
+}
+
 /// Formats a duration in its two largest units.
 pub fn duration(milliseconds: u64) -> String {
     let whole = if milliseconds < 1000 { milliseconds } else { milliseconds / 1000 * 1000 };

@@ -13,12 +13,12 @@ use crate::base::limits::MAX_HTTP_NAME_BYTES;
 use crate::base::time::UnixMs;
 use crate::engine::Engine;
 use crate::server::machine;
-use crate::stream::{Group, GroupStats, MAX_DELIVERY_COUNT, StreamId};
+use crate::stream::{Group, GroupStats, MAX_DELIVERY_COUNT, Prefetch, StreamId};
 use crate::web::access::{Permission, Viewer};
 use crate::web::history::{Rates, Sample, Subject};
 use crate::web::text::NameParam;
 use crate::web::walk::{StreamName, StreamRef};
-use crate::web::{App, HttpError, text};
+use crate::web::{App, HttpError, frames, text};
 
 const PENDING_ROWS: usize = 20;
 
@@ -71,7 +71,15 @@ pub async fn page(
     let slice = move |engine: &Engine| {
         GroupView::of(open(engine, viewer, Permission::Groups, &job_stream)?, viewer, &job_params)
     };
-    let view = app.executor.read(slice).await??;
+    let (job_stream, job_name) = (stream.clone(), name.clone());
+    let find = move |engine: &Engine, prefetch: &mut Prefetch| {
+        if let Ok(stream_ref) = open(engine, viewer, Permission::Groups, &job_stream)
+            && let Some(group) = stream_ref.stream.group(&job_name)
+        {
+            stream_ref.prefetch_stats(group, prefetch);
+        }
+    };
+    let view = frames::read(&app.executor, find, slice).await??;
 
     let mut series =
         app.history.track(Subject { stream: stream.clone(), group: Some(name.clone()) });

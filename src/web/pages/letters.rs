@@ -11,74 +11,27 @@ use serde::Deserialize;
 use super::entries::{EntryCopy, parse_bound};
 use super::format::{self, Truncated};
 use super::layout::{self, ErrorPage, Page, Tab};
+use super::letter_search::{self, METADATA, metadata};
 use super::link::Link;
-use super::listing::{Listing, PageCursor};
+use super::listing::PageCursor;
 use super::{PAGE_ROWS, open};
 use crate::base::limits::MAX_HTTP_NAME_BYTES;
 use crate::engine::Engine;
-use crate::stream::{Cursor, Entry, StreamId};
+use crate::stream::{Cursor, Prefetch, StreamId};
 use crate::web::access::{Credentials, Permission, Viewer};
 use crate::web::text::NameParam;
-use crate::web::walk::{StreamName, StreamRef, Visitor};
-use crate::web::{Addresses, App, HttpError, text, walk};
-
-/// The fields that end every dead letter.
-const METADATA: [&str; 5] =
-    ["xrill-stream", "xrill-group", "xrill-id", "xrill-consumer", "xrill-deliveries"];
+use crate::web::walk::{StreamName, StreamRef};
+use crate::web::{Addresses, App, HttpError, frames, text};
 
 /// The most letters that one click redrives, so that it does not stall other clients.
 const REDRIVE_BATCH: u64 = 1000;
-
-/// Reaching the last fields means decoding all the others, so a larger entry is not inspected.
-const MAX_FIELDS_SEARCHED: usize = 4096;
-
-fn metadata<'a>(entry: Entry<'a>) -> Option<[&'a [u8]; 5]> {
-    let own = entry
-        .fields()
-        .len()
-        .checked_sub(METADATA.len())
-        .filter(|&own| own <= MAX_FIELDS_SEARCHED)?;
-    let mut values = [&[][..]; 5];
-    for (index, (name, value)) in entry.fields().skip(own).enumerate() {
-        values[index] = (name == METADATA[index].as_bytes()).then_some(value)?;
-    }
-    Some(values)
-}
-
-/// Checks the stream's first and last entries, since the policy that wrote them may be gone.
-pub fn holds_letters(stream_ref: StreamRef) -> bool {
-    let entries = stream_ref.stream.entries();
-    let is_letter =
-        |entry: Result<Option<Entry>, _>| entry.ok().flatten().and_then(metadata).is_some();
-    // Reading each stream's oldest frame would turn a list of streams into a scan of the disk.
-    is_letter(entries.read_range_backward(StreamId::MIN, StreamId::MAX).next())
-        || (!entries.starts_on_disk()
-            && is_letter(entries.read_range(StreamId::MIN, StreamId::MAX).next()))
-}
-
-struct LetterStreamSearch {
-    viewer: Viewer,
-    listing: Listing,
-}
-
-impl Visitor for LetterStreamSearch {
-    fn stream(&mut self, stream_ref: StreamRef) -> bool {
-        if holds_letters(stream_ref)
-            && self.viewer.may_see(stream_ref.engine, Permission::Entries, stream_ref.key)
-        {
-            self.listing.offer(stream_ref);
-        }
-        false
-    }
-}
 
 pub async fn index(
     State(app): State<App>,
     Extension(viewer): Extension<Viewer>,
     Query(cursor): Query<PageCursor>,
 ) -> Page {
-    let search = LetterStreamSearch { viewer, listing: Listing::new(cursor) };
-    let listing = walk::visit_all(&app.executor, viewer, search).await?.listing;
+    let listing = letter_search::list(&app.executor, viewer, cursor).await?;
     let names = listing.names.clone();
     let slice = move |engine: &Engine| {
         let rows = names.iter().filter_map(|name| name.find(engine)).map(|stream_ref| {
@@ -154,7 +107,16 @@ pub async fn page(
         Err(error) if error.status == StatusCode::NOT_FOUND => Ok(LettersView::default()),
         stream_ref => LettersView::of(stream_ref?, viewer, &from),
     };
-    let view = app.executor.read(slice).await??;
+    let (job_name, from) = (name.clone(), params.from.clone());
+    let find = move |engine: &Engine, prefetch: &mut Prefetch| {
+        if let Ok(stream_ref) = open(engine, viewer, Permission::Entries, &job_name)
+            && let Ok(from) = parse_bound(&from, engine.keyspace().now(), 0)
+        {
+            let range = (from.unwrap_or(StreamId::MIN), StreamId::MAX);
+            stream_ref.stream.entries().prefetch_range(range, PAGE_ROWS + 1, false, prefetch);
+        }
+    };
+    let view = frames::read(&app.executor, find, slice).await??;
     let (letters, next) = layout::paged(&view.letters);
     let first_page = Link::about("letters", &name);
     let content = html! {

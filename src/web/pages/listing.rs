@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::link::Link;
 use super::{PAGE_ROWS, layout};
 use crate::web::text::NameParam;
-use crate::web::walk::{StreamName, StreamRef};
+use crate::web::walk::StreamName;
 
 /// The page after a name, or before it.
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -35,9 +35,9 @@ impl Listing {
     }
 
     /// Copies the stream's name only if it belongs on the page so far.
-    pub fn offer(&mut self, stream_ref: StreamRef) {
+    pub fn offer(&mut self, database: usize, key: &[u8]) {
         self.total += 1;
-        let offered = (stream_ref.database, stream_ref.key);
+        let (offered, name) = ((database, key), || StreamName { database, key: key.to_vec() });
         let compare = |name: &StreamName| offered.cmp(&(name.database, &name.key));
         let is_full = self.names.len() == PAGE_ROWS;
         match &self.cursor {
@@ -51,17 +51,17 @@ impl Listing {
                 self.has_earlier = true;
                 if self.names.first().is_some_and(|first| compare(first).is_gt()) {
                     self.names.pop_first();
-                    self.names.insert(stream_ref.name());
+                    self.names.insert(name());
                 }
             }
             _ if is_full => {
                 self.has_later = true;
                 if self.names.last().is_some_and(|last| compare(last).is_lt()) {
                     self.names.pop_last();
-                    self.names.insert(stream_ref.name());
+                    self.names.insert(name());
                 }
             }
-            _ => drop(self.names.insert(stream_ref.name())),
+            _ => drop(self.names.insert(name())),
         }
     }
 

@@ -5,6 +5,7 @@ mod entries;
 mod format;
 mod group;
 mod layout;
+mod letter_search;
 mod letters;
 mod link;
 mod listing;

@@ -14,11 +14,11 @@ use crate::base::limits::MAX_HTTP_NAME_BYTES;
 use crate::base::time::UnixMs;
 use crate::engine::Engine;
 use crate::storage::StateMachine;
-use crate::stream::{Group, StreamId};
+use crate::stream::{FrameStats, Group, StreamId};
 use crate::web::access::{Permission, Viewer};
 use crate::web::history::{Rates, Subject};
 use crate::web::text::NameParam;
-use crate::web::walk::{StreamName, StreamRef, Visitor};
+use crate::web::walk::{Footprint, StreamName, StreamRef, Visitor};
 use crate::web::{App, HttpError, text, walk};
 
 const OLDEST_ROWS: usize = 5;
@@ -107,7 +107,7 @@ impl Visitor for Overview {
                 return false;
             }
         }
-        self.listing.offer(stream_ref);
+        self.listing.offer(stream_ref.database, stream_ref.key);
         true
     }
 
@@ -144,6 +144,10 @@ impl Visitor for Overview {
         self.oldest.truncate(OLDEST_ROWS);
     }
 
+    fn wants_stats(&self) -> bool {
+        true
+    }
+
     fn overlong(&mut self) {
         self.overlong += 1;
     }
@@ -153,6 +157,7 @@ struct Row {
     name: StreamName,
     length: u64,
     bytes: u64,
+    footprint: Footprint,
     groups: usize,
     last_id: StreamId,
     now: UnixMs,
@@ -165,6 +170,7 @@ async fn describe(app: &App, listing: &Listing) -> Result<Vec<Row>, HttpError> {
         name: stream_ref.name(),
         length: stream_ref.stream.entries().len(),
         bytes: stream_ref.stream.entries().payload_bytes(),
+        footprint: stream_ref.footprint(),
         groups: stream_ref.stream.group_count(),
         last_id: stream_ref.stream.entries().last_id(),
         now: stream_ref.engine.keyspace().now(),
@@ -187,11 +193,16 @@ struct ServerSummary {
     uptime_ms: u64,
     is_out_of_memory: bool,
     log_failure: Option<String>,
+    frames: FrameStats,
+    folder_bytes: u64,
+    maxdisk: u64,
+    /// Why there is no room on the disk, if there is none.
+    disk_bound: Option<String>,
 }
 
 impl ServerSummary {
     fn for_viewer(engine: &Engine, viewer: Viewer) -> Option<Self> {
-        let status = engine.server_status();
+        let (status, storage) = (engine.server_status(), engine.status());
         viewer.may_see_server(engine).then(|| Self {
             commands_per_second: status.stats.totals.rates[0],
             clients: status.clients,
@@ -200,6 +211,10 @@ impl ServerSummary {
             uptime_ms: status.uptime_ms,
             is_out_of_memory: status.is_out_of_memory,
             log_failure: engine.commit().failure.clone(),
+            frames: engine.keyspace().frames().stats(),
+            folder_bytes: storage.folder_bytes(),
+            maxdisk: engine.config().maxdisk,
+            disk_bound: storage.is_disk_full().then(|| storage.disk_bound.to_string()),
         })
     }
 
@@ -213,6 +228,15 @@ impl ServerSummary {
                     "Memory is at its cap. Commands that add data are refused until some is freed."
                 }
             }
+            @if let Some(bound) = &self.disk_bound {
+                p.notice.bad { "Commands that add data are refused, because " (bound) "." }
+            }
+            @if self.frames.failures > 0 {
+                p.notice.bad {
+                    (format::counted(self.frames.failures, "frame", "frames"))
+                    " of entries could not be read. The server's log names the file."
+                }
+            }
             dl.tiles {
                 (tile("Commands/s", format::count(self.commands_per_second)))
                 (tile("Clients", format::count(self.clients as u64)))
@@ -222,8 +246,32 @@ impl ServerSummary {
                         small { " of " (format::size(self.maxmemory as u64)) }
                     }
                 }))
+                @if self.folder_bytes > 0 {
+                    (tile("Data folder", html! {
+                        (format::size(self.folder_bytes))
+                        @if self.maxdisk > 0 { small { " of " (format::size(self.maxdisk)) } }
+                    }))
+                }
                 (tile("Uptime", format::duration(self.uptime_ms)))
             }
+            @if self.frames.expanded_bytes > 0 { (render_history(&self.frames)) }
+        }
+    }
+}
+
+fn render_history(frames: &FrameStats) -> Markup {
+    let reads = frames.cache_hits + frames.cache_misses;
+    html! {
+        dl.tiles #history {
+            (tile("History in memory", format::size_if_any(frames.memory_bytes)))
+            (tile("History on disk", format::size_if_any(frames.disk_bytes)))
+            (tile("Compression", format!("{:.1}×", frames.compression_ratio())))
+            (tile("Cache hits", html! {
+                @if reads == 0 { (format::placeholder()) } @else {
+                    (frames.cache_hits * 100 / reads) "%"
+                    small { " of " (format::count(reads)) }
+                }
+            }))
         }
     }
 }
@@ -261,13 +309,15 @@ fn render_streams(overview: &Overview, rows: &[Row], needle: &[u8]) -> Markup {
         @if !rows.is_empty() {
             table {
                 (layout::columns(&[
-                    "Stream", "#Length", "#Size", "#Added/s", "#Removed/s", "#Groups",
-                    "#Last entry",
+                    "Stream", "#Length", "#Size", "#In memory", "#On disk", "#Added/s",
+                    "#Removed/s", "#Groups", "#Last entry",
                 ]))
                 tbody { @for row in rows { tr {
                     td.name { (layout::stream_link("stream", &row.name)) }
                     td.number { (format::figure(row.length)) }
                     td.number { (format::size(row.bytes)) }
+                    td.number { (format::size(row.footprint.memory)) }
+                    td.number { (format::size_if_any(row.footprint.disk)) }
                     td.number { (format::rate(row.rates.map(|rates| rates.arriving))) }
                     td.number { (format::rate(row.rates.map(|rates| rates.leaving))) }
                     td.number { (format::figure(row.groups as u64)) }

@@ -2,22 +2,23 @@
 
 use axum::Extension;
 use axum::extract::{Query, State};
+use axum::http::StatusCode;
 use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::entries::{EntryCopy, parse_bound};
 use super::layout::{self, Page, Tab, tile};
 use super::link::Link;
-use super::{PAGE_ROWS, format, letters, open, settings};
+use super::{PAGE_ROWS, format, letter_search, open, settings};
 use crate::base::limits::MAX_HTTP_NAME_BYTES;
 use crate::base::time::UnixMs;
 use crate::engine::Engine;
-use crate::stream::{Cursor, GroupStats, Retention, StreamId};
+use crate::stream::{Cursor, Group, GroupStats, Prefetch, Retention, StreamId};
 use crate::web::access::{Permission, Viewer};
 use crate::web::history::{Rates, Subject};
 use crate::web::text::NameParam;
-use crate::web::walk::{StreamName, StreamRef};
-use crate::web::{App, HttpError, text};
+use crate::web::walk::{Footprint, StreamName, StreamRef};
+use crate::web::{App, HttpError, frames, text};
 
 #[derive(Clone, Deserialize)]
 pub struct StreamParams {
@@ -35,6 +36,9 @@ struct StreamView {
     now: UnixMs,
     length: u64,
     bytes: u64,
+    footprint: Footprint,
+    /// Of the entries that are packed, if any are.
+    compression_ratio: Option<f64>,
     first_id: Option<StreamId>,
     group_count: usize,
     retention: Option<Retention>,
@@ -62,7 +66,13 @@ pub async fn page(
         open(engine, viewer, Permission::Stream, &job_name)
             .map(|stream_ref| StreamView::of(stream_ref, viewer, &job_params))
     };
-    let view = app.executor.read(slice).await??;
+    let (job_name, job_params) = (name.clone(), params.clone());
+    let find = move |engine: &Engine, prefetch: &mut Prefetch| {
+        if let Ok(stream_ref) = open(engine, viewer, Permission::Stream, &job_name) {
+            StreamView::prefetch(stream_ref, viewer, &job_params, prefetch);
+        }
+    };
+    let view = frames::read(&app.executor, find, slice).await??;
     let rates = app.history.track(Subject { stream: name.clone(), group: None }).rates();
     let content = html! {
         p.crumbs { a href="./" { "Streams" } " /" }
@@ -81,17 +91,45 @@ pub async fn page(
 }
 
 impl StreamView {
+    /// Names the frames that [`Self::of`] reads.
+    fn prefetch(
+        stream_ref: StreamRef,
+        viewer: Viewer,
+        params: &StreamParams,
+        prefetch: &mut Prefetch,
+    ) {
+        let may_see = |permission| viewer.may_see(stream_ref.engine, permission, stream_ref.key);
+        if !stream_ref.stream.entries().has_frames() {
+            return;
+        }
+        if may_see(Permission::Entries) {
+            letter_search::prefetch_ends(stream_ref.stream.entries(), prefetch);
+            if let Ok(range) = entry_range(stream_ref, params) {
+                stream_ref.stream.entries().prefetch_range_backward(range, PAGE_ROWS + 1, prefetch);
+            }
+        }
+        if may_see(Permission::Groups) {
+            for group in listed_groups(stream_ref, params) {
+                stream_ref.prefetch_stats(group, prefetch);
+            }
+        }
+    }
+
     fn of(stream_ref: StreamRef, viewer: Viewer, params: &StreamParams) -> Self {
         let entries = stream_ref.stream.entries();
         let may_see = |permission| viewer.may_see(stream_ref.engine, permission, stream_ref.key);
+        let packed = entries.packed_size();
         Self {
             now: stream_ref.engine.keyspace().now(),
             length: entries.len(),
             bytes: entries.payload_bytes(),
+            footprint: stream_ref.footprint(),
+            compression_ratio: (packed.stored_bytes > 0)
+                .then(|| packed.expanded_bytes as f64 / packed.stored_bytes as f64),
             first_id: (!entries.is_empty()).then(|| entries.first_id()),
             group_count: stream_ref.stream.group_count(),
             retention: stream_ref.stream.retention().filter(|_| may_see(Permission::Retention)),
-            holds_letters: may_see(Permission::Entries) && letters::holds_letters(stream_ref),
+            holds_letters: may_see(Permission::Entries) && letter_search::holds_letters(entries),
             groups: may_see(Permission::Groups).then(|| group_rows(stream_ref, params)),
             entries: may_see(Permission::Entries).then(|| entry_rows(stream_ref, params)),
         }
@@ -110,6 +148,11 @@ impl StreamView {
             dl.tiles {
                 (tile("Length", format::count(self.length)))
                 (tile("Size", format::size(self.bytes)))
+                (tile("In memory", format::size(self.footprint.memory)))
+                @if self.footprint.disk > 0 { (tile("On disk", format::size(self.footprint.disk))) }
+                @if let Some(ratio) = self.compression_ratio {
+                    (tile("Compression", format!("{ratio:.1}×")))
+                }
                 (tile("Added/s", format::rate(rates.map(|rates| rates.arriving))))
                 (tile("Removed/s", format::rate(rates.map(|rates| rates.leaving))))
                 (tile("Oldest entry", oldest))
@@ -162,8 +205,11 @@ impl StreamView {
     fn render_entries(&self, stream: &StreamName, params: &StreamParams) -> Markup {
         let (entries, next) = match &self.entries {
             None => return layout::forbidden(Permission::Entries),
-            Some(Err(error)) => {
+            Some(Err(error)) if error.status == StatusCode::BAD_REQUEST => {
                 return layout::empty("Check the range", html! { (error.reason) });
+            }
+            Some(Err(error)) => {
+                return layout::empty("These entries cannot be read", html! { (error.reason) });
             }
             Some(Ok(entries)) => layout::paged(entries),
         };
@@ -196,13 +242,20 @@ impl StreamView {
     }
 }
 
-fn group_rows(stream_ref: StreamRef, params: &StreamParams) -> Vec<GroupRow> {
+fn listed_groups<'a>(
+    stream_ref: StreamRef<'a>,
+    params: &'a StreamParams,
+) -> impl Iterator<Item = &'a Group> {
     let start = params.groups_after.as_ref().map(|name| name.0.as_slice());
     let named = stream_ref
         .stream
         .groups_after(start)
         .filter(|group| group.name().len() <= MAX_HTTP_NAME_BYTES);
-    let rows = named.take(PAGE_ROWS + 1).map(|group| GroupRow {
+    named.take(PAGE_ROWS + 1)
+}
+
+fn group_rows(stream_ref: StreamRef, params: &StreamParams) -> Vec<GroupRow> {
+    let rows = listed_groups(stream_ref, params).map(|group| GroupRow {
         name: group.name().to_vec(),
         consumers: group.consumers().len(),
         stats: stream_ref.stats(group),
@@ -210,10 +263,18 @@ fn group_rows(stream_ref: StreamRef, params: &StreamParams) -> Vec<GroupRow> {
     rows.collect()
 }
 
-fn entry_rows(stream_ref: StreamRef, params: &StreamParams) -> Result<Vec<EntryCopy>, HttpError> {
+fn entry_range(
+    stream_ref: StreamRef,
+    params: &StreamParams,
+) -> Result<(StreamId, StreamId), HttpError> {
     let now = stream_ref.engine.keyspace().now();
     let from = parse_bound(&params.from, now, 0)?.unwrap_or(StreamId::MIN);
     let to = parse_bound(&params.to, now, u64::MAX)?.unwrap_or(StreamId::MAX);
+    Ok((from, to))
+}
+
+fn entry_rows(stream_ref: StreamRef, params: &StreamParams) -> Result<Vec<EntryCopy>, HttpError> {
+    let (from, to) = entry_range(stream_ref, params)?;
     let (mut within, mut copies) =
         (stream_ref.stream.entries().read_range_backward(from, to), Vec::new());
     within.visit(PAGE_ROWS + 1, |entry| copies.push(EntryCopy::of(entry, entry.fields().len())))?;
