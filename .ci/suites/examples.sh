@@ -10,6 +10,7 @@ run_examples() {
     node chat.js
     python crash_recovery.py
     python sensor_range.py
+    python sensor_history.py --interval 120
 }
 on_both_servers run_examples
 
