@@ -11,7 +11,8 @@ use crate::base::time::MonotonicMs;
 use crate::storage::StorageError;
 use crate::storage::segments::{Segments, Survey};
 
-/// Less than this waits for up to `SPILL_PERIOD_MS`, so that a trickle costs few syncs.
+/// Less than this waits for up to `SPILL_PERIOD_MS`, so that a trickle costs few syncs. With no
+/// delay before packing there is none here either.
 const PROMPT_SPILL_BYTES: u64 = if cfg!(test) { 64 } else { 1 << 20 };
 const SPILL_PERIOD_MS: u64 = 1000;
 const SURVEY_PERIOD_MS: u64 = 1000;
@@ -85,6 +86,7 @@ impl Frames {
             0 => NEVER,
             _ if self.is_spilling => NEVER,
             _ if self.has_spill_failed => self.next_spill_at,
+            _ if state.config().stream_pack_delay == 0 => 0,
             bytes if bytes >= PROMPT_SPILL_BYTES || state.is_memory_short() => 0,
             _ => self.next_spill_at,
         }
