@@ -3,8 +3,11 @@
 //! Redis runs each command in a transaction with `TIME`, and xrill's test clock is then set to that
 //! time. So generated IDs, idle times and expiry are compared exactly, and nothing blocks.
 //! `COMMANDS` sets how many to send, and `SEED` the first session's seed.
+//!
+//! The families that make streams run a second time, on an xrill that packs at once.
 
 use crate::support::generate::{Dice, words};
+use crate::support::packed::FrameWatch;
 use crate::support::{Client, Process, Reply, encode, setting};
 
 const SESSION_COMMANDS: u64 = 250;
@@ -28,16 +31,40 @@ impl Family {
     /// Sessions alternate between RESP2 and RESP3.
     pub fn compare(&self) {
         let servers = [Process::redis(&[]), Process::xrill(&["--test-controls", "yes"])];
+        self.run_sessions(&mut servers.each_ref().map(Side::new), |_, _, _| Vec::new());
+    }
+
+    /// As [`Self::compare`], with small blocks that xrill packs, and reads back from disk.
+    pub fn compare_packed(&self) {
+        let servers = [Process::redis(&[]), Process::packing_xrill(&["--test-controls", "yes"])];
         let mut sides = servers.each_ref().map(Side::new);
+        self.run_sessions(&mut sides, |seed, dice, xrill| {
+            xrill.pace = Some(Pace { is_bare: seed / 2 % 2 == 1, waits: seed / 4 % 4 != 3 });
+            let blocks = format!("CONFIG SET stream-node-max-entries {}", dice.pick(&[1, 2, 3, 5]));
+            // Blocks that close together share a frame.
+            let fill = "for n = 1, ARGV[1] do redis.call('XADD', 's', '1-*', 'f', n) end";
+            let entries = dice.pick(&["0", "7", "15", "40"]);
+            vec![words(&blocks), ["EVAL", fill, "0", entries].map(str::to_owned).into()]
+        });
+        sides[1].watch.assert_frames_were_read();
+    }
+
+    /// `prepare` is given the session's seed and xrill's side, and adds to the setup.
+    fn run_sessions(
+        &self,
+        sides: &mut [Side; 2],
+        prepare: impl Fn(u64, &mut Dice, &mut Side) -> Vec<Command>,
+    ) {
         let sessions = setting("COMMANDS", 10_000).div_ceil(SESSION_COMMANDS);
         for seed in (setting("SEED", 0)..).take(sessions as usize) {
             let mut dice = Dice::new(seed);
             let mut session = vec![words(&format!("HELLO {}", 2 + seed % 2))];
             session.extend((self.setup)(&mut dice));
+            session.extend(prepare(seed, &mut dice, &mut sides[1]));
             let setup = session.len();
             session.extend((0..SESSION_COMMANDS).map(|_| (self.command)(&mut dice)));
-            if let Some(difference) = self.difference(&mut sides, &session) {
-                panic!("seed {seed}:\n{}", self.shrink(&mut sides, session, setup, difference));
+            if let Some(difference) = self.difference(sides, &session) {
+                panic!("seed {seed}:\n{}", self.shrink(sides, session, setup, difference));
             }
         }
     }
@@ -82,14 +109,30 @@ impl Family {
     }
 }
 
+/// How commands go to a server that packs: one at a time, so that it can do so between them.
+#[derive(Clone, Copy)]
+struct Pace {
+    /// Outside a transaction a command waits for its frames. Inside one it reads them on the spot.
+    is_bare: bool,
+    /// Unless each waits for packing to end, the two race, and a seed may not repeat a failure.
+    waits: bool,
+}
+
 struct Side {
     client: Client,
     subscriber: Client,
+    pace: Option<Pace>,
+    watch: FrameWatch,
 }
 
 impl Side {
     fn new(server: &Process) -> Self {
-        let mut side = Self { client: server.client(), subscriber: server.client() };
+        let mut side = Self {
+            client: server.client(),
+            subscriber: server.client(),
+            pace: None,
+            watch: FrameWatch::default(),
+        };
         side.client.run("CONFIG SET notify-keyspace-events EAnocT");
         side.subscriber.run("PSUBSCRIBE __*keyevent@*");
         side
@@ -98,6 +141,11 @@ impl Side {
     /// Gives each command's reply, and the time at which it ran.
     fn play(&mut self, session: &[Command], times: Option<&[i64]>) -> (Vec<Reply>, Vec<i64>) {
         self.client.run("SELECT 0\nFLUSHALL");
+        if let (Some(pace), Some(times)) = (self.pace, times) {
+            let replies =
+                session.iter().zip(times).map(|(command, &at)| self.step(command, at, pace));
+            return (replies.collect(), times.to_vec());
+        }
         let mut requests = Vec::new();
         for (index, command) in session.iter().enumerate() {
             if let Some(times) = times {
@@ -119,6 +167,22 @@ impl Side {
             (reply.clone(), time)
         };
         session.iter().map(|_| read()).unzip()
+    }
+
+    fn step(&mut self, command: &Command, time: i64, pace: Pace) -> Reply {
+        self.client.run(&format!("XRILL.CLOCK FREEZE {time}"));
+        let may_block = command.iter().any(|word| word.eq_ignore_ascii_case("BLOCK"));
+        let reply = if pace.is_bare && !may_block {
+            self.client.call_args(command)
+        } else {
+            self.client.run("MULTI");
+            let queued = self.client.call_args(command);
+            self.client.call("EXEC").items().first().cloned().unwrap_or(queued)
+        };
+        if pace.waits {
+            self.watch.wait(|| self.client.history_info());
+        }
+        reply
     }
 
     /// The notifications since the last call, but for expiry: Redis notices that when it likes.

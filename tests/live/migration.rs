@@ -8,6 +8,7 @@ use crate::support::contents::{
     REDIS_FIXTURES, STREAM_WITH_POLICY, assert_same_contents, copy_of, redis_fixture,
 };
 use crate::support::generate::{self, Dice};
+use crate::support::packed::FrameWatch;
 use crate::support::{Client, Process, encode, peer_program, setting, wait_until};
 
 type Start = fn(&[&str]) -> Process;
@@ -125,6 +126,65 @@ fn move_both_ways(fill: impl Fn(&Process), case: &str) {
     }
 }
 
+const SMALL_BLOCKS: &[&str] = &["--stream-node-max-entries", "2"];
+
+fn packing_xrill(flags: &[&str]) -> Process {
+    Process::packing_xrill(&[flags, SMALL_BLOCKS].concat())
+}
+
+fn small_block_redis(flags: &[&str]) -> Process {
+    wary_redis(&[flags, SMALL_BLOCKS].concat())
+}
+
+/// Waits until the server's closed blocks are on disk. There must be some.
+#[track_caller]
+fn wait_for_frames(xrill: &Process) -> FrameWatch {
+    let (mut client, mut watch) = (xrill.client(), FrameWatch::default());
+    watch.wait(|| client.history_info());
+    watch.assert_frames_were_stored();
+    watch
+}
+
+#[track_caller]
+fn assert_same_as_packed(redis: &Process, xrill: &Process, masked: &[&str], case: &str) {
+    wait_for_frames(xrill);
+    assert_same(redis, xrill, masked, case);
+    wait_for_frames(xrill).assert_frames_were_read();
+}
+
+/// Starts `start` on the RDB file alone, since the other files of xrill's folder come and go.
+fn start_on_export(start: Start, origin: &Process) -> (Process, tempfile::TempDir) {
+    origin.client().run("SAVE");
+    let folder = tempfile::tempdir().unwrap();
+    fs::copy(origin.folder().join("dump.rdb"), folder.path().join("dump.rdb")).unwrap();
+    start_on(start, folder.path(), "no")
+}
+
+/// As [`move_both_ways`], from frames and into them.
+fn move_packed_both_ways(fill: impl Fn(&Process), case: &str) {
+    let (xrill, redis) = (packing_xrill(&[]), wary_redis(&[]));
+    fill(&xrill);
+    wait_for_frames(&xrill);
+    copy_by_payload(&xrill, &redis);
+    assert_same_as_packed(&redis, &xrill, &[], &format!("{case} by DUMP"));
+    let (redis, _copy) = start_on_export(wary_redis, &xrill);
+    assert_same_as_packed(&redis, &xrill, &[], &format!("{case} by export"));
+
+    let (redis, xrill) = (small_block_redis(&[]), packing_xrill(&[]));
+    fill(&redis);
+    copy_by_payload(&redis, &xrill);
+    assert_same_as_packed(&redis, &xrill, &[], &format!("{case} by RESTORE"));
+    let (xrill, _copy) = start_on_export(packing_xrill, &redis);
+    assert_same_as_packed(&redis, &xrill, &[], &format!("{case} by import"));
+}
+
+#[test]
+fn random_packed_streams_move_both_ways() {
+    for seed in seeds() {
+        move_packed_both_ways(|server| fill(STREAMS, server, seed), &format!("SEED={seed}"));
+    }
+}
+
 #[test]
 fn random_states_move_both_ways() {
     let families = [STREAMS, STREAMS, OTHER_TYPES].concat();
@@ -158,6 +218,7 @@ fn values_at_the_edges_of_each_encoding_move_both_ways() {
         client.call_args(&[&["XADD", "wide", "*"][..], &["f"; 70_000]].concat());
     };
     move_both_ways(fill, "edges");
+    move_packed_both_ways(fill, "packed edges");
 }
 
 fn has_rdb_base(seed: u64) -> bool {
@@ -199,6 +260,10 @@ fn logged_streams_load_as_in_redis() {
         let families = if has_rdb_base(seed) { STREAMS } else { &[without_idempotence as Family] };
         let origin = logging_redis(families, seed);
         compare_loads(origin.folder(), "yes", TIMES, &format!("SEED={seed}"));
+
+        let (redis, _copy) = start_on(small_block_redis, origin.folder(), "yes");
+        let (xrill, _copy) = start_on(packing_xrill, origin.folder(), "yes");
+        assert_same_as_packed(&redis, &xrill, TIMES, &format!("SEED={seed}, packed"));
     }
 }
 
@@ -306,7 +371,18 @@ fn redis_can_claim_the_entries_that_a_policy_held_back() {
 
 #[test]
 fn no_unfinished_entry_of_a_random_governed_group_is_lost() {
-    let (xrill, redis) = (Process::xrill(&[]), wary_redis(&[]));
+    dump_random_governed_group(&Process::xrill(&[]), |_| ());
+}
+
+#[test]
+fn no_unfinished_entry_of_a_random_governed_group_is_lost_from_frames() {
+    let mut watch = FrameWatch::default();
+    dump_random_governed_group(&packing_xrill(&[]), |client| watch.wait(|| client.history_info()));
+    watch.assert_frames_were_read();
+}
+
+fn dump_random_governed_group(xrill: &Process, mut before_dump: impl FnMut(&mut Client)) {
+    let redis = wary_redis(&[]);
     let (mut from, mut to) = (xrill.client(), redis.client());
     let policies = ["ORDERBY k", "NOTBEFORE at", "ORDERBY k MAXDELIVERIES 2 DEADLETTER dead"];
     let mut dice = Dice::new(setting("SEED", 0));
@@ -329,6 +405,7 @@ fn no_unfinished_entry_of_a_random_governed_group_is_lost() {
             }
             _ => format!("XREADGROUP GROUP g {value} STREAMS s >"),
         });
+        before_dump(&mut from);
         let payload = from.call("DUMP s");
         assert_eq!(to.call_args(&[b"RESTORE", &b"s"[..], b"0", payload.bytes(), b"REPLACE"]), "OK");
         let stats = from.call("XRILL.STATS s");

@@ -11,6 +11,12 @@ fn commands_in_scripts_answer_as_on_redis() {
 }
 
 #[test]
+fn commands_in_scripts_answer_as_on_redis_on_packed_entries() {
+    let setup = |_: &mut _| vec![words("FUNCTION FLUSH")];
+    Family { setup, ..Family::new(generate::script::command) }.compare_packed();
+}
+
+#[test]
 fn libraries_move_both_ways_by_dump() {
     let servers = [Process::redis(&[]), Process::xrill(&[])];
     let library = format!(

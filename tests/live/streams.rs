@@ -44,3 +44,18 @@ fn stream_commands_answer_as_in_redis() {
 fn key_commands_answer_as_in_redis() {
     Family { command: generate::keys::command, setup, normalise }.compare();
 }
+
+#[test]
+fn stream_commands_answer_as_in_redis_on_packed_entries() {
+    Family { command: generate::stream::command, setup, normalise }.compare_packed();
+}
+
+/// With more stream commands than above, so that there are frames to copy, move and swap.
+#[test]
+fn key_commands_answer_as_in_redis_on_packed_entries() {
+    let command = |dice: &mut Dice| match dice.chance(30) {
+        true => generate::keys::command(dice),
+        false => generate::stream::command(dice),
+    };
+    Family { command, setup, normalise }.compare_packed();
+}

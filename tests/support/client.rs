@@ -115,12 +115,16 @@ impl Client {
         wait_until("the clients block", || self.info_number("blocked_clients") == clients);
     }
 
+    pub fn history_info(&mut self) -> String {
+        self.call("INFO history").text()
+    }
+
     /// Waits until all that can be packed is in frames and, with a data folder, in segments. Redis
     /// has no such section, and so is never waited for.
     #[track_caller]
     pub fn wait_for_packing(&mut self) {
         let (start, mut pause) = (Instant::now(), Duration::from_micros(50));
-        while self.call("INFO history").text().contains("history_packing_in_progress:1") {
+        while self.history_info().contains("history_packing_in_progress:1") {
             assert!(start.elapsed() < PATIENCE, "gave up waiting until the entries are packed");
             std::thread::sleep(pause);
             // The benchmark counts the CPU that the asking costs.

@@ -2,9 +2,11 @@
 
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
+use std::sync::Mutex;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 
+use super::packed::FrameWatch;
 use super::{Client, PATIENCE, Process};
 
 const SERVING: &str = "Serving the dashboard and metrics at http://";
@@ -12,6 +14,8 @@ const SERVING: &str = "Serving the dashboard and metrics at http://";
 pub struct Site {
     pub process: Process,
     pub address: SocketAddr,
+    /// If present, each request waits until all closed blocks are on disk.
+    watch: Option<Mutex<FrameWatch>>,
 }
 
 pub struct Response {
@@ -28,7 +32,26 @@ impl Site {
     pub fn of(process: Process) -> Self {
         process.wait_for_log(SERVING);
         let address = between(&process.log(), SERVING, "/")[0].parse().unwrap();
-        Self { process, address }
+        Self { process, address, watch: None }
+    }
+
+    /// Runs `test` twice: as usual, and with every entry but each stream's last in a frame on disk.
+    pub fn plain_and_packed(flags: &[&str], test: impl Fn(&Self)) {
+        test(&Self::start(flags));
+        let own = ["--http-port", "auto", "--stream-node-max-entries", "1"];
+        let process = Process::packing_xrill(&[flags, &own].concat());
+        let site = Self { watch: Some(Mutex::default()), ..Self::of(process) };
+        eprintln!("Again, on packed entries");
+        test(&site);
+        site.wait_for_packing();
+        site.watch.unwrap().into_inner().unwrap().assert_frames_were_read();
+    }
+
+    fn wait_for_packing(&self) {
+        if let Some(watch) = &self.watch {
+            let mut client = self.client();
+            watch.lock().unwrap().wait(|| client.history_info());
+        }
     }
 
     pub fn client(&self) -> Client {
@@ -62,6 +85,7 @@ impl Site {
     }
 
     pub fn request(&self, method: &str, target: &str, headers: &[&str], body: &str) -> Response {
+        self.wait_for_packing();
         let mut request =
             format!("{method} {target} HTTP/1.1\r\nContent-Length: {}\r\n", body.len());
         if !headers.iter().any(|header| header.starts_with("Host:")) {

@@ -7,6 +7,7 @@ mod client;
 pub mod contents;
 pub mod generate;
 pub mod http;
+pub mod packed;
 mod process;
 mod reply;
 pub mod transcript;

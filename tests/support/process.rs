@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
-use super::{Client, wait_until};
+use super::{Client, packed, wait_until};
 
 const READY: &str = "Ready to accept connections tcp";
 
@@ -34,6 +34,12 @@ impl Process {
     #[track_caller]
     pub fn xrill(flags: &[&str]) -> Self {
         Self::start(Command::new(Self::XRILL).args(flags).args(["--port", "auto"]), None)
+    }
+
+    /// It packs at once, into its working directory unless `flags` name another.
+    #[track_caller]
+    pub fn packing_xrill(flags: &[&str]) -> Self {
+        Self::xrill(&[&["--dir", ".", "--appendfsync", "no"], packed::FLAGS, flags].concat())
     }
 
     /// Under a shell's `ulimit`, such as `-n 64`.

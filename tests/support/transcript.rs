@@ -18,7 +18,8 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{Client, Reply, wait_until};
+use super::packed::FrameWatch;
+use super::{Client, Process, Reply, wait_until};
 
 /// Fields that depend on the time, or on how the server is built.
 const UNSTABLE: &[&str] = &["idle", "inactive", "seen-time", "active-time", "radix-tree-nodes"];
@@ -30,15 +31,37 @@ pub fn files() -> Vec<PathBuf> {
     files
 }
 
+/// Each script that adds entries, with its file's name.
+pub fn of_streams() -> impl Iterator<Item = (String, String)> {
+    let read = |file: PathBuf| (file.display().to_string(), std::fs::read_to_string(file).unwrap());
+    files().into_iter().map(read).filter(|(_, script)| script.contains("XADD"))
+}
+
 /// The script with the server's replies in place of the recorded ones.
 pub fn record(script: &str, address: SocketAddr) -> String {
+    record_with(script, address, |_| ())
+}
+
+/// As [`record`], on an xrill that has each closed block on disk before the next line is played.
+pub fn record_packed(script: &str, block_entries: &str, watch: &mut FrameWatch) -> String {
+    let server = Process::packing_xrill(&["--stream-node-max-entries", block_entries]);
+    record_with(script, server.address, |observer| watch.wait(|| observer.history_info()))
+}
+
+fn record_with(
+    script: &str,
+    address: SocketAddr,
+    mut after_line: impl FnMut(&mut Client),
+) -> String {
     let lines: Vec<_> = script.lines().filter(|line| !line.starts_with("  ")).collect();
     let [resp2, resp3] = [false, true].map(|resp3| {
         let mut player = Player::new(address, resp3);
-        lines
-            .iter()
-            .map(|line| player.play(line).map(|reply| reply.to_string()))
-            .collect::<Vec<_>>()
+        let play = |line: &&str| {
+            let reply = player.play(line);
+            after_line(&mut player.observer);
+            reply.map(|reply| reply.to_string())
+        };
+        lines.iter().map(play).collect::<Vec<_>>()
     });
     let annotate = |(line, replies)| match replies {
         (Some(resp2), Some(resp3)) if resp2 == resp3 => format!("{line}\n  = {resp2}\n"),

@@ -3,6 +3,8 @@
 
 #[path = "../../../tests/server/policy/model/mod.rs"]
 mod model;
+#[path = "../../../tests/support/packed.rs"]
+mod packed;
 #[path = "../../../tests/support/reply.rs"]
 #[allow(dead_code, reason = "the outside tests use the rest")]
 pub(super) mod reply;
@@ -58,6 +60,11 @@ impl Queue {
     }
 
     fn call(&mut self, command: &str) -> Reply {
+        if self.engine.config().stream_pack_delay == 0 {
+            // Packing starts from a timer.
+            self.engine.tick(START);
+            self.commit("a timer");
+        }
         send(&mut self.engine, self.client, &command.split_whitespace().collect::<Vec<_>>(), START);
         while self.engine.sendable(self.client).is_empty() {
             self.engine.tick(START);
@@ -73,6 +80,10 @@ impl Queue {
     fn commit(&mut self, command: &str) {
         self.replica.apply(self.engine.keyspace().open_record());
         assert!(self.replica.equals(&self.engine), "{command} changed the state without an effect");
+        while let Some(job) = self.engine.take_history_job() {
+            self.engine.finish_history_job(job.run());
+            assert!(self.replica.equals(&self.engine), "packing after {command} changed the state");
+        }
         self.driver.turn(&mut self.engine, START.monotonic);
         while let Some(job) = self.driver.jobs.pop() {
             self.driver.finish(&mut self.engine, job(), START.monotonic);

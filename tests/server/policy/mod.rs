@@ -18,7 +18,7 @@ use std::ops::{Deref, DerefMut};
 use tempfile::TempDir;
 
 use crate::support::generate::Dice;
-use crate::support::{Client, Process, Reply, setting, wait_until};
+use crate::support::{Client, Process, Reply, packed, setting, wait_until};
 
 const START: u64 = 1_000_000;
 /// A server starts on the real clock, so only at a later time can it pick up where it stopped.

@@ -6,16 +6,16 @@
 //! After each step the pending entries, the
 //! stream, the dead letters and the statistics must be the oracle's, so no entry goes unaccounted.
 //!
-//! It runs twice: on a real server, and from `src/engine/simulation/policy_model.rs`.
+//! It runs twice: on a real server, and from `src/engine/simulation/policy_model.rs`. Each
+//! of those runs again with every closed block packed and on disk before the next command.
 
 mod oracle;
 
 use oracle::{Id, Job, Oracle, Policy, Retention, State};
 
-use super::{DataFolder, Dice, FUTURE, Queue, Reply, new_folder, setting};
+use super::{DataFolder, Dice, FUTURE, Queue, Reply, new_folder, packed, setting};
 
 const STEPS: usize = 400;
-const FLAGS: &[&str] = &["--stream-node-max-entries", "5"];
 const WORKERS: &[&str] = &["ann", "bo", "cy"];
 
 struct Run {
@@ -25,6 +25,9 @@ struct Run {
     /// The stream has a second group, which needs no entry.
     has_other_group: bool,
     transcript: Transcript,
+    flags: Vec<&'static str>,
+    /// Present if the entries are to be packed.
+    watch: Option<packed::FrameWatch>,
 }
 
 /// It is printed if the test fails.
@@ -66,14 +69,17 @@ fn policy_text(policy: Policy) -> String {
 }
 
 impl Run {
-    fn start(seed: u64, dir: &DataFolder) -> Self {
+    fn start(seed: u64, dir: &DataFolder, watch: Option<packed::FrameWatch>) -> Self {
         let mut dice = Dice::new(seed);
         let (retention, limits) = dice.pick(&[
             (Retention::Everything, ""),
             (Retention::Unacknowledged, "MAXLEN 0 ACKED"),
             (Retention::Newest(15), "MAXLEN 15"),
         ]);
-        let (q, oracle) = (Queue::durable(dir, FUTURE, FLAGS), Oracle::new(FUTURE, retention));
+        let block_entries = if watch.is_some() { ["2", "5", "1"][seed as usize % 3] } else { "5" };
+        let mut flags = vec!["--stream-node-max-entries", block_entries];
+        flags.extend(packed::FLAGS.iter().filter(|_| watch.is_some()));
+        let (q, oracle) = (Queue::durable(dir, FUTURE, &flags), Oracle::new(FUTURE, retention));
         let has_other_group = dice.chance(50);
         let mut run = Self {
             q,
@@ -81,6 +87,8 @@ impl Run {
             oracle,
             has_other_group,
             transcript: Transcript(vec![format!("SEED={seed}")]),
+            flags,
+            watch,
         };
         run.call("XGROUP CREATE s g 0 MKSTREAM");
         if has_other_group {
@@ -93,10 +101,17 @@ impl Run {
 
     #[track_caller]
     fn call(&mut self, command: &str) -> Reply {
+        self.wait_for_packing();
         let reply = self.q.call(command);
         self.transcript.0.push(format!("{command} -> {reply}"));
         assert!(!reply.is_error());
         reply
+    }
+
+    fn wait_for_packing(&mut self) {
+        if let Some(watch) = &mut self.watch {
+            watch.wait(|| self.q.call("INFO history").text());
+        }
     }
 
     fn any(&mut self, wanted: impl Fn(&Job) -> bool) -> Option<Id> {
@@ -306,6 +321,7 @@ impl Run {
     }
 
     fn check(&mut self) {
+        self.wait_for_packing();
         self.oracle.run_timers();
         let (q, oracle) = (&mut self.q, &self.oracle);
         let pending = oracle.jobs.iter().filter(|(_, job)| job.is_pending()).map(|(&id, job)| {
@@ -337,7 +353,7 @@ impl Run {
             self.q.snapshot();
         }
         self.transcript.0.push("(kill)".to_owned());
-        let mut run = Self { q: self.q.restart(dir, FLAGS), ..self };
+        let mut run = Self { q: self.q.restart(dir, &self.flags), ..self };
         run.outlast_restart();
         run
     }
@@ -373,12 +389,11 @@ impl Run {
     }
 }
 
-#[test]
-fn every_entry_is_finished_in_order_and_never_early() {
+fn run_seeds(mut watch: Option<packed::FrameWatch>) -> Option<packed::FrameWatch> {
     let first_seed = setting("SEED", 0);
     for seed in first_seed..first_seed + setting("SEEDS", 5) {
         let dir = new_folder();
-        let mut run = Run::start(seed, &dir);
+        let mut run = Run::start(seed, &dir, watch);
         for _ in 0..STEPS {
             if run.dice.chance(2) {
                 run = run.kill(&dir);
@@ -387,5 +402,17 @@ fn every_entry_is_finished_in_order_and_never_early() {
             run.check();
         }
         run.drain();
+        watch = run.watch;
     }
+    watch
+}
+
+#[test]
+fn every_entry_is_finished_in_order_and_never_early() {
+    run_seeds(None);
+}
+
+#[test]
+fn every_packed_entry_is_finished_in_order_and_never_early() {
+    run_seeds(Some(packed::FrameWatch::default())).unwrap().assert_frames_were_read();
 }
