@@ -9,6 +9,7 @@ mod client;
 mod config;
 mod export;
 mod format;
+mod history;
 mod http_access;
 mod http_history;
 mod http_metrics;

@@ -17,24 +17,24 @@ use crate::support::{Client, Process, wait_until};
 const MB: u64 = 1 << 20;
 
 /// It packs at once, and has a cache of one frame.
-fn start(dir: &Path, flags: &[&str]) -> Process {
+pub fn start(dir: &Path, flags: &[&str]) -> Process {
     let eager = ["--stream-pack-delay", "0", "--stream-cache-size", "0"];
     Process::xrill(&[&["--dir", dir.to_str().unwrap()], &eager[..], flags].concat())
 }
 
 /// A thousand hex digits, which compress to about half.
-fn value(id: u64) -> String {
+pub fn value(id: u64) -> String {
     let mut bytes = [0; 500];
     fastrand::Rng::with_seed(id).fill(&mut bytes);
     hex::encode(bytes)
 }
 
-fn add(client: &mut Client, key: &str, ids: Range<u64>) {
+pub fn add(client: &mut Client, key: &str, ids: Range<u64>) {
     load(client, ids.map(|id| format!("XADD {key} {id} v {}", value(id))));
 }
 
 #[track_caller]
-fn assert_holds(client: &mut Client, key: &str, ids: Range<u64>) {
+pub fn assert_holds(client: &mut Client, key: &str, ids: Range<u64>) {
     assert_eq!(client.call(&format!("XLEN {key}")).integer() as u64, ids.end - ids.start);
     assert_range(client, key, ids);
 }
@@ -49,14 +49,14 @@ fn assert_range(client: &mut Client, key: &str, ids: Range<u64>) {
     }
 }
 
-fn wait_for_spilling(client: &mut Client) {
+pub fn wait_for_spilling(client: &mut Client) {
     wait_until("history is on disk", || {
         client.info("history_packing_in_progress") == "0"
             && client.info_number("history_memory_bytes") == 0
     });
 }
 
-fn segments(dir: &Path) -> Vec<PathBuf> {
+pub fn segments(dir: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
     let mut paths: Vec<_> =
         paths.filter(|path| path.extension() == Some("segment".as_ref())).collect();
@@ -338,7 +338,8 @@ fn fill(client: &mut Client, first: u64, bound: &str) -> u64 {
         (id..id + 20).for_each(|id| client.send(&format!("XADD s {id} v {}", value(id))));
         client.send("EXEC");
         let replies: Vec<_> = (0..=20).map(|_| client.read()).collect();
-        if let Some(error) = replies.iter().find(|reply| reply.is_error()).map(|reply| reply.text()) {
+        if let Some(error) = replies.iter().find(|reply| reply.is_error()).map(|reply| reply.text())
+        {
             assert!(error.contains("DISKFULL") && error.contains(bound), "{error}");
             std::thread::sleep(std::time::Duration::from_millis(100));
             refusals += 1;

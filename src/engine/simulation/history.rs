@@ -173,8 +173,9 @@ impl Server {
 /// Fills two interleaved streams, then deletes one and trims the other, with backups between.
 fn run_whole_cycle(world: &mut World, server: &mut Server) {
     let add = |round: u64| {
-        let entry =
-            move |id: u64| format!("XADD {} 1-* v {:032x}", (id % 3).min(1), (id as u128 + 3).pow(17));
+        let entry = move |id: u64| {
+            format!("XADD {} 1-* v {:032x}", (id % 3).min(1), (id as u128 + 3).pow(17))
+        };
         (round * 12..round * 12 + 12).map(entry).collect::<Vec<_>>().join("\n")
     };
     let rest =

@@ -60,10 +60,11 @@ impl Retention {
         self.is_over(len, bytes) || self.expiry_of(id).is_some_and(|expiry| expiry <= now)
     }
 
-    /// Whether a part is past a limit even when it is the next to go, after `prefix`.
+    /// Whether a part's counters show that all of it is past a limit, once `prefix` has gone.
     fn takes(&self, (len, bytes): (u64, u64), prefix: Prefix, part: Part, now: UnixMs) -> bool {
         let gone = prefix.and(part);
-        self.is_in_excess(len - gone.entries, bytes - gone.payload, part.last(), now)
+        let len_at_last = len - gone.entries + part.live().min(1);
+        self.is_in_excess(len_at_last, bytes - gone.payload, part.last(), now)
     }
 
     /// How many of the oldest entries are past a limit, and an ID at or just after the last of them.
