@@ -7,6 +7,7 @@ use tempfile::tempdir;
 
 use crate::cli::{assert_fails, run};
 use crate::persistence::{copy_files, lift_file_size_limit, snapshot};
+use crate::segments::wait_for_spilling;
 use crate::support::transcript::first_difference;
 use crate::support::{Client, Process, wait_until};
 
@@ -45,9 +46,8 @@ fn read(client: &mut Client, version: u32) -> String {
     script.lines().filter(|line| !line.starts_with(' ')).map(play).collect()
 }
 
-fn write(client: &mut Client, database: &str) {
-    let script =
-        fs::read_to_string(fixture(VERSION, "write.txt")).unwrap().replace("{db}", database);
+fn write(client: &mut Client, script: &str, blank: &str, filling: &str) {
+    let script = fs::read_to_string(fixture(VERSION, script)).unwrap().replace(blank, filling);
     for line in script.lines().filter(|line| is_command(line)) {
         let reply = client.call(&line.replace("\\n", "\n"));
         assert!(!reply.is_error(), "{line} gave {reply}");
@@ -115,9 +115,19 @@ fn make_the_fixture() {
     let dir = tempdir().unwrap();
     let server = start(dir.path());
     let mut client = server.client();
-    write(&mut client, "1");
-    snapshot(&mut client);
-    write(&mut client, "2");
+    client.run("CONFIG SET stream-pack-delay 0");
+    write(&mut client, "frames.txt", "{key}", "spilled");
+    wait_for_spilling(&mut client);
+    client.run("CONFIG SET appendonly no save \"\"");
+    write(&mut client, "frames.txt", "{key}", "inline");
+    wait_until("it is packed", || client.info("history_packing_in_progress") == "0");
+    client.run("CONFIG SET stream-pack-delay 1000000");
+    write(&mut client, "write.txt", "{db}", "1");
+    assert!(client.info_number("history_memory_bytes") > 0);
+    // This makes the snapshot.
+    client.run("CONFIG SET appendonly yes");
+    wait_until("it is spilled", || client.info("history_memory_bytes") == "0");
+    write(&mut client, "write.txt", "{db}", "2");
     let data = fixture(VERSION, "data");
     fs::create_dir_all(&data).unwrap();
     fs::remove_dir_all(&data).unwrap();

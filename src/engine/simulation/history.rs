@@ -3,6 +3,7 @@
 use std::io;
 use std::path::Path;
 
+use super::observe::send;
 use super::*;
 use crate::storage::memory::Files;
 use crate::storage::{Disk, FramesStep, recover};

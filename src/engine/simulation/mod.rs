@@ -20,6 +20,7 @@ use super::history::HistoryDone;
 use crate::base::digest::Digest;
 use crate::base::host::Host;
 use crate::base::time::Moment;
+use crate::client::deferred::Awaited;
 use crate::client::{ClientId, Closing, Peer};
 use crate::command::{follow_config, table};
 use crate::config::{Config, Fsync};
@@ -263,7 +264,7 @@ impl World {
                 server.engine.kill(id);
             }
             server.engine.tick(self.moment);
-            if !server.engine.cx.history.waiting.is_empty() {
+            if server.engine.cx.clients[id].deferral.awaited == Some(Awaited::Frames) {
                 server.finish_history_jobs();
             }
         }

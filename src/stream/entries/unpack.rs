@@ -181,11 +181,6 @@ impl Entries {
         unreadable.into_iter().map(|(span, error)| (span.first..=span.last, error)).collect()
     }
 
-    /// Reads every frame, and returns the IDs in each that fails.
-    pub fn verify(&self) -> Vec<(RangeInclusive<StreamId>, ReadError)> {
-        self.unreadable_spans().map(|(span, error)| (span.first..=span.last, error)).collect()
-    }
-
     fn unreadable_spans(&self) -> impl Iterator<Item = (&Span, ReadError)> {
         let read = |span: &Span| span.blocks_in(&*span.frame.expand_once()?).map(drop);
         self.spans().filter_map(move |span| Some((span, read(span).err()?)))
