@@ -444,8 +444,8 @@ fn a_full_disk_with_tiny_data_frees_itself() {
             disk.crowd(0);
         }
         let mut client = server.client();
-        // Far more than the reserve gave back.
-        for id in 0..10_000 {
+        // More than the reserve gave back.
+        for id in 0..2500 {
             wait_until("it is accepted", || {
                 !client.call(&format!("SET k {}", value(id))).is_error()
             });

@@ -53,11 +53,13 @@ impl Reserve {
         self.disk.remove(NAME).is_ok()
     }
 
-    /// A folder that is smaller than the file has nothing to gain from it.
+    /// A folder that is smaller than the file has nothing to gain from it, and under a small
+    /// `maxdisk` it would not fit in the room that is kept.
     pub fn create_if_due(&mut self, state: &impl StateMachine, now: MonotonicMs) -> Option<Job> {
         let status = state.status();
         let is_due = self.exists != Some(true)
             && status.folder_bytes() >= BYTES
+            && !(1..8 * BYTES).contains(&state.config().maxdisk)
             && status.disk_headroom >= 2 * BYTES
             && state.commit().failure.is_none();
         if !is_due || self.is_creating || now < self.create_at {

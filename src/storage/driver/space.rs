@@ -23,6 +23,8 @@ const MAX_SLACK_BYTES: u64 = 128 << 20;
 /// With less headroom than this, the bound counts as reached.
 const MIN_HEADROOM_BYTES: u64 = MIN_SLACK_BYTES / 4;
 
+const WARNING_PERIOD_MS: u64 = 60_000;
+
 /// Dead space waits this long for more to die, and for a snapshot that is coming anyway.
 const DEAD_SPACE_DELAY_MS: u64 = 10_000;
 
@@ -40,6 +42,7 @@ pub(super) struct Space {
     /// How many snapshots had begun, and how much had been spilled by then.
     spilled_at_snapshot: (u64, u64),
     dead_since: Option<MonotonicMs>,
+    next_warning_at: MonotonicMs,
 }
 
 #[derive(Default)]
@@ -64,6 +67,7 @@ impl Space {
             slack: 0,
             spilled_at_snapshot: (0, 0),
             dead_since: None,
+            next_warning_at: 0,
         }
     }
 
@@ -97,9 +101,12 @@ impl Space {
         };
         self.room = self.free.min(under_cap);
         let kept = self.estimate.saturating_sub(progress) + self.slack;
-        let headroom = Some(self.room.saturating_sub(kept)).filter(|&is| is >= MIN_HEADROOM_BYTES);
+        // Once reached, the bound is not lifted for the little that one more snapshot frees.
+        let least = MIN_HEADROOM_BYTES + if status.is_disk_full() { self.slack / 8 } else { 0 };
+        let headroom = Some(self.room.saturating_sub(kept)).filter(|&is| is >= least);
         let bound = if under_cap <= self.free { DiskBound::Maxdisk } else { DiskBound::FreeSpace };
-        if headroom.is_none() && !status.is_disk_full() {
+        if headroom.is_none() && !status.is_disk_full() && now >= self.next_warning_at {
+            self.next_warning_at = now + WARNING_PERIOD_MS;
             tracing::warn!("Refusing commands that add data, as {bound}");
         }
         if status.snapshots != self.spilled_at_snapshot.0 {
