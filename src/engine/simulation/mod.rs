@@ -295,7 +295,8 @@ impl World {
         for command in commands {
             if server.engine.cx.clients[id].blocked.is_none() && !self.send(server, id, command) {
                 // It may be half way through a transaction, so it is not used again.
-                return drop(server.clients.remove(client));
+                server.clients.remove(client);
+                return;
             }
         }
         let cx = &server.engine.cx;
