@@ -18,6 +18,7 @@ mod reader;
 mod real_disk;
 mod recovery;
 mod reopen;
+mod reserve;
 mod scratch;
 mod segments;
 mod snapshot;

@@ -12,7 +12,7 @@ use rustix::io::Errno;
 use super::StorageError;
 use super::disk::{Access, Disk, File, Lock};
 use super::format::FileId;
-use super::reopen::make_reserve;
+use super::reserve;
 
 /// Empty, and never removed. The name keeps it out of a backup made with `cp xrill*`.
 const LOCK_FILE: &str = ".xrill.lock";
@@ -180,7 +180,7 @@ impl Disk for RealDisk {
             }
         }
         if purpose == Lock::Write {
-            make_reserve(self);
+            reserve::make(self, reserve::LEAST_BYTES);
         }
         Ok(())
     }

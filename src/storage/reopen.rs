@@ -11,35 +11,16 @@
 
 use std::io;
 
-use super::disk::{Access, Disk, Lock};
+use super::disk::{Access, Lock};
 use super::folder::{Folder, NewLog};
 use super::format::{FILE_HEADER_BYTES, FileId, FileKind, VERSION};
 use super::log::Log;
 use super::reader::{Next, RecordReader};
 use super::recovery::LoadedLogs;
-use super::{StorageError, snapshot};
+use super::{StorageError, reserve, snapshot};
 
 const HEADER_END: u64 = FILE_HEADER_BYTES as u64;
 const REWRITE_BYTES: u64 = 1024 * 1024;
-
-/// Old files may go only once the manifest has been written again, which a full disk would refuse
-/// for ever. This file holds the room for that. Its name keeps it out of `cp xrill*`.
-pub(super) const RESERVE_FILE: &str = ".xrill.reserve";
-const RESERVE_BYTES: usize = 64 * 1024;
-
-/// Does nothing if the reserve is there already, or if there is no room for it.
-pub(super) fn make_reserve(disk: &dyn Disk) {
-    let size = disk.open(RESERVE_FILE, Access::Read).and_then(|file| file.size());
-    if size.is_ok_and(|size| size == RESERVE_BYTES as u64) {
-        return;
-    }
-    // Zeros would take no room on a file system that compresses.
-    let mut noise = vec![0; RESERVE_BYTES];
-    fastrand::Rng::with_seed(0).fill(&mut noise);
-    if disk.open(RESERVE_FILE, Access::Create).and_then(|file| file.append_all([&noise])).is_err() {
-        let _ = disk.remove(RESERVE_FILE);
-    }
-}
 
 impl Folder {
     /// Returns the log to append to. After an error or a crash the folder loads as before, and
@@ -48,7 +29,8 @@ impl Folder {
         self.disk.lock(Lock::Write)?;
         let has_unlisted_files = self.remove_unfinished_snapshots()?;
         if has_unlisted_files {
-            let _ = self.disk.remove(RESERVE_FILE);
+            // Old files may go only once the manifest has been written again, which takes room.
+            reserve::release(&*self.disk);
         }
         let mut bytes = 0;
         // Newest first, so that a crash on the way still leaves a torn tail.
@@ -78,7 +60,7 @@ impl Folder {
         };
         if has_unlisted_files {
             self.remove_unlisted();
-            make_reserve(&*self.disk);
+            reserve::make(&*self.disk, reserve::LEAST_BYTES);
         }
         self.segments.remove_unused();
         let mut log = Log::new(log, logs.position).resumed(bytes, logs.marked_synced);

@@ -1,12 +1,22 @@
 //! At the memory cap nothing is added, and workers can still drain the backlog.
 
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use crate::support::{Client, Process, Reply, wait_until};
 
 const OOM: &str = "-OOM command not allowed when used memory > 'maxmemory'.";
 const MEGABYTE: u64 = 1 << 20;
 
+/// Ten kilobytes that packing cannot shrink.
+fn noise() -> Vec<u8> {
+    static SEED: AtomicU64 = AtomicU64::new(0);
+    let mut bytes = vec![0; 10_000];
+    fastrand::Rng::with_seed(SEED.fetch_add(1, Ordering::Relaxed)).fill(&mut bytes);
+    bytes
+}
+
 fn add_10_kb(client: &mut Client) -> Reply {
-    client.call_args(&["XADD", "s", "*", "f", &"x".repeat(10_000)])
+    client.call_args(&[&b"XADD"[..], b"s", b"*", b"f", &noise()])
 }
 
 /// A server whose stream `s` has filled `room` bytes, and how many entries that took.
@@ -82,16 +92,19 @@ fn eviction_is_refused() {
 fn what_only_an_export_keeps_alive_gets_no_write_refused_and_real_growth_does() {
     let server = Process::xrill(&[]);
     let mut client = server.client();
-    let value: String = std::iter::repeat_with(fastrand::alphanumeric).take(10_000).collect();
     let overwrite = |client: &mut Client| {
         for number in 0..1000 {
-            let name = number.to_string();
+            let (name, value) = (number.to_string().into_bytes(), noise());
             for command in [
-                &["SET", &name, &value][..],
-                &["HSET", "hash", &name, &value],
-                &["XADD", "capped", "MAXLEN", "1000", "*", "f", &value],
+                &[&b"SET"[..], &name, &value][..],
+                &[b"HSET", b"hash", &name, &value],
+                &[b"XADD", b"capped", b"MAXLEN", b"1000", b"*", b"f", &value],
             ] {
-                assert!(!client.call_args(command).is_error(), "{} {number}", command[0]);
+                assert!(
+                    !client.call_args(command).is_error(),
+                    "{} {number}",
+                    command[0].escape_ascii()
+                );
             }
         }
     };

@@ -147,8 +147,8 @@ fn a_load_that_spills_and_is_then_refused_leaves_the_folder_as_it_was() {
     let imported = tempdir().unwrap();
     fs::rename(dir.path().join("dump.rdb"), imported.path().join("dump.rdb")).unwrap();
     for dir in [dir.path(), imported.path()] {
-        let files =
-            || files_in(dir).into_iter().filter(|(name, _)| name != Path::new(".xrill.lock"));
+        let is_data = |name: &Path| ![".xrill.lock", ".xrill.reserve"].contains(&text(name));
+        let files = || files_in(dir).into_iter().filter(move |(name, _)| is_data(name));
         let before: Vec<_> = files().collect();
         let flags =
             ["--port", "auto", "--dir", text(dir), "--maxmemory", "4mb", "--databases", "1"];

@@ -42,8 +42,9 @@ fn move_letter(cx: &mut Context, key: &[u8], name: &[u8]) -> Option<()> {
     let stream = cx.db.inspect::<Stream>(key).ok()??;
     let group = stream.group(name)?;
     let target = group.policy()?.dead_letter.as_ref()?.key.clone();
-    let reading_cost = stream.entries().reading_cost(group.next_letter_id()?);
-    let (id, fields) = group.next_letter(key, stream.entries())?;
+    let id = group.next_letter_id()?;
+    let reading_cost = stream.entries().reading_cost(id);
+    let fields = group.next_letter(key, stream.entries())?;
     cx.budget.spend(cost::LETTER + reading_cost);
     let outcome = fields.map_err(|error| error.to_string()).and_then(|fields| {
         let fields: Vec<_> = fields.iter().map(Vec::as_slice).collect();

@@ -1,17 +1,12 @@
-//! A file that only takes space, and is removed when another program has filled the disk.
-//!
-//! Freeing space takes a little: a trim must be logged, and a snapshot must be on disk before the
-//! files that it replaces can go.
+//! When the reserve file grows, and when it is given up because another program has filled the disk.
 
-use std::io;
 use std::sync::Arc;
 
 use super::{Done, Job, StateMachine};
 use crate::base::time::MonotonicMs;
-use crate::storage::disk::{Access, Disk};
+use crate::storage::disk::Disk;
+use crate::storage::reserve;
 
-/// The name keeps it out of a backup made with `cp xrill*`.
-const NAME: &str = ".xrill.reserve";
 const BYTES: u64 = if cfg!(test) { 1024 } else { 1 << 20 };
 
 /// The wait before the file is made again, so that the space it gave can be used.
@@ -50,10 +45,10 @@ impl Reserve {
             return false;
         }
         (self.exists, self.create_at) = (Some(false), now + PAUSE_MS);
-        self.disk.remove(NAME).is_ok()
+        reserve::release(&*self.disk)
     }
 
-    /// A folder that is smaller than the file has nothing to gain from it, and under a small
+    /// A folder that is smaller than the full reserve has nothing to gain from it, and under a small
     /// `maxdisk` it would not fit in the room that is kept.
     pub fn create_if_due(&mut self, state: &impl StateMachine, now: MonotonicMs) -> Option<Job> {
         let status = state.status();
@@ -67,17 +62,10 @@ impl Reserve {
         }
         (self.is_creating, self.create_at) = (true, now + PAUSE_MS);
         let disk = Arc::clone(&self.disk);
-        Some(Box::new(move || Done::Reserve(create(&*disk).is_ok())))
+        Some(Box::new(move || Done::Reserve(reserve::make(&*disk, BYTES))))
     }
 
     pub fn finish(&mut self, is_created: bool) {
         (self.is_creating, self.exists) = (false, is_created.then_some(true));
     }
-}
-
-fn create(disk: &dyn Disk) -> io::Result<()> {
-    // Zeros would take no space on a file system that compresses.
-    let mut bytes = vec![0; BYTES as usize];
-    fastrand::Rng::with_seed(0).fill(&mut bytes);
-    disk.open(NAME, Access::Create)?.append_all([&bytes])
 }

@@ -196,23 +196,23 @@ fn an_unfinished_snapshot_is_removed_even_on_a_full_disk() {
 
 #[test]
 fn a_start_spends_the_reserve_on_the_manifest_that_lets_old_files_go() {
-    use crate::storage::reopen::{RESERVE_FILE, make_reserve};
+    use crate::storage::reserve;
     let mut files = sample(7);
     files.insert(FileId::log(1).name(), vec![1; 100]);
     let disk = MemoryDisk::holding(files);
-    make_reserve(&disk);
-    let reserve = disk.files()[RESERVE_FILE].clone();
+    reserve::make(&disk, reserve::LEAST_BYTES);
+    let reserve = disk.files()[reserve::NAME].clone();
     assert_eq!(reserve.len(), 64 * 1024);
 
     // This disk stays full whatever is removed, and an older manifest may still need the old log.
     disk.plan(Fault::Full, 0);
     assert!(load(&disk).unwrap_err().lack_of_space().is_some());
-    make_reserve(&disk);
-    assert!(!disk.files().contains_key(RESERVE_FILE));
+    reserve::make(&disk, reserve::LEAST_BYTES);
+    assert!(!disk.files().contains_key(reserve::NAME));
     assert!(disk.files().contains_key(&FileId::log(1).name()));
 
     disk.heal();
     assert_eq!(load(&disk).unwrap(), RECORDS);
     assert!(!disk.files().contains_key(&FileId::log(1).name()));
-    assert_eq!(disk.files()[RESERVE_FILE], reserve);
+    assert_eq!(disk.files()[reserve::NAME], reserve);
 }

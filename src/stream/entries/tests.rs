@@ -138,7 +138,7 @@ fn a_frame_that_is_mostly_dead_is_written_anew() {
     stream.pack_here(&store);
     let before = store.stats().expanded_bytes;
     for number in (1..=1000).filter(|number| (number - 1) / 4 % 8 != 0) {
-        edit_detached(&mut stream, |stream| stream.delete(id(number), References::Keep));
+        edit_detached(&mut stream, |stream| stream.delete(id(number), References::Keep).unwrap());
     }
     stream.pack_here(&store);
     assert!(store.stats().expanded_bytes < before / 6, "{:?} of {before}", store.stats());

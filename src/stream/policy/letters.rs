@@ -81,16 +81,17 @@ impl Letter {
 }
 
 impl Group {
+    /// The next entry to be dead-lettered.
     pub fn next_letter_id(&self) -> Option<StreamId> {
         Some(self.policy_state.as_ref()?.awaiting_dead_letter.first()?.0)
     }
 
-    /// The next entry to be dead-lettered from the stream at `key`, and its letter's fields.
+    /// The fields of that entry's letter. The stream is at `key`.
     pub fn next_letter(
         &self,
         key: &[u8],
         entries: &Entries,
-    ) -> Option<(StreamId, Result<Vec<Vec<u8>>, ReadError>)> {
+    ) -> Option<Result<Vec<Vec<u8>>, ReadError>> {
         let (id, failure) = self.policy_state.as_ref()?.awaiting_dead_letter.first()?;
         let (id_text, deliveries) = (id.to_string(), failure.deliveries.to_string());
         let values =
@@ -100,7 +101,7 @@ impl Group {
             let pairs = entry.fields().chain(METADATA.into_iter().zip(values));
             pairs.flat_map(|(name, value)| [name.to_vec(), value.to_vec()]).collect()
         });
-        Some((*id, fields))
+        Some(fields)
     }
 }
 
