@@ -20,11 +20,12 @@ pub struct History {
 }
 
 impl Context {
-    /// Above three quarters of `maxmemory`, blocks are packed without waiting for them to be at rest.
+    /// Above half of `maxmemory`, blocks are packed without waiting for them to be at rest. The other
+    /// half is room for the cache, and for the blocks that a snapshot keeps alive.
     #[inline]
     pub fn is_memory_short(&self) -> bool {
         let limit = self.config.maxmemory;
-        limit != 0 && (self.host.allocated_bytes)() > limit / 4 * 3
+        limit != 0 && (self.host.allocated_bytes)() > limit / 2
     }
 
     #[inline]

@@ -41,7 +41,7 @@ impl StateMachine for Engine {
         let allocated_bytes = self.cx.host.allocated_bytes;
         self.cx.db.set_load_budget(match self.cx.config.maxmemory {
             0 => LoadBudget::growing_by(LOAD_GROWTH_BYTES, allocated_bytes, spill),
-            limit => LoadBudget::under(limit / 4 * 3, allocated_bytes, spill),
+            limit => LoadBudget::under(limit / 2, allocated_bytes, spill),
         });
     }
 

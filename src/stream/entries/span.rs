@@ -80,7 +80,8 @@ impl Span {
 
     pub fn reading_cost(&self) -> usize {
         let bytes = self.frame.cached().map_or(self.frame.expanded_bytes(), |_| 0);
-        bytes as usize / cost::BYTES_PER_UNIT
+        // Expanding is about twice the work of copying.
+        2 * bytes as usize / cost::BYTES_PER_UNIT
     }
 
     /// Its part of the expanded frame, which must be what the descriptor says.
