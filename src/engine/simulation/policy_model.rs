@@ -14,7 +14,8 @@ use std::sync::Arc;
 use reply::Reply;
 
 use super::commands::Dice;
-use super::observe::send;
+use super::history::replica_of;
+use super::observe::{input_of, offer};
 use super::{START, setting};
 use crate::base::host::Host;
 use crate::client::{ClientId, Peer};
@@ -46,7 +47,8 @@ impl Queue {
         let mut engine = Engine::new(config, Host::default(), START).unwrap();
         let driver = Driver::open(Arc::new(disk.clone()), 0, &mut engine, |_| Ok(())).unwrap();
         let client = engine.connect(Peer { is_local: true, ..Peer::default() }, START);
-        let mut queue = Self { replica: Replica::of(&engine.freeze()), engine, driver, client };
+        let mut queue =
+            Self { replica: replica_of(engine.keyspace(), disk), engine, driver, client };
         assert_eq!(queue.call(&format!("XRILL.CLOCK FREEZE {now}")), "OK");
         queue
     }
@@ -65,7 +67,12 @@ impl Queue {
             self.engine.tick(START);
             self.commit("a timer");
         }
-        send(&mut self.engine, self.client, &command.split_whitespace().collect::<Vec<_>>(), START);
+        let mut input = input_of(&command.split_whitespace().collect::<Vec<_>>());
+        // A request that is put off may be waiting for frames, which `commit` loads.
+        while offer(&mut self.engine, self.client, &mut input, START) {
+            self.engine.tick(START);
+            self.commit(command);
+        }
         while self.engine.sendable(self.client).is_empty() {
             self.engine.tick(START);
             self.commit(command);
