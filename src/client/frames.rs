@@ -19,9 +19,10 @@ impl std::fmt::Debug for AwaitedFrames {
 }
 
 impl AwaitedFrames {
-    pub fn wait_for(&mut self, frames: Vec<Arc<Frame>>) {
+    /// Returns whether any of them is being loaded.
+    pub fn wait_for(&mut self, frames: Vec<Arc<Frame>>) -> bool {
         (self.loading, self.has_waited) = (frames, true);
-        self.keep_waiting();
+        self.keep_waiting()
     }
 
     /// Holds the frames that have arrived, and returns whether any are still to come.

@@ -31,6 +31,18 @@ impl Context {
         self.log.snapshot_started.is_some()
     }
 
+    /// For data that the request's own size does not show. It is taken from the headroom at once,
+    /// since the log will not see it either.
+    pub fn claim_disk_room(&mut self, bytes: usize) -> Outcome {
+        if self.is_near_disk_bound() && !self.db.is_replaying() {
+            if !self.fits_on_disk(bytes) {
+                return Err(self.disk_full_error());
+            }
+            self.log.disk_headroom -= 2 * bytes as u64;
+        }
+        Ok(())
+    }
+
     #[cold]
     pub fn disk_full_error(&self) -> CommandError {
         let bound = self.log.disk_bound.to_string();

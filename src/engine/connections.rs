@@ -76,6 +76,12 @@ impl Engine {
         self.cx.unsent_bytes(id) < BACKPRESSURE_BYTES
     }
 
+    /// Whether the client's next request is whole, and waits only for the server.
+    #[inline]
+    pub fn has_put_off(&self, id: ClientId) -> bool {
+        self.cx.clients[id].deferral.is_repeat
+    }
+
     /// The peer has hung up, and no request of its own can run now. Its replies are still sent, but
     /// a blocked command waits no longer.
     pub fn hang_up(&mut self, id: ClientId) {

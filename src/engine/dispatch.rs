@@ -41,13 +41,14 @@ pub fn process(cx: &mut Context, argv: &[&[u8]], lua_may_run: bool) -> Dispatche
             if (cx.is_out_of_memory() && waits_for_memory(cx, command))
                 || (cx.is_near_disk_bound() && may_add(command) && cx.must_wait_for_disk(argv))
             {
+                cx.client_mut().deferral.is_repeat = true;
                 blocking::pause(cx, 0);
                 return Dispatched::Later;
             }
             cx.client_mut().last_command = Some(command.name);
             if let Err(error) = admit(cx, command, argv) {
                 // `BUSY` says that nothing ran, so a command that has begun waits for the script.
-                if cx.busy.is_some() && cx.client().deferral.progress.is_some() {
+                if cx.busy.is_some() && has_begun(cx) {
                     return put_off(cx, Awaited::Turn);
                 }
                 refuse(cx, Some(command), &error);
@@ -126,11 +127,19 @@ fn waits_for_memory(cx: &mut Context, command: &Command) -> bool {
         return false;
     }
     history::evict_for_memory(cx);
-    cx.db.garbage.pending() > 0 || cx.has_packing_to_do()
+    // During a snapshot the figure is an estimate, and a server with history lives near its cap.
+    let is_estimated = cx.log.snapshot_started.is_some() && cx.db.frames().has_frames_on_disk();
+    cx.db.garbage.pending() > 0 || cx.has_packing_to_do() || is_estimated
 }
 
 fn may_add(command: &Command) -> bool {
     command.has(Flag::DenyOom) || command.has(Flag::RunsLua) || command.name == "exec"
+}
+
+/// A command that has done part of its work is let finish.
+#[inline]
+fn has_begun(cx: &Context) -> bool {
+    cx.client().deferral.progress.is_some()
 }
 
 /// The checks on a connection's request, in the order that Redis makes them.
@@ -152,15 +161,14 @@ fn admit(cx: &mut Context, command: &'static Command, argv: &[&[u8]]) -> Outcome
         }
     }
     acl::authorize(cx, command, argv)?;
-    // A command that has begun is let finish.
-    if adds_data && cx.is_out_of_memory() && cx.client().deferral.progress.is_none() {
+    if adds_data && cx.is_out_of_memory() && !has_begun(cx) {
         return Err(CommandError::OUT_OF_MEMORY);
     }
     // `PING` is refused with the writes, so that health checks notice.
     if cx.db.commit.failure.is_some() && (writes || command.name == "ping") {
         cx.check_log_is_writable()?;
     }
-    if adds_data {
+    if adds_data && cx.is_near_disk_bound() && !has_begun(cx) {
         cx.check_disk_has_room(argv)?;
     }
     let is_subscribed = !cx.client().subscriptions.is_empty() && !cx.reply.is_resp3();

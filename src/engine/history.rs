@@ -38,7 +38,9 @@ impl HistoryJob {
             Self::Pack(job) => HistoryDone::Packed(job.run()),
             Self::Load(frames) => {
                 // The request meets a failure again when it runs, and reports it.
-                let expanded = frames.iter().filter_map(|frame| frame.expand().ok()).collect();
+                let expanded = frames.iter().filter_map(|frame| frame.expand().ok());
+                // On a machine with few cores, a live reader would otherwise wait for the whole batch.
+                let expanded = expanded.inspect(|_| std::thread::yield_now()).collect();
                 HistoryDone::Loaded(frames, expanded)
             }
         }
@@ -132,10 +134,11 @@ pub(super) fn waits_for_frames(
         }
         Some(_) => return false,
     }
-    let must_wait = prefetch.needed.iter().any(|frame| frame.needs_disk());
+    let mut must_wait = prefetch.needed.iter().any(|frame| frame.needs_disk());
     if must_wait {
         queue_load(cx, &prefetch.needed);
-        cx.client_mut().frames.wait_for(prefetch.needed);
+        // The dashboard's thread may have read them meanwhile.
+        must_wait = cx.client_mut().frames.wait_for(prefetch.needed);
     }
     queue_load(cx, &prefetch.ahead);
     must_wait

@@ -154,6 +154,10 @@ impl StateMachine for Engine {
         ((self.cx.host.allocated_bytes)() as u64).saturating_sub(self.frames().stats().cache_bytes)
     }
 
+    fn copied_bytes(&self) -> u64 {
+        self.cx.db.copied_bytes
+    }
+
     fn status(&self) -> &Status {
         &self.cx.log
     }

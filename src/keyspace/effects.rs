@@ -121,7 +121,8 @@ impl Keyspace {
         }
         // Nobody waits on a replay, and what it removes must not pile up.
         self.garbage.clear();
-        self.count_loaded(payload.len() as u64, None);
+        // A deletion of a few bytes takes a whole block out of its frame.
+        self.count_loaded(payload.len() as u64 + self.frames.take_unpacked_bytes(), None);
         Ok(())
     }
 
@@ -226,7 +227,11 @@ impl Keyspace {
             KeyspaceEffect::MoveOrCopy { from, to, keep_source } => {
                 let source = &mut self.databases[from.database];
                 let slot = if keep_source {
-                    source.keys.get(from.key).cloned()
+                    source
+                        .keys
+                        .get(from.key)
+                        .cloned()
+                        .inspect(|slot| self.copied_bytes += slot.value.size_estimate() as u64)
                 } else {
                     source
                         .remove(from.key)

@@ -81,6 +81,9 @@ pub struct Keyspace {
     frames: std::sync::Arc<FrameStore>,
     packing: PackQueue,
     load_budget: Option<Box<LoadBudget>>,
+    /// The estimated size of all values ever copied. A copy shares its memory and takes a few bytes
+    /// of the log, but a snapshot writes it out in full.
+    pub copied_bytes: u64,
     /// Keys of the selected database that the running command may have emptied.
     emptied: Vec<Name>,
     pub commit: Commit,
@@ -104,6 +107,7 @@ impl Keyspace {
             frames: Default::default(),
             packing: PackQueue::default(),
             load_budget: None,
+            copied_bytes: 0,
             emptied: Vec::new(),
             commit: Commit::default(),
             signals: Signals::default(),

@@ -67,7 +67,7 @@ macro_rules! kinds {
                 match self { $(Self::$kind(value) => Stored::memory_usage(&**value),)* }
             }
 
-            pub(super) fn size_estimate(&self) -> usize {
+            pub fn size_estimate(&self) -> usize {
                 match self { $(Self::$kind(value) => Stored::size_estimate(&**value),)* }
             }
 

@@ -57,7 +57,8 @@ impl<Socket: AsyncRead + AsyncWrite + Unpin> Connection<Socket> {
     /// One turn. If there is more to do, the task goes to the back of the queue.
     fn poll(&mut self, task: &mut Context) -> Poll<io::Result<Next>> {
         // What is already read runs first, so a fast sender cannot fill the query buffer.
-        let may_read_on = self.progress == Progress::Yielded || self.read(task)?;
+        let may_read_on =
+            self.progress == Progress::Yielded || self.is_ahead_of_server() || self.read(task)?;
         if self.progress != Progress::Drained && self.input.unread() > 0 {
             self.progress = self.shared.engine().run(self.client, &mut self.input, machine::now());
             self.shared.react();
@@ -74,6 +75,7 @@ impl<Socket: AsyncRead + AsyncWrite + Unpin> Connection<Socket> {
         }
 
         let is_flushed = self.write(task)?.is_ready();
+        let may_read_on = may_read_on && !self.is_ahead_of_server();
         let engine = self.shared.engine();
 
         if engine.should_close(self.client, is_flushed) {
@@ -85,6 +87,14 @@ impl<Socket: AsyncRead + AsyncWrite + Unpin> Connection<Socket> {
             task.waker().wake_by_ref();
         }
         Poll::Pending
+    }
+
+    /// While the server keeps a request waiting, the rest stay in the socket. Read here, they would
+    /// count toward the very `maxmemory` that a writer may be waiting for.
+    fn is_ahead_of_server(&self) -> bool {
+        self.progress == Progress::Stalled
+            && self.input.unread() >= READ_BYTES
+            && self.shared.engine().has_put_off(self.client)
     }
 
     /// Returns whether the socket may have more. If not, it will wake the task.

@@ -141,15 +141,11 @@ impl Stored for Stream {
     }
 
     fn size_estimate(&self) -> usize {
-        const BYTES_BESIDE_AN_ENTRY: u64 = 4;
-        let expanded = self.entries.payload_bytes() + self.entries.len() * BYTES_BESIDE_AN_ENTRY;
-        let packed = self.entries.packed_size();
-        let entries =
-            expanded.saturating_sub(packed.expanded_bytes) + self.entries.frame_bytes_in_memory();
+        let entries = self.entries.size_estimate();
         let sampled: usize = self.groups().take(64).map(Group::memory_usage).sum();
         let groups = sampled * self.groups.len() / self.groups.len().clamp(1, 64);
         let idempotence = self.idempotence.as_ref().map_or(0, |state| state.memory_usage());
-        size_of::<Self>() + entries as usize + self.groups.memory_usage() + groups + idempotence
+        size_of::<Self>() + entries + self.groups.memory_usage() + groups + idempotence
     }
 
     fn memory_usage(&self) -> usize {

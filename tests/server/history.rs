@@ -1,13 +1,15 @@
 //! Commands on entries that lie in frames: waiting for the disk, memory, and damage.
 
 use std::fs;
+use std::io::Write;
 use std::ops::RangeInclusive;
 
 use tempfile::{TempDir, tempdir};
 
 use crate::persistence::snapshot;
 use crate::segments::{add, assert_holds, segments, start, value, wait_for_spilling};
-use crate::support::{Client, Process, Reply, wait_until};
+use crate::support::http::load;
+use crate::support::{Client, Process, Reply, encode, wait_until};
 
 fn ids(entries: &Reply) -> Vec<u64> {
     let id = |entry: &Reply| entry.items()[0].text().strip_suffix("-0").unwrap().parse().unwrap();
@@ -224,4 +226,50 @@ fn without_a_folder_writers_get_oom_only_once_everything_is_packed() {
     assert!(refused * 4000 > 24 << 20, "it took only {refused} entries");
     assert_eq!(client.info("history_packing_in_progress"), "0");
     assert_eq!(ids(&client.call("XRANGE s - + COUNT 2")), [1, 2]);
+}
+
+#[test]
+fn a_writer_that_never_pauses_waits_for_packing_and_is_not_refused() {
+    const ENTRIES: u64 = 40_000;
+    let dir = tempdir().unwrap();
+    let server = Process::xrill(&["--dir", dir.path().to_str().unwrap(), "--maxmemory", "4mb"]);
+    let (mut client, mut requests) = (server.client(), Vec::new());
+    for id in 1..=ENTRIES {
+        encode(&mut requests, &["XADD", "s", &id.to_string(), "v", &value(id)]);
+    }
+    let mut socket = client.socket().try_clone().unwrap();
+    let sender = std::thread::spawn(move || socket.write_all(&requests).unwrap());
+    (1..=ENTRIES).for_each(|id| assert_eq!(client.read().text(), format!("{id}-0")));
+    sender.join().unwrap();
+}
+
+#[test]
+fn copies_count_toward_maxdisk() {
+    let dir = tempdir().unwrap();
+    let server = start(dir.path(), &["--maxdisk", "20mb"]);
+    let mut client = server.client();
+    load(&mut client, (0..2000).map(|id| format!("HSET h {id} {}", value(id))));
+    (0..40).for_each(|number| client.send(&format!("COPY h {number}")));
+    let copied = (0..40).filter(|_| !client.read().is_error()).count();
+    assert!((1..5).contains(&copied), "{copied} copies were made");
+    snapshot(&mut client);
+    assert!(client.info_number("disk_used_bytes") < 10 << 20);
+    assert!(client.call("COPY h more").text().starts_with("DISKFULL"));
+    client.run("FLUSHALL");
+    wait_until("there is room again", || client.call("SET k v") == "OK");
+}
+
+#[test]
+fn a_start_packs_again_what_scattered_deletions_unpack() {
+    let dir = tempdir().unwrap();
+    let server = start(dir.path(), &[]);
+    let mut client = server.client();
+    add(&mut client, "s", 1..20_000);
+    wait_for_spilling(&mut client);
+    snapshot(&mut client);
+    client.run("CONFIG SET auto-aof-rewrite-percentage 0 stream-cache-size 1mb");
+    load(&mut client, (1..20_000).step_by(3).map(|id| format!("XDEL s {id}")));
+    drop(server);
+    let flags = ["--dir", dir.path().to_str().unwrap(), "--maxmemory", "8mb"];
+    assert!(Process::xrill(&flags).client().info_number("used_memory_peak") < 10 << 20);
 }

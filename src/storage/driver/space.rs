@@ -41,6 +41,9 @@ pub(super) struct Space {
     slack: u64,
     /// How many snapshots had begun, and how much had been spilled by then.
     spilled_at_snapshot: (u64, u64),
+    /// How much had been copied when the newest snapshot began, and when the one in force did.
+    copied_at_snapshot: u64,
+    copied_in_snapshot: u64,
     dead_since: Option<MonotonicMs>,
     next_warning_at: MonotonicMs,
 }
@@ -66,6 +69,8 @@ impl Space {
             estimate: 0,
             slack: 0,
             spilled_at_snapshot: (0, 0),
+            copied_at_snapshot: 0,
+            copied_in_snapshot: 0,
             dead_since: None,
             next_warning_at: 0,
         }
@@ -91,16 +96,27 @@ impl Space {
         let measured = &self.measured;
         self.free =
             measured.free.saturating_sub((used + progress).saturating_sub(measured.written));
+        if status.snapshots != self.spilled_at_snapshot.0 {
+            self.spilled_at_snapshot = (status.snapshots, self.segments.spilled_bytes());
+            self.copied_at_snapshot = state.copied_bytes();
+        }
+        if status.snapshot_started.is_none() && status.snapshot_failures == 0 {
+            self.copied_in_snapshot = self.copied_at_snapshot;
+        }
         // A snapshot is rarely larger than the data is in memory, or than the files it replaces.
         let memory = measured.memory + log_bytes.saturating_sub(measured.log_bytes);
-        self.estimate = memory.min(status.snapshot_bytes + log_bytes);
+        let new_copies = state.copied_bytes() - self.copied_in_snapshot;
+        let without_new_copies = (memory + self.copied_in_snapshot.min(status.snapshot_bytes))
+            .min(status.snapshot_bytes + log_bytes);
+        self.estimate = without_new_copies + new_copies;
         self.slack = (MIN_SLACK_BYTES + used / 8).min(MAX_SLACK_BYTES);
         let under_cap = match state.config().maxdisk {
             0 => u64::MAX,
             cap => cap.saturating_sub(used + progress),
         };
         self.room = self.free.min(under_cap);
-        let kept = self.estimate.saturating_sub(progress) + self.slack;
+        // New copies are in no file yet, and will be in the snapshot in force and in the next.
+        let kept = self.estimate.saturating_sub(progress) + new_copies + self.slack;
         // Once reached, the bound is not lifted for the little that one more snapshot frees.
         let least = MIN_HEADROOM_BYTES + if status.is_disk_full() { self.slack / 8 } else { 0 };
         let headroom = Some(self.room.saturating_sub(kept)).filter(|&is| is >= least);
@@ -108,9 +124,6 @@ impl Space {
         if headroom.is_none() && !status.is_disk_full() && now >= self.next_warning_at {
             self.next_warning_at = now + WARNING_PERIOD_MS;
             tracing::warn!("Refusing commands that add data, as {bound}");
-        }
-        if status.snapshots != self.spilled_at_snapshot.0 {
-            self.spilled_at_snapshot = (status.snapshots, self.segments.spilled_bytes());
         }
         let status = state.status_mut();
         (status.disk_headroom, status.disk_bound) = (headroom.unwrap_or(0), bound);

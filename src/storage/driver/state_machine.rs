@@ -69,6 +69,9 @@ pub trait StateMachine {
     /// The memory in use, less the cache.
     fn data_memory_bytes(&self) -> u64;
 
+    /// How much has been copied so far, which a snapshot needs beyond the memory and the log.
+    fn copied_bytes(&self) -> u64;
+
     /// What `INFO` and the metrics show of the log.
     fn status(&self) -> &Status;
 

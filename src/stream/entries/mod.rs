@@ -65,6 +65,8 @@ struct Packed {
     /// The bases of the spans that are only part of a frame, until packing has looked at them.
     split_spans: Tree<StreamId>,
     block_count: usize,
+    live: u64,
+    payload: u64,
     /// The spans' size, expanded and compressed.
     bytes: u64,
     stored_bytes: u64,
@@ -75,6 +77,8 @@ struct Packed {
 impl Packed {
     fn insert(&mut self, span: Span) {
         self.block_count += span.blocks.len();
+        self.live += u64::from(span.live);
+        self.payload += span.payload;
         self.bytes += u64::from(span.bytes);
         self.stored_bytes += span.stored_bytes();
         self.spans.insert(span);
@@ -83,6 +87,8 @@ impl Packed {
     fn remove(&mut self, base: StreamId) -> Option<Span> {
         let span = self.spans.remove(&base)?;
         self.block_count -= span.blocks.len();
+        self.live -= u64::from(span.live);
+        self.payload -= span.payload;
         self.bytes -= u64::from(span.bytes);
         self.stored_bytes -= span.stored_bytes();
         if !self.split_spans.is_empty() {
@@ -195,10 +201,15 @@ impl Entries {
         plain + descriptors + (packed.stored_bytes - self.disk_bytes()) as usize
     }
 
-    /// An estimate that takes no walk: frames count unless they are on their way to segments.
-    pub(super) fn frame_bytes_in_memory(&self) -> u64 {
+    /// Its size in memory, from counters alone. Frames count unless they go to segments.
+    pub(super) fn size_estimate(&self) -> usize {
+        const BYTES_BESIDE_AN_ENTRY: u64 = 4;
+        let size = |payload: u64, len: u64| payload + len * BYTES_BESIDE_AN_ENTRY;
+        let Some(packed) = &self.packed else { return size(self.payload, self.len) as usize };
         let stays = self.spans().next().is_some_and(|span| !span.frame.store().is_spilling());
-        if stays { self.packed_size().stored_bytes } else { 0 }
+        let frames = if stays { packed.stored_bytes } else { 0 };
+        (size(self.payload - packed.payload, self.len - packed.live) + frames) as usize
+            + packed.spans.memory_usage()
     }
 
     /// The compressed size of its frames that are in segments. Those that are not, if any are, lie
@@ -232,7 +243,9 @@ impl Entries {
                 record(&Change::Append { node_size, entry });
             }
             full => {
-                let likely = full.map_or(0, |block| block.size() + block.size() / 16);
+                // A little past a power of two, the allocator would round up by a quarter.
+                let size = full.map_or(0, |block| block.size());
+                let likely = (size + size / 16).min(size.next_power_of_two());
                 let least = payload as usize + fields.len() + 4;
                 let capacity = likely.min(MAX_PREALLOCATED_BYTES).max(least);
                 let mut block = Block::new(id, fields, capacity, ordinal);

@@ -155,3 +155,14 @@ fn a_frame_expands_to_no_more_than_its_descriptor_says() {
     assert_eq!(refusal(&frame(100_000), 100), Some("its size is wrong"));
     assert_eq!(refusal(&frame(u32::MAX), u32::MAX), Some("its size is wrong"));
 }
+
+#[test]
+fn the_size_estimate_leaves_out_what_has_moved_to_disk() {
+    let (stream, _segment) = on_disk();
+    let entries = stream.entries();
+    entries.spans().next().unwrap().frame.store().set_spilling(true);
+    let plain: u64 =
+        entries.blocks.iter().map(|block| block.payload + 4 * u64::from(block.live)).sum();
+    let spans = entries.packed.as_ref().unwrap().spans.memory_usage();
+    assert_eq!(entries.size_estimate(), plain as usize + spans);
+}

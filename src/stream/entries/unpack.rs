@@ -149,6 +149,7 @@ impl Entries {
         choose: impl FnOnce(&[Block]) -> usize,
     ) -> Result<(), ReadError> {
         let (block, around) = span.split(choose)?;
+        span.frame.store().count_unpacked(block.size());
         let packed = self.packed.get_or_insert_default();
         packed.remove(span.base);
         for span in around.into_iter().flatten() {

@@ -21,6 +21,7 @@ pub struct FrameStore {
     disk_bytes: AtomicU64,
     expanded_bytes: AtomicU64,
     failures: AtomicU64,
+    unpacked_bytes: AtomicU64,
     /// The frames in memory, oldest first, and some that have since been dropped.
     unwritten: Mutex<Unwritten>,
     is_spilling: AtomicBool,
@@ -67,6 +68,15 @@ impl FrameStats {
 }
 
 impl FrameStore {
+    pub(in crate::stream) fn count_unpacked(&self, bytes: usize) {
+        self.unpacked_bytes.fetch_add(bytes as u64, Relaxed);
+    }
+
+    /// The size of the blocks that have been taken out of their frames since the last call.
+    pub fn take_unpacked_bytes(&self) -> u64 {
+        self.unpacked_bytes.swap(0, Relaxed)
+    }
+
     pub fn stats(&self) -> FrameStats {
         let (cache_bytes, cache_hits, cache_misses) = self.cache.figures();
         FrameStats {
