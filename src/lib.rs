@@ -15,6 +15,7 @@ pub mod fuzzing;
 mod fuzzing;
 mod keyspace;
 mod rdb;
+mod replication;
 mod resp;
 mod script;
 mod server;

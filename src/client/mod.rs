@@ -34,6 +34,18 @@ pub struct Peer {
     pub is_unix_socket: bool,
     /// From this machine: loopback or the Unix socket.
     pub is_local: bool,
+    pub via: Via,
+}
+
+/// How a connection has reached this server.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Via {
+    #[default]
+    ClientPort,
+    /// A follower has passed it on.
+    Follower,
+    /// It sees no data, so it is served on every node, and its replies wait for nothing.
+    SentinelPort,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

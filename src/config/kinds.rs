@@ -161,6 +161,31 @@ impl Syntax<Vec<u8>> for Bytes {
     }
 }
 
+/// Reads as empty, whatever it is.
+pub struct Secret;
+
+impl Syntax<Vec<u8>> for Secret {
+    fn parse(&self, text: &[u8]) -> Result<Vec<u8>, String> {
+        Ok(text.to_vec())
+    }
+
+    fn format(&self, _: &Vec<u8>) -> Vec<u8> {
+        Vec::new()
+    }
+}
+
+pub struct Text;
+
+impl Syntax<String> for Text {
+    fn parse(&self, text: &[u8]) -> Result<String, String> {
+        utf8(text)
+    }
+
+    fn format(&self, value: &String) -> Vec<u8> {
+        to_bytes(value)
+    }
+}
+
 pub struct List;
 
 impl Syntax<Vec<String>> for List {

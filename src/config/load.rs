@@ -57,7 +57,9 @@ impl Config {
             flags = rest;
         }
         loader.read_flags(flags)?;
-        Ok(loader.finish())
+        let config = loader.finish();
+        config.check_replication().map_err(ConfigError)?;
+        Ok(config)
     }
 }
 

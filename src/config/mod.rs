@@ -7,6 +7,7 @@ mod inert;
 mod kinds;
 mod load;
 mod options;
+mod replication;
 mod rules;
 mod table;
 #[cfg(test)]
@@ -41,7 +42,7 @@ impl Config {
     /// Whether the data goes to disk.
     pub fn persists(&self) -> bool {
         let is_requested = self.given.contains("dir") || self.given.contains("save");
-        self.appendonly || (is_requested && !self.save.is_empty())
+        self.appendonly || self.is_replicated() || (is_requested && !self.save.is_empty())
     }
 
     /// The options that were given but do nothing here.

@@ -10,6 +10,7 @@ use super::{EventClasses, InertValues, MAX_DATABASES, PolicyRule, RetentionRule,
 
 const INT: i128 = i32::MAX as i128;
 const LONG: i128 = i64::MAX as i128;
+const PORT: i128 = u16::MAX as i128;
 const MEGABYTE: i128 = 1024 * 1024;
 
 /// A row reads `field: Type = "default", Syntax, Mutability;` under its one-line description.
@@ -183,6 +184,28 @@ options! {
         tls_protocols: Vec<String> = "", List, AtStart;
         /// The milliseconds that a client has to finish its handshake.
         tls_handshake_timeout: u64 = "10000", Integer(1, INT), AtStart;
+    }
+    "Replication" {
+        /// The port for the other nodes of a replicated group. `0` means that the server stands alone.
+        raft_port: u16 = "0", Integer(0, PORT), AtStart;
+        /// The `host:port` at which the other nodes reach this one.
+        raft_address: String = "", Text, AtStart;
+        /// The first members' addresses or, for a node that joins later, some present ones.
+        raft_peers: Vec<String> = "", List, AtStart;
+        /// What the nodes prove to each other: 16 bytes or more. It is never shown.
+        raft_secret: Vec<u8> = "", Secret, AtStart;
+        /// The milliseconds for which a node waits for its leader. The same on every node.
+        raft_election_timeout: u64 = "600", Integer(60, 600_000), AtStart;
+        /// Use TLS between nodes, with certificates checked both ways.
+        raft_tls: bool = "no", YesNo, AtStart;
+        /// A port that answers as Redis Sentinel does. `auto` takes a free one and `0` none.
+        sentinel_port: Port = "0", PortNumber, AtStart;
+        /// The name under which that port knows the leader.
+        sentinel_name: String = "mymaster", Text, AtStart;
+        /// The host given to clients. Empty means that of `raft-address`.
+        replica_announce_ip: String = "", Text, Live;
+        /// The port given to clients. `0` means `tls-port` if there is one, or else `port`.
+        replica_announce_port: u16 = "0", Integer(0, PORT), Live;
     }
     "Monitoring" {
         /// The port for the dashboard, `/metrics` and `/healthz`. `auto` takes a free one.

@@ -12,6 +12,7 @@ mod history;
 pub mod latency;
 pub mod loan;
 mod output;
+pub mod raft;
 pub mod scripts;
 pub mod slowlog;
 pub mod spec;
@@ -82,6 +83,8 @@ pub struct Context {
     pub scripts: Scripts,
     pub log: crate::storage::Status,
     pub backup_waiter: Option<export::Waiter>,
+    /// `None` on a server that stands alone.
+    pub raft: Option<Box<raft::Raft>>,
     /// The clients with replies that wait for the log.
     pub held: Vec<ClientId>,
     /// The clients whose `WAITAOF` ends with a sync.
@@ -124,6 +127,7 @@ impl Context {
             caller: ClientId::INTERNAL,
             clients: Clients::default(),
             acl: Acl::new(&config, Default::default()),
+            raft: config.is_replicated().then(Box::default),
             config,
             host,
             dispatcher,

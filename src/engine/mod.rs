@@ -6,6 +6,7 @@
 //! |---|---|
 //! | a connection | `connections`, `batch`, and `scripts` for the thread that runs Lua |
 //! | the log | `log` |
+//! | replication | `log` and `raft` |
 //! | the threads that pack and load frames | `history` |
 //! | RDB files | `import`, `export` |
 //! | the dashboard and metrics | `observers` |
@@ -23,6 +24,7 @@ mod import;
 mod log;
 mod observe;
 mod observers;
+mod raft;
 #[cfg(any(test, fuzzing))]
 pub mod replica;
 mod scripts;

@@ -14,7 +14,7 @@ use tokio::task::spawn_local;
 
 use super::tls::Tls;
 use super::{ServerError, Shared, connection};
-use crate::client::Peer;
+use crate::client::{Peer, Via};
 use crate::config::{Config, Port};
 use crate::storage::StateMachine;
 
@@ -224,6 +224,7 @@ fn prepare(socket: &TcpStream, address: SocketAddr, keepalive_seconds: u64) -> i
         descriptor: socket.as_raw_fd(),
         is_unix_socket: false,
         is_local: address.ip().to_canonical().is_loopback(),
+        via: Via::ClientPort,
     })
 }
 
@@ -237,6 +238,7 @@ async fn accept_unix(unix: UnixSocket, shared: Rc<Shared>) {
             descriptor: socket.as_raw_fd(),
             is_unix_socket: true,
             is_local: true,
+            via: Via::ClientPort,
         };
         spawn_local(connection::serve(socket, peer, Rc::clone(&shared)));
     }

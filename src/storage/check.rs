@@ -172,7 +172,7 @@ fn infer_manifest(disk: &dyn Disk) -> Result<(Manifest, Option<u64>), StorageErr
     let first = whole.unwrap_or(files.first().map_or(1, |file| file.number));
     let later = files.iter().filter(|file| file.kind == FileKind::Log && file.number > first);
     let logs = std::iter::once(first).chain(later.map(|file| file.number)).collect();
-    Ok((Manifest { salt, logs, last_segment: 0 }, whole))
+    Ok((Manifest { salt, logs, last_segment: 0, member_note: Vec::new() }, whole))
 }
 
 /// Returns how many records come before the first fault, where they end, and a description of what

@@ -19,6 +19,8 @@ pub struct Folder {
     pub(super) segments: Arc<Segments>,
     /// The bytes of the snapshot that is being written.
     pub(super) snapshot_progress: Arc<AtomicU64>,
+    /// What the next snapshot's manifest is to say. See [`Manifest::member_note`].
+    pub(super) next_member_note: Vec<u8>,
     /// Whether this process owns what is in the folder.
     is_ours: bool,
     /// No number is used twice, because a manifest whose commit failed may still name it.
@@ -48,10 +50,11 @@ impl Folder {
     /// A folder that is not touched until [`Self::start_over`]. `salt` should be random.
     pub fn unopened(disk: Arc<dyn Disk>, salt: u32) -> Self {
         Self {
-            manifest: Manifest { salt, logs: Vec::new(), last_segment: 0 },
+            manifest: Manifest { salt, logs: Vec::new(), last_segment: 0, member_note: Vec::new() },
             segments: Segments::new(Arc::clone(&disk), salt),
             disk,
             snapshot_progress: Arc::default(),
+            next_member_note: Vec::new(),
             is_ours: false,
             last_number: 0,
         }
@@ -92,7 +95,8 @@ impl Folder {
         let written = snapshot::write(disk, (id, salt), &state, position, (cancelled, progress));
         drop(state);
         let last_segment = self.segments.last_number();
-        let manifest = Manifest { salt, logs: vec![id.number], last_segment };
+        let member_note = self.next_member_note.clone();
+        let manifest = Manifest { salt, logs: vec![id.number], last_segment, member_note };
         let size = written
             .map_err(StorageError::on_file("write", disk, &id.name()))
             .and_then(|size| manifest.write_temporary(disk).map(|()| size))

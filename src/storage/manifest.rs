@@ -18,6 +18,8 @@ pub struct Manifest {
     pub logs: Vec<u64>,
     /// The snapshot names no segment above this number.
     pub last_segment: u64,
+    /// What replication keeps with the snapshot. Empty unless the folder is a group member's.
+    pub member_note: Vec<u8>,
 }
 
 /// Whether a server that does not load the folder would be ignoring data.
@@ -61,7 +63,12 @@ impl Manifest {
             Next::End => Ok(0),
         };
         let last_segment = last_segment.map_err(|Damaged(what)| reader.damage(what))?;
-        Ok((!logs.is_empty()).then_some(Self { salt, logs, last_segment }))
+        let member_note = match reader.next(salt)? {
+            Next::Record(_, payload) => payload.to_vec(),
+            Next::Broken(what) => return Err(reader.damage(what)),
+            Next::End => Vec::new(),
+        };
+        Ok((!logs.is_empty()).then_some(Self { salt, logs, last_segment, member_note }))
     }
 
     pub fn files(&self) -> impl Iterator<Item = FileId> {
@@ -71,15 +78,16 @@ impl Manifest {
 
     pub fn encode(&self) -> Vec<u8> {
         let mut bytes = FileId::MANIFEST.header(self.salt).to_vec();
-        let mut add_record = |sequence, numbers: &[u64]| {
-            let mut payload = Vec::new();
-            numbers.iter().for_each(|&number| payload.put_uint(number));
+        let mut add_record = |sequence, payload: &[u8]| {
             let meta = RecordMeta { sequence, synced: 0, epoch: 1 };
-            bytes.extend(RecordHeader::encode(meta, &payload, self.salt).iter().chain(&payload));
+            bytes.extend(RecordHeader::encode(meta, payload, self.salt).iter().chain(payload));
         };
-        add_record(1, &self.logs);
-        if self.last_segment > 0 {
-            add_record(2, &[self.last_segment]);
+        add_record(1, &encode_numbers(&self.logs));
+        if self.last_segment > 0 || !self.member_note.is_empty() {
+            add_record(2, &encode_numbers(&[self.last_segment]));
+        }
+        if !self.member_note.is_empty() {
+            add_record(3, &self.member_note);
         }
         bytes
     }
@@ -102,6 +110,12 @@ impl Manifest {
         disk.rename(TEMPORARY, &name).map_err(StorageError::on_file("replace", disk, &name))?;
         disk.sync().map_err(StorageError::on_folder("sync", disk))
     }
+}
+
+fn encode_numbers(numbers: &[u64]) -> Vec<u8> {
+    let mut payload = Vec::new();
+    numbers.iter().for_each(|&number| payload.put_uint(number));
+    payload
 }
 
 fn decode_numbers(payload: &[u8]) -> Result<Vec<u64>, Damaged> {

@@ -10,7 +10,7 @@ const LAYERS: &[&[&str]] = &[
     &["context"],
     &["command"],
     &["engine"],
-    &["server", "web"],
+    &["replication", "server", "web"],
     &["cli", "embedded", "fuzzing", "lib", "main"],
 ];
 

@@ -1,0 +1,104 @@
+//! What commands and observers can see of a replicated group, and ask of it.
+
+use super::export::Waiter;
+
+/// Present on every node of a group.
+#[derive(Default)]
+pub struct Raft {
+    pub status: RaftStatus,
+    /// Whether this node runs commands. It lags behind an election, and ends with the lease.
+    pub is_serving: bool,
+    /// The last record that each follower has synced, voter or not.
+    pub follower_sequences: Vec<u64>,
+    /// Those that the I/O layer has not yet taken.
+    pub requests: Vec<(RaftRequest, Waiter)>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum RaftRequest {
+    /// To the node at this Raft address, or else to the one that is furthest ahead.
+    Transfer(Option<String>),
+    Remove(String),
+}
+
+/// This node's view of its group.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct RaftStatus {
+    pub node: u64,
+    /// `None` until it belongs to one.
+    pub group: Option<u64>,
+    pub role: RaftRole,
+    pub term: u64,
+    /// `None` unless this node has heard from the leader lately.
+    pub leader: Option<u64>,
+    /// Whether a client that connects now is served, here or by the leader.
+    pub is_ready: bool,
+    /// What keeps it from being ready or from leading, in words for the operator.
+    pub problem: Option<String>,
+    pub last_index: u64,
+    pub commit_index: u64,
+    pub applied_index: u64,
+    pub snapshot_index: u64,
+    /// The terms in which this process has seen a leader.
+    pub leader_changes: u64,
+    /// How often this node's digest has been found equal to a majority's.
+    pub digest_checks: u64,
+    /// In the order of their addresses. This node is among them once it has been added.
+    pub members: Vec<MemberStatus>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum RaftRole {
+    /// It belongs to no group yet.
+    #[default]
+    Waiting,
+    /// It copies the data, and does not vote yet.
+    Learner,
+    Follower,
+    Candidate,
+    Leader,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct MemberStatus {
+    pub node: u64,
+    /// Its `raft-address`.
+    pub address: String,
+    pub is_voter: bool,
+    /// `None` until it has answered once.
+    pub announced: Option<Announced>,
+    /// Whether it has answered this node in the last few seconds.
+    pub is_reachable: bool,
+    /// The last index that it is known to have synced. Only the leader knows.
+    pub matched_index: Option<u64>,
+    /// How far its clock is ahead of this node's.
+    pub clock_offset_ms: i64,
+    /// Its rules or users, as its files give them, are not this node's.
+    pub settings_differ: bool,
+}
+
+/// Where clients find a node.
+#[derive(Debug, Clone, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Announced {
+    pub host: String,
+    pub port: u16,
+    pub sentinel_port: Option<u16>,
+}
+
+impl RaftRole {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Waiting => "waiting",
+            Self::Learner => "learner",
+            Self::Follower => "follower",
+            Self::Candidate => "candidate",
+            Self::Leader => "leader",
+        }
+    }
+}
+
+impl RaftStatus {
+    pub fn leader(&self) -> Option<&MemberStatus> {
+        self.members.iter().find(|member| Some(member.node) == self.leader)
+    }
+}

@@ -1,0 +1,5 @@
+//! Replication.
+
+mod applied;
+mod transport;
+mod types;
