@@ -1,5 +1,6 @@
 //! Replication.
 
 mod applied;
+mod log;
 mod transport;
 mod types;

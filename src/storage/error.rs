@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::disk::{Disk, is_lack_of_space};
-use super::format::VERSION;
+use super::format::{RAFT_PREFIX, VERSION};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StorageError {
@@ -30,7 +30,14 @@ pub enum StorageError {
 }
 
 fn advice(file: &Path) -> String {
-    advice_for(file.parent().unwrap_or(file))
+    let folder = file.parent().unwrap_or(file);
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    if name.starts_with(RAFT_PREFIX) { advice_for_member(folder) } else { advice_for(folder) }
+}
+
+fn advice_for_member(folder: &Path) -> String {
+    let folder = folder.display();
+    format!("Run `xrill check {folder} --repair` to empty this node, so that it rejoins its group")
 }
 
 fn advice_for(folder: &Path) -> String {

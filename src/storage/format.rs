@@ -10,6 +10,8 @@
 pub const VERSION: u32 = 2;
 pub const FILE_HEADER_BYTES: usize = 28;
 pub const RECORD_HEADER_BYTES: usize = 36;
+/// How the name of each file of the Raft log begins.
+pub const RAFT_PREFIX: &str = "xrill-raft.";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum FileKind {
@@ -17,6 +19,9 @@ pub enum FileKind {
     Snapshot,
     Log,
     Segment,
+    RaftSynced,
+    RaftVote,
+    RaftLog,
 }
 
 impl FileKind {
@@ -26,6 +31,9 @@ impl FileKind {
             Self::Snapshot => b"xrillSNP",
             Self::Log => b"xrillLOG",
             Self::Segment => b"xrillSEG",
+            Self::RaftSynced => b"xrillRSY",
+            Self::RaftVote => b"xrillRVT",
+            Self::RaftLog => b"xrillRLG",
         }
     }
 }
@@ -38,6 +46,8 @@ pub struct FileId {
 
 impl FileId {
     pub const MANIFEST: Self = Self { kind: FileKind::Manifest, number: 0 };
+    pub const RAFT_SYNCED: Self = Self { kind: FileKind::RaftSynced, number: 0 };
+    pub const RAFT_VOTE: Self = Self { kind: FileKind::RaftVote, number: 0 };
 
     pub fn snapshot(number: u64) -> Self {
         Self { kind: FileKind::Snapshot, number }
@@ -51,12 +61,20 @@ impl FileId {
         Self { kind: FileKind::Segment, number }
     }
 
+    pub fn raft_log(number: u64) -> Self {
+        Self { kind: FileKind::RaftLog, number }
+    }
+
     pub fn name(self) -> String {
         match self.kind {
             FileKind::Manifest => "xrill.manifest".to_owned(),
             FileKind::Snapshot => format!("xrill-{:08}.snapshot", self.number),
             FileKind::Log => format!("xrill-{:08}.log", self.number),
             FileKind::Segment => format!("xrill-{:08}.segment", self.number),
+            // In this order `cp` takes each file of a running node before those that it vouches for.
+            FileKind::RaftSynced => format!("{RAFT_PREFIX}synced"),
+            FileKind::RaftVote => format!("{RAFT_PREFIX}vote"),
+            FileKind::RaftLog => format!("{RAFT_PREFIX}wal-{:08}", self.number),
         }
     }
 

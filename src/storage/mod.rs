@@ -14,6 +14,7 @@ mod log;
 mod manifest;
 #[cfg(any(test, fuzzing))]
 pub mod memory;
+pub mod raft_log;
 mod reader;
 mod real_disk;
 mod recovery;

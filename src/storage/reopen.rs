@@ -11,7 +11,7 @@
 
 use std::io;
 
-use super::disk::{Access, Lock};
+use super::disk::{Access, Disk, Lock};
 use super::folder::{Folder, NewLog};
 use super::format::{FILE_HEADER_BYTES, FileId, FileKind, VERSION};
 use super::log::Log;
@@ -97,34 +97,44 @@ impl Folder {
             (log, offset) if number == log => offset,
             _ => HEADER_END,
         };
-        self.rewrite(id, from, size).map_err(StorageError::on_file("write", disk, &id.name()))?;
+        secure(disk, (id, self.manifest.salt), from, size).map(|()| size)
+    }
+}
 
-        // The cache may have dropped an unwritten page since the load, and the copy is then wrong.
-        let mut reader = RecordReader::open(disk, id)?;
-        reader.seek(from);
-        loop {
-            match reader.next(self.manifest.salt)? {
-                Next::Record(..) => {}
-                Next::End => return Ok(size),
-                Next::Broken(_) => {
-                    let cause = io::Error::other("records changed after they were loaded");
-                    return Err(StorageError::on_file("rewrite", disk, &id.name())(cause));
-                }
+/// Cuts a file at `size`, and makes sure that its records from the offset `from` on are on disk.
+pub(super) fn secure(
+    disk: &dyn Disk,
+    (id, salt): (FileId, u32),
+    from: u64,
+    size: u64,
+) -> Result<(), StorageError> {
+    rewrite(disk, id, from, size).map_err(StorageError::on_file("write", disk, &id.name()))?;
+
+    // The cache may have dropped an unwritten page since the load, and the copy is then wrong.
+    let mut reader = RecordReader::open(disk, id)?;
+    reader.seek(from);
+    loop {
+        match reader.next(salt)? {
+            Next::Record(..) => {}
+            Next::End => return Ok(()),
+            Next::Broken(_) => {
+                let cause = io::Error::other("records changed after they were loaded");
+                return Err(StorageError::on_file("rewrite", disk, &id.name())(cause));
             }
         }
     }
+}
 
-    /// Cuts a file at `size`, writes the bytes from `from` over themselves, and syncs it.
-    fn rewrite(&self, id: FileId, from: u64, size: u64) -> io::Result<()> {
-        let file = self.disk.open(&id.name(), Access::Overwrite)?;
-        // Even at the same size, since an earlier start may have failed to sync its truncation.
-        file.truncate(size)?;
-        let mut buffer = Vec::new();
-        for offset in (from..size).step_by(REWRITE_BYTES as usize) {
-            buffer.resize((size - offset).min(REWRITE_BYTES) as usize, 0);
-            file.read_exact_at(&mut buffer, offset)?;
-            file.write_all_at(&buffer, offset)?;
-        }
-        file.sync()
+/// Cuts a file at `size`, writes the bytes from `from` over themselves, and syncs it.
+fn rewrite(disk: &dyn Disk, id: FileId, from: u64, size: u64) -> io::Result<()> {
+    let file = disk.open(&id.name(), Access::Overwrite)?;
+    // Even at the same size, since an earlier start may have failed to sync its truncation.
+    file.truncate(size)?;
+    let mut buffer = Vec::new();
+    for offset in (from..size).step_by(REWRITE_BYTES as usize) {
+        buffer.resize((size - offset).min(REWRITE_BYTES) as usize, 0);
+        file.read_exact_at(&mut buffer, offset)?;
+        file.write_all_at(&buffer, offset)?;
     }
+    file.sync()
 }
