@@ -2,8 +2,9 @@
 
 use bytes::Bytes;
 
-use openraft::impls::{OneshotResponder, leader_id_std};
-use openraft::{BasicNode, TokioRuntime, alias};
+use openraft::impls::leader_id_std;
+use openraft::type_config::alias;
+use openraft::{BasicNode, TokioRuntime};
 use openraft_rt::deterministic_rng::DeterministicRng;
 use serde::{Deserialize, Serialize};
 
@@ -20,7 +21,6 @@ openraft::declare_raft_types!(
         R = (),
         Node = BasicNode,
         LeaderId = leader_id_std::LeaderId<u64, u64>,
-        Responder<T> = OneshotResponder<Self, T> where T: Send + 'static,
         AsyncRuntime = Runtime,
 );
 
