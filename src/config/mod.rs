@@ -20,6 +20,7 @@ use std::collections::BTreeMap;
 pub use events::EventClasses;
 pub use load::directive_lines;
 pub use options::Config;
+pub use replication::split_address;
 pub use rules::{PolicyRule, RetentionRule, RuleReferences};
 pub use table::{Mutability, Setting};
 pub use values::{

@@ -62,7 +62,7 @@ impl Config {
     }
 }
 
-fn split_address(address: &str) -> Option<(&str, u16)> {
+pub fn split_address(address: &str) -> Option<(&str, u16)> {
     let (host, port) = address.rsplit_once(':')?;
     let bracketed = host.strip_prefix('[').and_then(|host| host.strip_suffix(']'));
     let is_plain = |letter: char| {

@@ -2,5 +2,6 @@
 
 mod applied;
 mod log;
+mod tcp;
 mod transport;
 mod types;

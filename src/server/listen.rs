@@ -207,7 +207,8 @@ async fn accept_tcp<Serving: Future<Output = ()> + 'static>(
     }
 }
 
-fn prepare(socket: &TcpStream, address: SocketAddr, keepalive_seconds: u64) -> io::Result<Peer> {
+/// Sends without delay, and probes a silent peer unless `keepalive_seconds` is 0.
+pub fn set_options(socket: &TcpStream, keepalive_seconds: u64) -> io::Result<()> {
     const LONGEST_KEEPALIVE: u64 = i16::MAX as u64;
     socket.set_nodelay(true)?;
     if keepalive_seconds > 0 {
@@ -218,6 +219,11 @@ fn prepare(socket: &TcpStream, address: SocketAddr, keepalive_seconds: u64) -> i
             .with_retries(3);
         SockRef::from(socket).set_tcp_keepalive(&keepalive)?;
     }
+    Ok(())
+}
+
+fn prepare(socket: &TcpStream, address: SocketAddr, keepalive_seconds: u64) -> io::Result<Peer> {
+    set_options(socket, keepalive_seconds)?;
     Ok(Peer {
         address: address.to_string(),
         local_address: socket.local_addr()?.to_string(),

@@ -1,5 +1,6 @@
 //! The I/O around the engine: sockets, clocks, signals and threads.
 
+pub mod certificates;
 pub mod connection;
 mod descriptors;
 mod export;
