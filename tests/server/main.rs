@@ -23,6 +23,7 @@ mod policy;
 mod protocol;
 mod pubsub;
 mod recipe;
+mod replication;
 mod streams;
 mod test_controls;
 mod timeout;

@@ -23,11 +23,16 @@ pub fn encode(out: &mut Vec<u8>, words: &[impl AsRef<[u8]>]) {
 impl Client {
     #[track_caller]
     pub fn connect(address: SocketAddr) -> Self {
-        let socket = TcpStream::connect(address).expect("the server accepts connections");
-        socket.set_nodelay(true).unwrap();
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
-        socket.set_write_timeout(Some(PATIENCE)).unwrap();
-        Self { input: BufReader::new(socket) }
+        Self::try_connect(address, PATIENCE).expect("the server accepts connections")
+    }
+
+    /// `patience` limits each read and write too.
+    pub fn try_connect(address: SocketAddr, patience: Duration) -> io::Result<Self> {
+        let socket = TcpStream::connect_timeout(&address, patience)?;
+        socket.set_nodelay(true)?;
+        socket.set_read_timeout(Some(patience))?;
+        socket.set_write_timeout(Some(patience))?;
+        Ok(Self { input: BufReader::new(socket) })
     }
 
     pub fn resp3(mut self) -> Self {

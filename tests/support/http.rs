@@ -86,24 +86,29 @@ impl Site {
 
     pub fn request(&self, method: &str, target: &str, headers: &[&str], body: &str) -> Response {
         self.wait_for_packing();
-        let mut request =
-            format!("{method} {target} HTTP/1.1\r\nContent-Length: {}\r\n", body.len());
-        if !headers.iter().any(|header| header.starts_with("Host:")) {
-            request += &format!("Host: {}\r\n", self.address);
-        }
-        request.extend(headers.iter().flat_map(|header| [header, "\r\n"]).chain(["\r\n", body]));
-        let mut socket = TcpStream::connect(self.address).unwrap();
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
-        socket.write_all(request.as_bytes()).unwrap();
-        let mut text = String::new();
-        socket.read_to_string(&mut text).unwrap();
-        let (head, body) = text.split_once("\r\n\r\n").expect("a whole response");
-        Response {
-            status: head[9..12].parse().unwrap(),
-            head: head.to_owned(),
-            body: body.to_owned(),
-        }
+        request(self.address, method, target, headers, body)
     }
+}
+
+pub fn request(
+    address: SocketAddr,
+    method: &str,
+    target: &str,
+    headers: &[&str],
+    body: &str,
+) -> Response {
+    let mut request = format!("{method} {target} HTTP/1.1\r\nContent-Length: {}\r\n", body.len());
+    if !headers.iter().any(|header| header.starts_with("Host:")) {
+        request += &format!("Host: {}\r\n", address);
+    }
+    request.extend(headers.iter().flat_map(|header| [header, "\r\n"]).chain(["\r\n", body]));
+    let mut socket = TcpStream::connect(address).unwrap();
+    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    socket.write_all(request.as_bytes()).unwrap();
+    let mut text = String::new();
+    socket.read_to_string(&mut text).unwrap();
+    let (head, body) = text.split_once("\r\n\r\n").expect("a whole response");
+    Response { status: head[9..12].parse().unwrap(), head: head.to_owned(), body: body.to_owned() }
 }
 
 impl Response {

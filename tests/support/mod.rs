@@ -6,9 +6,12 @@
 mod client;
 pub mod contents;
 pub mod generate;
+pub mod group;
 pub mod http;
+mod node;
 pub mod packed;
 mod process;
+mod relay;
 mod reply;
 pub mod transcript;
 

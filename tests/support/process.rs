@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use super::{Client, packed, wait_until};
 
-const READY: &str = "Ready to accept connections tcp";
+pub(super) const READY: &str = "Ready to accept connections tcp";
 
 /// A running server, which is killed on drop.
 pub struct Process {

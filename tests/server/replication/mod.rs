@@ -1,0 +1,1 @@
+//! Replicated groups of real processes.
