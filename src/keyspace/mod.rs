@@ -37,7 +37,7 @@ use crate::base::limits::INLINE_DROP_EFFORT;
 use crate::base::time::UnixMs;
 use crate::collections::table::Name;
 use crate::config::EventClasses;
-use crate::stream::{FrameStore, Rules};
+use crate::stream::{FrameStore, Grace, Rules};
 use database::NEVER;
 use effects::{KeyAt, KeyspaceEffect};
 use packing::PackQueue;
@@ -77,6 +77,7 @@ pub struct Keyspace {
     expiry_suspended: bool,
     /// Nothing expires, and no alarm fires, before this.
     next_due: UnixMs,
+    grace: Grace,
     journal: Journal,
     frames: std::sync::Arc<FrameStore>,
     packing: PackQueue,
@@ -103,6 +104,7 @@ impl Keyspace {
             now: 0,
             expiry_suspended: false,
             next_due: NEVER,
+            grace: Grace::default(),
             journal: Journal::default(),
             frames: Default::default(),
             packing: PackQueue::default(),

@@ -6,6 +6,7 @@ use super::{Keyspace, Kind, Slot};
 use crate::base::time::UnixMs;
 use crate::collections::table::Name;
 use crate::config::EventClasses;
+use crate::stream::Grace;
 
 /// A key whose expiry or alarm has come.
 pub struct Due {
@@ -33,6 +34,16 @@ impl Keyspace {
     #[inline]
     pub fn is_replaying(&self) -> bool {
         self.expiry_suspended
+    }
+
+    /// Call when a node starts to serve, with the time set. Each group learns of it when its timer
+    /// next runs, so no key is visited.
+    pub fn start_grace(&mut self) {
+        self.grace = Grace::starting_at(self.now);
+    }
+
+    pub fn grace(&self) -> Grace {
+        self.grace
     }
 
     /// Timers write, so they stop while the log cannot be written.

@@ -43,7 +43,7 @@ pub use group::position::GroupPosition;
 pub use group::read_limits::ReadLimits;
 pub use id::{NewId, StreamId};
 pub use idempotence::{IdempotenceRecord, Window, derived_key};
-pub use policy::{Backoff, DeadLetter, Destination, GroupStats, Letter, Policy};
+pub use policy::{Backoff, DeadLetter, Destination, Grace, GroupStats, Letter, Policy};
 pub use rules::Rules;
 pub use trim::retention::Retention;
 pub use trim::{References, Threshold, Trim};

@@ -28,12 +28,13 @@ pub fn on_alarm(cx: &mut Context, key: &[u8]) {
 
 fn run_group_timer(cx: &mut Context, key: &[u8], group: &[u8]) {
     let (now, awaited) = (cx.db.now(), (cx.db.selected(), Name::from_slice(key)));
+    let grace = cx.db.grace();
     let Ok(Some(mut stream)) = cx.db.edit::<Stream>(key) else { return };
     let is_blocked =
         |consumer: &[u8]| cx.waiters.is_consumer_blocked(&awaited, (group.into(), consumer.into()));
     let removed = stream
         .edit_group(group)
-        .map_or(0, |mut group| group.on_timer(now, is_blocked, &mut cx.budget));
+        .map_or(0, |mut group| group.on_timer(now, grace, is_blocked, &mut cx.budget));
     (0..removed).for_each(|_| stream.announce("xgroup-delconsumer"));
 }
 

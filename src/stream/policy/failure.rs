@@ -1,6 +1,6 @@
 //! Failed deliveries: by timeout, by `XNACK`, or with their consumer, and what claims may do.
 
-use super::{FinalFailure, NEVER, PolicyChange};
+use super::{FinalFailure, Grace, NEVER, PolicyChange};
 use crate::base::budget::{Budget, cost};
 use crate::base::time::UnixMs;
 use crate::collections::table::Name;
@@ -122,13 +122,17 @@ impl GroupEditor<'_, '_> {
     pub fn on_timer(
         &mut self,
         now: UnixMs,
+        grace: Grace,
         is_blocked: impl Fn(&[u8]) -> bool,
         budget: &mut Budget,
     ) -> usize {
-        let is_done =
-            self.update_index(now, budget) && self.time_out_deliveries(now, &is_blocked, budget);
+        if let Some(policy_state) = &mut self.group.policy_state {
+            policy_state.grace = grace;
+        }
+        let is_done = self.update_index(now, budget)
+            && self.time_out_deliveries(now, grace, &is_blocked, budget);
         let removed =
-            if is_done { self.remove_absent_consumers(now, is_blocked, budget) } else { 0 };
+            if is_done { self.remove_absent_consumers(now, grace, is_blocked, budget) } else { 0 };
         self.reschedule();
         removed
     }
@@ -143,6 +147,7 @@ impl GroupEditor<'_, '_> {
     fn time_out_deliveries(
         &mut self,
         now: UnixMs,
+        grace: Grace,
         is_blocked: impl Fn(&[u8]) -> bool,
         budget: &mut Budget,
     ) -> bool {
@@ -152,7 +157,7 @@ impl GroupEditor<'_, '_> {
         else {
             return true;
         };
-        let is_late = |time: UnixMs| time.saturating_add(wait) <= now;
+        let is_late = |time: UnixMs| grace.deadline(time, wait) <= now;
         while self.pel.oldest_delivery().is_some_and(is_late) {
             if budget.is_spent() {
                 return false;
@@ -160,10 +165,10 @@ impl GroupEditor<'_, '_> {
             let late = self.pel.by_time(true).take_while(|pending| is_late(pending.time));
             for pending in budget.take(late, cost::CHANGE) {
                 // After a step of the clock, `CONSUMERTTL` may have come first.
-                let failed_at = pending.time + wait;
+                let failed_at = grace.deadline(pending.time, wait);
                 let consumer = policy.consumer_ttl.zip(self.consumers.get(pending.owner));
                 let was_abandoned = consumer.is_some_and(|(ttl, consumer)| {
-                    consumer.seen_by.is_some_and(|seen| seen.saturating_add(ttl) < failed_at)
+                    consumer.seen_by.is_some_and(|seen| grace.deadline(seen, ttl) < failed_at)
                         && !is_blocked(&consumer.name)
                 });
                 let due =
@@ -177,11 +182,12 @@ impl GroupEditor<'_, '_> {
     fn remove_absent_consumers(
         &mut self,
         now: UnixMs,
+        grace: Grace,
         is_blocked: impl Fn(&[u8]) -> bool,
         budget: &mut Budget,
     ) -> usize {
         let Some(ttl) = self.policy().and_then(|policy| policy.consumer_ttl) else { return 0 };
-        let is_stale = |seen: UnixMs| seen.saturating_add(ttl) <= now;
+        let is_stale = |seen: UnixMs| grace.deadline(seen, ttl) <= now;
         let mut removed = 0;
         while !budget.is_spent()
             && let Some(index) = self.policy_state.as_ref().and_then(|state| state.index.as_ref())

@@ -18,6 +18,7 @@ mod build;
 mod change;
 mod copies;
 mod failure;
+mod grace;
 mod index;
 mod letters;
 mod maintain;
@@ -36,6 +37,7 @@ use build::IndexBuild;
 pub(super) use change::PolicyChange;
 pub(super) use copies::EntryLookup;
 use copies::{Copies, EntryCopy};
+pub use grace::Grace;
 use index::Index;
 pub use letters::{Destination, Letter};
 pub use options::{Backoff, DeadLetter, Policy};
@@ -79,6 +81,8 @@ pub(super) struct PolicyState {
     pass_stopped: Option<(UnixMs, u64)>,
     /// When to try again a dead-letter stream that could take nothing.
     letters_wait_until: Option<UnixMs>,
+    /// As it was when the group's timer last ran. An older one only makes the timer early.
+    grace: Grace,
     /// The group's time in its stream's [`GroupTimers`].
     scheduled_at: Option<UnixMs>,
 }

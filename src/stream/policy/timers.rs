@@ -55,7 +55,7 @@ impl Group {
     fn next_alarm(&self, policy_state: &PolicyState) -> UnixMs {
         let Some(index) = &policy_state.index else { return 0 };
         let policy = &index.policy;
-        let after = |time: Option<UnixMs>, wait: u64| Some(time?.saturating_add(wait));
+        let after = |time: Option<UnixMs>, wait| Some(policy_state.grace.deadline(time?, wait));
         let has_letters =
             policy.dead_letter.is_some() && !policy_state.awaiting_dead_letter.is_empty();
         let times = [

@@ -1,6 +1,7 @@
 //! Bulk work runs in slices while other clients go on. A unit test's slice is tiny, so a few
 //! hundred entries stand for millions.
 
+mod grace;
 mod half_done;
 mod waiters;
 
