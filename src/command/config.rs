@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::acl;
 use super::prelude::*;
 use crate::base::glob;
 use crate::config::{Mutability, Setting};
@@ -55,9 +56,11 @@ fn set(cx: &mut Context, args: &mut Args) -> Outcome {
     for (setting, [name, value]) in settings.iter().zip(pairs) {
         setting.set(&mut changed, value).map_err(|why| failure(name, &why))?;
     }
+    let sets_password = settings.iter().any(|setting| setting.name == "requirepass");
+    let stores_password = sets_password && acl::stores_changes(cx)?;
     cx.config = changed;
     for setting in settings {
-        apply(cx, setting);
+        apply(cx, setting, stores_password);
     }
     cx.reply.ok();
     Ok(())
@@ -84,8 +87,9 @@ fn failure(name: &[u8], why: &str) -> CommandError {
 }
 
 /// Most options are read where they are used. These few have to be passed on.
-fn apply(cx: &mut Context, setting: &Setting) {
+fn apply(cx: &mut Context, setting: &Setting, stores_password: bool) {
     match setting.name {
+        "requirepass" if stores_password => acl::store_requirepass(cx),
         "requirepass" => cx.acl.require_password(&cx.config.requirepass),
         "maxmemory" | "stream-cache-size" => cx.size_frame_cache(),
         "maxdisk" => cx.db.commit.needs_attention = true,

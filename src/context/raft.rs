@@ -12,6 +12,25 @@ pub struct Raft {
     pub follower_sequences: Vec<u64>,
     /// Those that the I/O layer has not yet taken.
     pub requests: Vec<(RaftRequest, Waiter)>,
+    /// The end of the log that the process found at its start, or 0 once that is applied.
+    pub unapplied_at_start: Option<u64>,
+}
+
+impl Raft {
+    pub fn set_status(&mut self, status: RaftStatus) {
+        if status.group.is_some() {
+            let end =
+                self.unapplied_at_start.map_or(status.last_index, |end| end.min(status.last_index));
+            self.unapplied_at_start = Some(if status.applied_index < end { end } else { 0 });
+        }
+        self.status = status;
+    }
+
+    /// Whether this node's own log may hold a change of access that is not yet in force. That is so
+    /// from a restart until a leader has told it how much of that log is committed.
+    pub fn has_outdated_users(&self) -> bool {
+        self.unapplied_at_start.is_some_and(|end| end > 0)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

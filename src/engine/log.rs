@@ -47,6 +47,9 @@ impl StateMachine for Engine {
 
     fn finish_loading(&mut self) {
         self.cx.db.finish_loading();
+        if self.cx.raft.is_none() {
+            self.follow_access_alone();
+        }
     }
 
     fn apply_record(&mut self, payload: &[u8]) -> Result<(), Damaged> {

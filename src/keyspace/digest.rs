@@ -11,6 +11,7 @@ impl Frozen {
         let libraries = self.libraries.iter();
         let mut sum: Digest =
             libraries.map(|(name, source)| Digest::default().then(name).then(source)).sum();
+        sum += self.access.digest();
         for (database, keys) in self.databases.iter().enumerate() {
             for (key, slot) in keys.iter() {
                 let value = slot.value.digest().then_number(slot.value.kind() as u64);

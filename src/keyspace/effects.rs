@@ -14,12 +14,14 @@
 //! 10 swap      uint database, uint database
 //! 11 library   bytes name, bytes source
 //! 12 unload    bytes name
+//! 13 user      bytes name, uint deletions, bytes rules
+//! 14 aclload   uint time
 //! ```
 
 use triomphe::Arc;
 
 use super::database::NEVER;
-use super::{Database, Keyspace, Kind, Slot, Typed};
+use super::{AccessChanges, Database, Keyspace, Kind, Slot, StoredUser, Typed};
 use crate::base::codec::{Damaged, Decoder, Encode};
 use crate::base::effect::{CHANGE_TAG, Effect, SELECT_TAG};
 use crate::base::time::UnixMs;
@@ -36,6 +38,8 @@ const FLUSH: u8 = 9;
 const SWAP: u8 = 10;
 const LIBRARY: u8 = 11;
 const UNLOAD: u8 = 12;
+const USER: u8 = 13;
+const LOAD_USERS: u8 = 14;
 
 const NO_SUCH_KEY: Damaged = Damaged("an effect names a key that does not exist");
 
@@ -55,6 +59,8 @@ pub(super) enum KeyspaceEffect<'a> {
     Flush { database: usize },
     Swap { first: usize, second: usize },
     Library { name: &'a [u8], source: Option<&'a [u8]> },
+    User { name: &'a [u8], deletions: u64, rules: &'a [u8] },
+    LoadUsers { at: UnixMs },
 }
 
 impl KeyAt<'_> {
@@ -102,6 +108,16 @@ impl Effect for KeyspaceEffect<'_> {
                 if let Some(source) = source {
                     out.put_bytes(source);
                 }
+            }
+            Self::User { name, deletions, rules } => {
+                out.push(USER);
+                out.put_bytes(name);
+                out.put_uint(deletions);
+                out.put_bytes(rules);
+            }
+            Self::LoadUsers { at } => {
+                out.push(LOAD_USERS);
+                out.put_uint(at);
             }
         }
     }
@@ -165,6 +181,12 @@ impl Keyspace {
                 name: input.bytes()?,
                 source: (tag == LIBRARY).then(|| input.bytes()).transpose()?,
             },
+            USER => KeyspaceEffect::User {
+                name: input.bytes()?,
+                deletions: input.uint()?,
+                rules: input.bytes()?,
+            },
+            LOAD_USERS => KeyspaceEffect::LoadUsers { at: input.uint()? },
             _ => return Err(Damaged("unknown effect")),
         })
     }
@@ -253,6 +275,13 @@ impl Keyspace {
                     Some(source) => libraries.insert(name.to_vec(), source.to_vec()),
                     None => libraries.remove(name),
                 };
+            }
+            KeyspaceEffect::User { name, deletions, rules } => {
+                let user = StoredUser { deletions, rules: rules.to_vec() };
+                Arc::make_mut(&mut self.access).users.insert(name.to_vec(), user);
+            }
+            KeyspaceEffect::LoadUsers { at } => {
+                self.access = Arc::new(AccessChanges { loaded_at: at, ..Default::default() });
             }
         }
         Ok(())

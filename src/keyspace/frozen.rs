@@ -6,7 +6,7 @@ use triomphe::Arc;
 
 use super::effects::{KeyAt, KeyspaceEffect};
 use super::live_memory::ViewGuard;
-use super::{Keyspace, Libraries, Slot};
+use super::{AccessChanges, Keyspace, Libraries, Slot};
 use crate::base::effect::{CHANGE_TAG, Effect};
 use crate::collections::table::Table;
 
@@ -17,6 +17,7 @@ const PAYLOAD_BYTES: usize = 256 * 1024;
 pub struct Frozen {
     pub databases: Vec<Table<Slot>>,
     pub libraries: Arc<Libraries>,
+    pub access: Arc<AccessChanges>,
     /// Last, so that it is dropped after the data.
     pub _guard: Option<ViewGuard>,
 }
@@ -26,6 +27,7 @@ impl Keyspace {
         Frozen {
             databases: self.databases.iter().map(|database| database.keys.clone()).collect(),
             libraries: self.libraries.clone(),
+            access: self.access.clone(),
             _guard: None,
         }
     }
@@ -35,6 +37,7 @@ impl Frozen {
     /// Writes the payloads that [`Keyspace::replay`] turns back into this state.
     pub fn rebuild(&self, write: &mut dyn FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
         let mut payload = Vec::new();
+        self.access.rebuild(&mut payload);
         for (name, source) in self.libraries.iter() {
             KeyspaceEffect::Library { name, source: Some(source) }.encode(&mut payload);
         }
@@ -88,6 +91,7 @@ impl Frozen {
             database
         };
         let databases = self.databases.iter().map(database).collect();
-        Keyspace { databases, libraries: self.libraries.clone(), next_due: 0, ..Keyspace::new(0) }
+        let (libraries, access) = (self.libraries.clone(), self.access.clone());
+        Keyspace { databases, libraries, access, next_due: 0, ..Keyspace::new(0) }
     }
 }

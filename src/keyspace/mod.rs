@@ -1,5 +1,6 @@
 //! The databases: keys, their values and their deadlines. Every change is recorded as an effect.
 
+mod access;
 mod commit;
 mod database;
 mod digest;
@@ -19,6 +20,7 @@ mod value;
 use std::cell::Cell;
 use std::collections::BTreeMap;
 
+pub use access::{AccessChanges, StoredUser};
 pub use commit::Commit;
 pub use database::{Database, Slot};
 pub use edit::Edit;
@@ -72,6 +74,7 @@ pub struct Keyspace {
     databases: Vec<Database>,
     selected: usize,
     libraries: Arc<Libraries>,
+    access: Arc<AccessChanges>,
     rules: Arc<Rules>,
     now: UnixMs,
     expiry_suspended: bool,
@@ -100,6 +103,7 @@ impl Keyspace {
             databases: std::iter::repeat_with(Database::default).take(databases).collect(),
             selected: 0,
             libraries: Arc::default(),
+            access: Arc::default(),
             rules: Arc::default(),
             now: 0,
             expiry_suspended: false,

@@ -3,6 +3,7 @@
 mod file;
 mod log;
 mod selector;
+mod sources;
 #[cfg(test)]
 mod tests;
 mod user;
@@ -12,6 +13,7 @@ use std::collections::BTreeMap;
 pub use file::Definitions;
 pub use log::{Attempt, DenialLog, Reason};
 pub use selector::{Access, Catalog, CommandSet, Selector};
+pub use sources::{Sources, digest_of};
 pub use user::{RuleError, User};
 
 use crate::config::{ChannelDefault, Config};
@@ -34,27 +36,42 @@ pub struct Acl {
     users: Vec<Option<Box<User>>>,
     by_name: BTreeMap<Vec<u8>, UserId>,
     pub log: DenialLog,
+    pub sources: Sources,
+}
+
+/// Unless `default` is defined, it may do everything, and `requirepass` is its password.
+pub fn with_default(mut definitions: Definitions, requirepass: &[u8]) -> Definitions {
+    if !definitions.contains_key(DEFAULT_NAME) {
+        let mut user = User::unrestricted(DEFAULT_NAME);
+        user.set_only_password(requirepass);
+        definitions.insert(DEFAULT_NAME.to_vec(), user);
+    } else if !requirepass.is_empty() {
+        tracing::warn!("requirepass is ignored, because a `user default` line replaces it");
+    }
+    definitions
 }
 
 impl Acl {
     pub fn new(config: &Config, definitions: Definitions) -> Self {
-        let mut acl =
-            Self { users: Vec::new(), by_name: BTreeMap::new(), log: DenialLog::default() };
+        let definitions = with_default(definitions, &config.requirepass);
+        let mut sources = Sources { requirepass: config.requirepass.clone(), ..Sources::default() };
+        sources.set_files(definitions.clone());
+        let mut acl = Self {
+            users: Vec::new(),
+            by_name: BTreeMap::new(),
+            log: DenialLog::default(),
+            sources,
+        };
         acl.put(User::unrestricted(DEFAULT_NAME));
-        acl.replace_all(config, definitions);
+        acl.replace_all(definitions);
         acl
     }
 
-    /// Users that stay keep their IDs. Unless `default` is defined, `requirepass` is its password.
-    pub fn replace_all(&mut self, config: &Config, definitions: Definitions) {
+    /// Users that stay keep their IDs.
+    pub fn replace_all(&mut self, definitions: Definitions) {
         let names: Vec<_> = self.by_name.keys().cloned().collect();
         for name in names.iter().filter(|name| !definitions.contains_key(*name)) {
             self.delete(name);
-        }
-        self.put(User::unrestricted(DEFAULT_NAME));
-        self.require_password(&config.requirepass);
-        if definitions.contains_key(DEFAULT_NAME) && !config.requirepass.is_empty() {
-            tracing::warn!("requirepass is ignored, because a `user default` line replaces it");
         }
         definitions.into_values().for_each(|user| self.put(user));
     }

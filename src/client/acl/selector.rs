@@ -213,4 +213,14 @@ impl Selector {
         parts.retain(|part| !part.is_empty());
         parts.join(&b' ')
     }
+
+    /// As [`Self::describe`], but a pattern `*` among others does not turn into `allkeys`.
+    pub(super) fn rules(&self) -> Vec<Vec<u8>> {
+        let split = |text: Vec<u8>| text.split(|&byte| byte == b' ').map(Vec::from).collect();
+        let mut rules: Vec<Vec<u8>> = split(self.describe());
+        if !self.all_keys {
+            rules.iter_mut().filter(|rule| *rule == b"~*").for_each(|rule| *rule = b"%RW~*".into());
+        }
+        rules
+    }
 }

@@ -75,7 +75,11 @@ impl User {
         self.is_enabled && (self.needs_no_password || matches.into())
     }
 
-    pub(super) fn set_only_password(&mut self, password: &[u8]) {
+    pub fn has_password(&self, password: &[u8]) -> bool {
+        self.passwords.contains(&hash(password))
+    }
+
+    pub fn set_only_password(&mut self, password: &[u8]) {
         self.clear_passwords(password.is_empty());
         self.passwords.extend((!password.is_empty()).then(|| hash(password)));
     }
@@ -163,6 +167,24 @@ impl User {
         words.push(self.root.describe());
         words.extend(self.selectors.iter().map(|it| [b"(", &it.describe()[..], b")"].concat()));
         words.join(&b' ')
+    }
+
+    /// The rules that make this user, one a line, with hashes for passwords. Unlike a `user` line,
+    /// they always read back as the same user.
+    pub fn rules(&self) -> Vec<u8> {
+        let mut rules: Vec<_> = self.flags().into_iter().map(Vec::from).collect();
+        rules.extend(self.password_hashes().map(|hash| format!("#{hash}").into_bytes()));
+        rules.extend(self.root.rules());
+        let enclose =
+            |selector: &Selector| [b"(", &selector.rules().join(&b' ')[..], b")"].concat();
+        rules.extend(self.selectors.iter().map(enclose));
+        rules.join(&b'\n')
+    }
+
+    /// Reads what [`Self::rules`] gave.
+    pub fn from_rules(name: &[u8], rules: &[u8], parser: RuleParser) -> Result<Self, RuleError> {
+        let rules: Vec<_> = rules.split(|&byte| byte == b'\n').collect();
+        Self::new(name, parser).with_rules(&rules, parser)
     }
 }
 

@@ -2,9 +2,11 @@
 
 mod catalog;
 mod check;
+mod stored;
 mod users;
 
 pub use check::*;
+pub use stored::{follow_stored, store_requirepass, stores_changes};
 pub use users::initial_users;
 
 use super::prelude::*;

@@ -2,16 +2,18 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{catalog, check};
+use super::{catalog, check, stored};
 use crate::base::host::Host;
 use crate::client::Client;
-use crate::client::acl::{Acl, DEFAULT_NAME, Definitions, RuleError, RuleParser, Selector, User};
+use crate::client::acl::{
+    Acl, DEFAULT_NAME, Definitions, RuleError, RuleParser, Selector, User, digest_of, with_default,
+};
 use crate::client::pubsub::Topic;
 use crate::command::prelude::*;
 use crate::config::Config;
 use crate::resp::Reply;
 
-fn rule_parser(config: &Config) -> RuleParser {
+pub(super) fn rule_parser(config: &Config) -> RuleParser {
     RuleParser { catalog: catalog::look_up, channels: config.acl_pubsub_default }
 }
 
@@ -25,7 +27,7 @@ pub fn initial_users(config: &Config, host: &Host) -> Result<Acl, String> {
     Ok(Acl::new(config, definitions))
 }
 
-fn read_file(config: &Config, host: &Host, path: &Path) -> Result<Definitions, String> {
+pub(super) fn read_file(config: &Config, host: &Host, path: &Path) -> Result<Definitions, String> {
     let name = path.display().to_string();
     let text = (host.read_file)(path)
         .map_err(|error| format!("cannot read the aclfile {name}: {error}"))?;
@@ -33,6 +35,7 @@ fn read_file(config: &Config, host: &Host, path: &Path) -> Result<Definitions, S
 }
 
 pub fn set(cx: &mut Context, args: &mut Args) -> Outcome {
+    let is_stored = stored::stores_changes(cx)?;
     let (name, parser) = (args.bytes()?, rule_parser(&cx.config));
     if !User::is_valid_name(name) {
         return Err(CommandError::err("Usernames can't contain spaces or null characters"));
@@ -48,13 +51,17 @@ pub fn set(cx: &mut Context, args: &mut Args) -> Outcome {
             CommandError::from_parts(&[start, &first, b"'."])
         }
     })?;
-    cx.acl.put(user);
-    close_unauthorized(cx);
+    if is_stored {
+        stored::store(cx, &user);
+    } else {
+        cx.acl.put(user);
+        close_unauthorized(cx);
+    }
     cx.reply.ok();
     Ok(())
 }
 
-fn find_user<'a>(acl: &'a Acl, name: &[u8]) -> Option<&'a User> {
+pub(super) fn find_user<'a>(acl: &'a Acl, name: &[u8]) -> Option<&'a User> {
     acl.user(acl.find(name)?)
 }
 
@@ -87,8 +94,13 @@ pub fn delete(cx: &mut Context, args: &mut Args) -> Outcome {
     if args.rest().contains(&DEFAULT_NAME) {
         return Err(CommandError::err("The 'default' user cannot be removed"));
     }
-    let deleted = args.filter(|name| cx.acl.delete(name)).count();
-    close_unauthorized(cx);
+    let deleted = if stored::stores_changes(cx)? {
+        stored::delete(cx, args.rest())
+    } else {
+        let deleted = args.filter(|name| cx.acl.delete(name)).count();
+        close_unauthorized(cx);
+        deleted
+    };
     cx.reply.integer(deleted);
     Ok(())
 }
@@ -112,10 +124,14 @@ fn acl_file(cx: &Context) -> Result<PathBuf, CommandError> {
 }
 
 pub fn load(cx: &mut Context, _: &mut Args) -> Outcome {
-    let definitions = read_file(&cx.config, &cx.host, &acl_file(cx)?)
-        .map_err(|problem| CommandError::err(format_args!("{problem}. No user was changed")))?;
-    cx.acl.replace_all(&cx.config, definitions);
-    close_unauthorized(cx);
+    let failure = |problem| CommandError::err(format_args!("{problem}. No user was changed"));
+    if stored::stores_changes(cx)? {
+        stored::load(cx).map_err(failure)?;
+    } else {
+        let definitions = read_file(&cx.config, &cx.host, &acl_file(cx)?).map_err(failure)?;
+        cx.acl.replace_all(with_default(definitions, &cx.config.requirepass));
+        close_unauthorized(cx);
+    }
     cx.reply.ok();
     Ok(())
 }
@@ -131,13 +147,15 @@ pub fn save(cx: &mut Context, _: &mut Args) -> Outcome {
         .map_err(|reason| {
             CommandError::err(format_args!("There was an error trying to save the ACLs: {reason}"))
         })?;
+    // Only this node's file has changed, which the others should get to hear of.
+    cx.acl.sources.files_digest = digest_of(cx.acl.users());
     cx.reply.ok();
     Ok(())
 }
 
 /// Closes the connections whose user was deleted, or has lost access to a channel that they
 /// subscribe to. A blocked client is checked again when its wait ends.
-fn close_unauthorized(cx: &mut Context) {
+pub(super) fn close_unauthorized(cx: &mut Context) {
     let may_stay = |client: &Client| {
         let may_subscribe = |topic: Topic| {
             client.subscriptions.of(topic).iter().all(|name| {

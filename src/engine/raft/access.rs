@@ -1,13 +1,70 @@
 //! Users on a node of a group.
 
+use crate::base::digest::Digest;
+use crate::command::acl;
+use crate::config::{PolicyRule, RetentionRule};
 use crate::engine::Engine;
+
+#[cfg(test)]
+mod tests;
 
 impl Engine {
     /// Call after applying records or replacing the keyspace, which may have changed users.
-    pub fn follow_access(&mut self) {}
-
-    /// Equal on nodes whose files give the same rules and users.
-    pub fn settings_digest(&self) -> u64 {
-        0
+    pub fn follow_access(&mut self) {
+        acl::follow_stored(&mut self.cx);
     }
+
+    /// A folder that was a group's may hold changes of access, which must not be lost with the group.
+    pub(in crate::engine) fn follow_access_alone(&mut self) {
+        self.follow_access();
+        let count = self.cx.db.access().users.len();
+        if count > 0 {
+            tracing::warn!(
+                "This folder was a group's, and holds changes to {count} of the users, which win \
+                 over the configuration. ACL LOAD clears them"
+            );
+        }
+    }
+
+    /// Equal on nodes whose files give the same rules and users. Releases must agree on it.
+    pub fn settings_digest(&self) -> u64 {
+        let config = &self.cx.config;
+        let digest = self.cx.acl.sources.files_digest.then_number(config.databases as u64);
+        let digest = config.policy_rules.iter().fold(digest, then_policy).then(b"retention");
+        config.retention_rules.iter().fold(digest, then_retention).0
+    }
+}
+
+fn then_policy(digest: Digest, rule: &PolicyRule) -> Digest {
+    let PolicyRule {
+        stream,
+        group,
+        order_by,
+        ack_wait,
+        backoff,
+        max_deliveries,
+        dead_letter,
+        not_before,
+        max_pending,
+        consumer_ttl,
+    } = rule;
+    // None of them can be empty.
+    let names = [order_by, dead_letter, not_before].map(|name| name.as_deref().unwrap_or_default());
+    let names = [stream.as_str(), group].into_iter().chain(names);
+    let (first, max) = backoff.unzip();
+    let numbers = [*ack_wait, first, max, *max_deliveries, *max_pending, *consumer_ttl];
+    then_numbers(names.fold(digest, |digest, name| digest.then(name.as_bytes())), &numbers)
+}
+
+fn then_retention(digest: Digest, rule: &RetentionRule) -> Digest {
+    let RetentionRule { stream, max_age, max_len, max_bytes, references } = rule;
+    let numbers = [*max_age, *max_len, *max_bytes, Some(*references as u64)];
+    then_numbers(digest.then(stream.as_bytes()), &numbers)
+}
+
+fn then_numbers(digest: Digest, numbers: &[Option<u64>]) -> Digest {
+    numbers.iter().fold(digest, |digest, number| match number {
+        Some(number) => digest.then_number(*number),
+        None => digest.then(b"none"),
+    })
 }

@@ -13,7 +13,7 @@ impl Engine {
 
     pub fn set_raft_status(&mut self, status: RaftStatus) {
         if let Some(raft) = &mut self.cx.raft {
-            raft.status = status;
+            raft.set_status(status);
         }
     }
 
