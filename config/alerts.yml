@@ -71,6 +71,43 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} leaves out {{ $value }} series. Raise metrics-max-series."
 
+  - name: xrill-replication
+    rules:
+      - alert: XrillNoLeader
+        expr: xrill_raft_has_leader == 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} has no leader, and serves no clients. Its /readyz says why."
+
+      # Every node reports each member, so these take the leader's word.
+      - alert: XrillMemberDown
+        expr: xrill_raft_member_reachable == 0 and on (job, instance) xrill_raft_role{role="leader"} == 1
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.member }} does not answer its leader, {{ $labels.instance }}."
+
+      - alert: XrillMemberBehind
+        expr: xrill_raft_member_lag_entries > 10000 and xrill_raft_member_reachable == 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.member }} is {{ $value }} log entries behind {{ $labels.instance }}."
+
+      - alert: XrillSettingsDiffer
+        expr: xrill_raft_member_settings_differ == 1 and on (job, instance) xrill_raft_role{role="leader"} == 1
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.member }} has other rules or users than {{ $labels.instance }}. A failover would change them."
+
+      - alert: XrillFrequentElections
+        expr: increase(xrill_raft_leader_changes_total[30m]) > 5
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} keeps seeing new leaders. Check the network, and raft-election-timeout."
+
   - name: xrill-groups
     rules:
       - alert: XrillGroupBehind

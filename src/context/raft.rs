@@ -120,4 +120,10 @@ impl RaftStatus {
     pub fn leader(&self) -> Option<&MemberStatus> {
         self.members.iter().find(|member| Some(member.node) == self.leader)
     }
+
+    /// The committed entries that a member has not synced. Only the leader knows.
+    pub fn lag_of(&self, member: &MemberStatus) -> Option<u64> {
+        let matched = member.matched_index.unwrap_or(0);
+        (self.role == RaftRole::Leader).then(|| self.commit_index.saturating_sub(matched))
+    }
 }

@@ -10,6 +10,7 @@ use axum::middleware::Next;
 use axum::response::Response;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 
+use super::node::{NODE, Node};
 use super::{Addresses, App, HttpError};
 use crate::client::Peer;
 use crate::client::acl::UserId;
@@ -77,7 +78,7 @@ impl Viewer {
     }
 
     pub fn may_redrive(self, engine: &Engine, key: &[u8]) -> bool {
-        self.may_run(engine, &[b"XRILL.REDRIVE", key])
+        engine.is_serving() && self.may_run(engine, &[b"XRILL.REDRIVE", key])
     }
 
     fn may_run(self, engine: &Engine, argv: &[&[u8]]) -> bool {
@@ -114,12 +115,20 @@ pub async fn guard(
     }
     let credentials = credentials(headers)?;
     let (host, supplied) = (host(headers), credentials.clone());
-    let viewer =
-        app.executor.run(move |engine| authenticate(engine, addresses, host, supplied)).await??;
+    let admit = move |engine: &mut Engine| {
+        authenticate(engine, addresses, host, supplied).map(|viewer| (viewer, Node::of(engine)))
+    };
+    let (viewer, node) = app.executor.run(admit).await??;
     request.extensions_mut().insert(viewer);
     request.extensions_mut().insert(credentials);
-    let response = next.run(request).await;
-    app.executor.committed().await?;
+    let is_action = !request.method().is_safe();
+    let epoch = node.as_ref().and_then(|node| node.epoch);
+    app.history.follow(epoch);
+    let response = NODE.scope(node, next.run(request)).await;
+    // An action's reply has waited for its commit. An error now would deny what it did.
+    if !is_action {
+        app.executor.committed(epoch).await?;
+    }
     Ok(response)
 }
 

@@ -37,7 +37,9 @@ impl HttpError {
         let status = match line.split(' ').next() {
             Some("NOAUTH" | "WRONGPASS") => StatusCode::UNAUTHORIZED,
             Some("NOPERM" | "DENIED") => StatusCode::FORBIDDEN,
-            Some("BUSY" | "DISKFULL" | "MISCONF" | "OOM") => StatusCode::SERVICE_UNAVAILABLE,
+            Some("BUSY" | "DISKFULL" | "MASTERDOWN" | "MISCONF" | "OOM") => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
             _ => StatusCode::BAD_REQUEST,
         };
         Self::new(status, line.to_owned())

@@ -69,18 +69,17 @@ impl Executor {
         result.await.map_err(shutting_down)?.ok_or_else(busy)
     }
 
-    /// Returns once a crash can no longer take back anything that was read before the call.
-    pub async fn committed(&self) -> Result<(), HttpError> {
-        let Some(record) = self.read(|engine| engine.commit().awaited()).await? else {
-            return Ok(());
-        };
-        let is_awaited = move |engine: &Engine| {
-            engine.commit().awaited().is_some() && engine.commit().watermark < record
-        };
-        while self.read(is_awaited).await? {
+    /// Returns once neither a crash nor a change of leader can take back anything that was read
+    /// before the call. `epoch` is a group's [`Engine::data_epoch`] from before those reads.
+    pub async fn committed(&self, epoch: Option<u64>) -> Result<(), HttpError> {
+        let mut awaited = None;
+        loop {
+            awaited = self.read(move |engine| still_awaited(engine, epoch, awaited)).await??;
+            if awaited.is_none() {
+                return Ok(());
+            }
             tokio::time::sleep(COMMIT_POLL).await;
         }
-        Ok(())
     }
 
     /// Connects as a client, so that ACLs, the log and `MONITOR` treat it like any other.
@@ -136,6 +135,21 @@ impl Session {
             }
         }
     }
+}
+
+/// The record to go on waiting for: `record`, or at first the newest. A leader that cannot commit
+/// loses its lease, and with it the epoch, so the wait ends either way.
+fn still_awaited(
+    engine: &Engine,
+    epoch: Option<u64>,
+    record: Option<u64>,
+) -> Result<Option<u64>, HttpError> {
+    if epoch.is_some() && epoch != engine.data_epoch() {
+        return Err(HttpError::unavailable("The leader has changed meanwhile. Try again."));
+    }
+    let commit = engine.commit();
+    let newest = commit.awaited().filter(|_| epoch.is_some() || engine.raft_status().is_none());
+    Ok(newest.map(|newest| record.unwrap_or(newest)).filter(|&record| commit.watermark < record))
 }
 
 fn shutting_down<Cause>(_: Cause) -> HttpError {

@@ -86,7 +86,11 @@ impl Series {
 type Tracked = IndexMap<Arc<Subject>, Series>;
 
 #[derive(Clone, Default)]
-pub struct History(Arc<Mutex<Tracked>>);
+pub struct History {
+    tracked: Arc<Mutex<Tracked>>,
+    /// The [`Engine::data_epoch`] in which the samples were taken.
+    epoch: Arc<Mutex<Option<u64>>>,
+}
 
 impl History {
     /// Returns the samples of `subject` and tracks it from now on, evicting another if need be.
@@ -98,6 +102,14 @@ impl History {
         }
         tracked.insert(Arc::new(subject), series.clone());
         series
+    }
+
+    /// Forgets the samples of an earlier epoch, which may show what a change of leader took back.
+    pub fn follow(&self, epoch: Option<u64>) {
+        let mut own = self.epoch.lock().unwrap_or_else(PoisonError::into_inner);
+        if std::mem::replace(&mut *own, epoch) != epoch {
+            self.lock().values_mut().for_each(|series| series.0.clear());
+        }
     }
 
     pub async fn record(self, executor: Executor) {
@@ -136,25 +148,30 @@ impl History {
         let mut unread: Vec<_> = self.lock().keys().cloned().collect();
         let mut loader = FrameLoader::default();
         while !unread.is_empty() {
-            let samples;
+            let (samples, epoch);
             let slice = move |engine: &Engine| {
-                (sample_some(engine, &mut unread, &mut loader), unread, loader)
+                (sample_some(engine, &mut unread, &mut loader), engine.data_epoch(), unread, loader)
             };
-            (samples, unread, loader) = executor.read(slice).await?;
+            (samples, epoch, unread, loader) = executor.read(slice).await?;
+            self.follow(epoch);
+            self.add(samples);
             loader.load().await?;
-            let (mut tracked, now) = (self.lock(), machine::now().monotonic);
-            for (subject, sample) in samples {
-                match (tracked.get_mut(&subject), sample) {
-                    (Some(series), Some(sample)) => series.push(now, sample),
-                    _ => drop(tracked.shift_remove(&subject)),
-                }
-            }
         }
         Ok(())
     }
 
+    fn add(&self, samples: Vec<(Arc<Subject>, Option<Sample>)>) {
+        let (mut tracked, now) = (self.lock(), machine::now().monotonic);
+        for (subject, sample) in samples {
+            match (tracked.get_mut(&subject), sample) {
+                (Some(series), Some(sample)) => series.push(now, sample),
+                _ => drop(tracked.shift_remove(&subject)),
+            }
+        }
+    }
+
     fn lock(&self) -> MutexGuard<'_, Tracked> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.tracked.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -1,4 +1,4 @@
-//! `/healthz`, `/metrics` and the dashboard, served from a thread of their own.
+//! The health checks, `/metrics` and the dashboard, served from a thread of their own.
 //!
 //! A handler copies what it needs out of the engine in short slices (see [`executor`]), and does
 //! all sorting, formatting and socket work here.
@@ -7,8 +7,10 @@ mod access;
 mod error;
 mod executor;
 mod frames;
+mod health;
 mod history;
 mod metrics;
+mod node;
 mod pages;
 mod text;
 mod walk;
@@ -19,7 +21,7 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use axum::extract::{DefaultBodyLimit, State};
+use axum::extract::DefaultBodyLimit;
 use axum::http::{HeaderValue, header};
 use axum::response::Response;
 use axum::routing::get;
@@ -33,14 +35,12 @@ use tokio::time::timeout;
 
 use crate::base::limits::{MAX_HTTP_BODY_BYTES, MAX_HTTP_CONNECTIONS};
 use crate::server::{ServerError, Shared, listen};
-use crate::storage::StateMachine;
 use error::HttpError;
 use executor::Executor;
 use history::History;
 
 const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
-const HEALTH_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// What every handler shares.
 #[derive(Clone)]
@@ -118,7 +118,8 @@ fn routes(app: App) -> Router {
     pages::routes()
         .route("/metrics", get(metrics::scrape))
         .layer(middleware::from_fn_with_state(app.clone(), access::guard))
-        .route("/healthz", get(health))
+        .route("/healthz", get(health::healthz))
+        .route("/readyz", get(health::readyz))
         .layer(DefaultBodyLimit::max(MAX_HTTP_BODY_BYTES))
         .layer(middleware::map_response(add_security_headers))
         .with_state(app)
@@ -147,17 +148,6 @@ async fn serve_connection(socket: TcpStream, routes: Router) {
         .serve_connection(TokioIo::new(socket), TowerToHyperService::new(routes));
     if let Ok(Err(error)) = timeout(REQUEST_TIMEOUT, connection).await {
         tracing::debug!("An HTTP request failed: {error}");
-    }
-}
-
-/// Needs no authentication, so it gives no details, which could include a path.
-async fn health(State(app): State<App>) -> Result<&'static str, HttpError> {
-    let is_writable = app.executor.read(|engine| engine.commit().failure.is_none());
-    match timeout(HEALTH_TIMEOUT, is_writable).await {
-        Ok(Ok(true)) => Ok("ok\n"),
-        Ok(Ok(false)) => Err(HttpError::unavailable("The log cannot be written.")),
-        Ok(Err(error)) => Err(error),
-        Err(_) => Err(HttpError::unavailable("The executor does not answer.")),
     }
 }
 

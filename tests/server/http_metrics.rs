@@ -188,9 +188,12 @@ fn half_a_script_is_never_shown() {
 
 #[test]
 fn the_manual_lists_every_metric_and_the_alerts_use_no_other() {
-    let site = Site::start(&[]);
-    let metrics = site.page("/metrics");
-    let declared = between(&metrics, "# TYPE ", "\n").into_iter().map(|line| {
+    check_documented(&Site::start(&[]).page("/metrics"), |name| !name.starts_with("xrill_raft_"));
+}
+
+/// Compares a scrape with those names in the manual and the alerts that it should have.
+pub fn check_documented(metrics: &str, is_expected: fn(&str) -> bool) {
+    let declared = between(metrics, "# TYPE ", "\n").into_iter().map(|line| {
         match line.split_once(' ').unwrap() {
             (name, "counter") => format!("{name}_total"),
             (name, "info") => format!("{name}_info"),
@@ -199,7 +202,7 @@ fn the_manual_lists_every_metric_and_the_alerts_use_no_other() {
     });
     let names_in = |text: &str| -> BTreeSet<String> {
         let words = text.split(|letter: char| !letter.is_ascii_lowercase() && letter != '_');
-        let names = words.filter(|word| word.starts_with("xrill_"));
+        let names = words.filter(|word| word.starts_with("xrill_") && is_expected(word));
         names.map(|name| name.trim_end_matches("_bucket").to_owned()).collect()
     };
     let declared: BTreeSet<_> = declared.collect();

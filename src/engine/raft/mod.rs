@@ -1,4 +1,5 @@
 //! Raft's side of the engine: what a node does between leading and following.
 
 mod access;
+mod observe;
 mod status;

@@ -1,5 +1,6 @@
 //! `/metrics`, in the OpenMetrics text format. Each scrape reads the engine afresh.
 
+mod raft;
 mod server;
 mod streams;
 
@@ -14,8 +15,10 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 
 use super::access::Viewer;
+use super::node::Node;
 use super::{App, HttpError, walk};
 use crate::storage::StateMachine;
+use raft::RaftMetrics;
 use server::ServerMetrics;
 use streams::StreamMetrics;
 
@@ -29,18 +32,24 @@ pub async fn scrape(
         .executor
         .read(move |engine| {
             (
-                viewer.may_see_server(engine).then(|| ServerMetrics::of(engine)),
+                viewer
+                    .may_see_server(engine)
+                    .then(|| (ServerMetrics::of(engine), engine.raft_status().cloned())),
                 engine.config().metrics_max_series,
             )
         })
         .await?;
-    let streams = walk::visit_all(&app.executor, viewer, StreamMetrics::new(limit)).await?;
-
     let mut registry = Registry::default();
-    if let Some(server) = server {
+    if let Some((server, raft)) = server {
         registry.register_collector(Box::new(server));
+        if let Some(status) = raft {
+            registry.register_collector(Box::new(RaftMetrics(status)));
+        }
     }
-    registry.register_collector(Box::new(streams));
+    if Node::has_data() {
+        let streams = walk::visit_all(&app.executor, viewer, StreamMetrics::new(limit)).await?;
+        registry.register_collector(Box::new(streams));
+    }
     let mut body = String::new();
     prometheus_client::encoding::text::encode(&mut body, &registry).map_err(|_| {
         HttpError::new(StatusCode::INTERNAL_SERVER_ERROR, "The metrics could not be encoded.")

@@ -8,6 +8,7 @@ use super::link::Link;
 use super::{PAGE_ROWS, format};
 use crate::base::version::XRILL_VERSION;
 use crate::web::access::Permission;
+use crate::web::node::Node;
 use crate::web::walk::StreamName;
 use crate::web::{HttpError, text};
 
@@ -15,6 +16,7 @@ use crate::web::{HttpError, text};
 pub enum Tab {
     Streams,
     DeadLetters,
+    Replication,
 }
 
 pub type Page = Result<Html<String>, ErrorPage>;
@@ -43,6 +45,7 @@ impl IntoResponse for ErrorPage {
 
 pub fn frame(title: &str, tab: Tab, content: Markup) -> Html<String> {
     let current = |wanted| (tab == wanted).then_some("page");
+    let node = Node::current();
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -64,17 +67,39 @@ pub fn frame(title: &str, tab: Tab, content: Markup) -> Html<String> {
                         a href="./dead-letters" aria-current=[current(Tab::DeadLetters)] {
                             "Dead letters"
                         }
+                        @if node.is_some() {
+                            a href="./replication" aria-current=[current(Tab::Replication)] {
+                                "Replication"
+                            }
+                        }
                         a href="./metrics" { "Metrics" }
                     }
                     span #status role="status" {}
                     button #pause type="button" hidden { "Pause" }
                 }
-                main { (content) }
+                main {
+                    @if let Some(node) = &node { div #node data-live { (whose_copy(node)) } }
+                    (content)
+                }
                 footer.faint { "xrill " (XRILL_VERSION) " · Times are in UTC." }
             }
         }
     };
     Html(page.into_string())
+}
+
+fn whose_copy(node: &Node) -> Markup {
+    html! {
+        @if !node.is_serving {
+            p.notice {
+                "This node is not the leader. It shows its own copy, which may be behind. "
+                @match &node.leader {
+                    Some(leader) => { "The leader is " (format::name(leader.as_bytes())) "." }
+                    None => "It knows of no leader.",
+                }
+            }
+        }
+    }
 }
 
 /// A stream's name as a link to one of its pages.

@@ -10,14 +10,19 @@ mod letters;
 mod link;
 mod listing;
 mod overview;
+mod replication;
 mod settings;
 mod stream;
 
 use axum::Router;
+use axum::extract::Request;
 use axum::http::header::CONTENT_TYPE;
+use axum::middleware::{self, Next};
+use axum::response::Response;
 use axum::routing::{MethodRouter, get, post};
 
 use super::access::{Permission, Viewer};
+use super::node::Node;
 use super::walk::{StreamName, StreamRef};
 use super::{App, HttpError};
 use crate::base::limits::MAX_HTTP_NAME_BYTES;
@@ -34,12 +39,25 @@ pub fn routes() -> Router<App> {
         .route("/dead-letters", get(letters::index))
         .route("/letters", get(letters::page))
         .route("/redrive", post(letters::redrive))
+        .route_layer(middleware::from_fn(check_node))
+        .route("/replication", get(replication::page))
         .route("/dashboard.css", asset("text/css", include_str!("../assets/dashboard.css")))
         .route("/dashboard.js", asset("text/javascript", include_str!("../assets/dashboard.js")))
         .route("/icon.svg", asset("image/svg+xml", include_str!("../assets/icon.svg")))
         .fallback(async || {
             layout::ErrorPage(HttpError::not_found("There is no page at this address."))
         })
+}
+
+/// Stands before the pages that show or change data.
+async fn check_node(request: Request, next: Next) -> Result<Response, layout::ErrorPage> {
+    if let Some(node) = Node::current().filter(|_| !request.method().is_safe()) {
+        node.check_takes_actions()?;
+    }
+    if !Node::has_data() {
+        return Err(HttpError::unavailable("This node has yet to catch up with its log.").into());
+    }
+    Ok(next.run(request).await)
 }
 
 fn asset(media_type: &'static str, body: &'static str) -> MethodRouter<App> {
