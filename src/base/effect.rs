@@ -14,6 +14,12 @@ use super::time::UnixMs;
 /// A change with every choice already made: no clock, option or random draw is needed to redo it.
 pub trait Effect {
     fn encode(&self, out: &mut Vec<u8>);
+
+    /// As [`Self::encode`], for a reader that does not have this server's files.
+    fn encode_portable(&self, out: &mut Vec<u8>) -> std::io::Result<()> {
+        self.encode(out);
+        Ok(())
+    }
 }
 
 /// A kind of value that a key can hold. `clone` must be shallow: a snapshot shares the value, and

@@ -100,3 +100,9 @@ pub const MAX_FRAME_LOADS: usize = 4;
 
 /// The most expanded bytes that are loaded for one request before it runs. It reads the rest itself.
 pub const MAX_PREFETCH_BYTES: usize = 16 * 1024 * 1024;
+
+/// A node whose clock is further than this from the majority's does not lead.
+pub const MAX_CLOCK_SKEW_MS: u64 = 5000;
+
+/// The nodes of a group, with those that do not vote yet.
+pub const MAX_NODES: usize = 9;

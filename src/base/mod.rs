@@ -2,8 +2,6 @@
 
 pub mod budget;
 pub mod codec;
-// Only tests and fuzzers compare states so far.
-#[cfg_attr(not(any(test, fuzzing)), allow(dead_code))]
 pub mod digest;
 pub mod effect;
 pub mod glob;

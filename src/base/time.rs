@@ -19,9 +19,53 @@ pub struct Clock {
     pub moment: Moment,
     offset_micros: i64,
     frozen_micros: Option<u64>,
+    steady: Option<Steady>,
+}
+
+/// Keeps a leader's time from stepping back, and from a jump that the other nodes have not made.
+#[derive(Debug, Clone, Copy)]
+struct Steady {
+    from: Moment,
+    max_jump_micros: u64,
+}
+
+impl Steady {
+    fn earliest(&self, monotonic: MonotonicMs) -> u64 {
+        self.from.unix_micros + monotonic.saturating_sub(self.from.monotonic) * 1000
+    }
 }
 
 impl Clock {
+    #[inline]
+    pub fn set(&mut self, moment: Moment) {
+        self.moment = moment;
+        if let Some(steady) = &self.steady {
+            let earliest = steady.earliest(moment.monotonic);
+            if !(earliest..=earliest + steady.max_jump_micros).contains(&moment.unix_micros) {
+                self.moment.unix_micros = earliest;
+            }
+        }
+    }
+
+    /// Goes on from `from` by monotonic time, unless the machine's clock is ahead of that by no
+    /// more than `max_jump_ms`.
+    pub fn hold_steady_from(&mut self, from: Moment, max_jump_ms: u64) {
+        self.steady = Some(Steady { from, max_jump_micros: max_jump_ms * 1000 });
+    }
+
+    /// Moves a steady clock forward to `moment`, however far that is.
+    pub fn catch_up_with(&mut self, moment: Moment) {
+        if let Some(steady) = &mut self.steady
+            && moment.unix_micros > steady.earliest(moment.monotonic) + 1000
+        {
+            steady.from = moment;
+        }
+    }
+
+    pub fn release(&mut self) {
+        self.steady = None;
+    }
+
     #[inline]
     pub fn unix_micros(&self) -> u64 {
         self.frozen_micros

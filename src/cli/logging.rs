@@ -5,14 +5,14 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use tracing_subscriber::filter::LevelFilter;
+use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::fmt::writer::BoxMakeWriter;
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::{Registry, fmt, reload};
 
 use crate::config::{Config, LogFormat, LogLevel};
 
-static LEVEL: OnceLock<reload::Handle<LevelFilter, Registry>> = OnceLock::new();
+static LEVEL: OnceLock<reload::Handle<Targets, Registry>> = OnceLock::new();
 
 pub fn start(config: &mut Config) -> Result<(), String> {
     let writer = match &config.logfile {
@@ -37,14 +37,17 @@ pub fn start(config: &mut Config) -> Result<(), String> {
     Ok(())
 }
 
-fn filter(level: LogLevel) -> LevelFilter {
-    match level {
+fn filter(level: LogLevel) -> Targets {
+    let own = match level {
         LogLevel::Debug => LevelFilter::TRACE,
         LogLevel::Verbose => LevelFilter::DEBUG,
         LogLevel::Notice => LevelFilter::INFO,
         LogLevel::Warning => LevelFilter::WARN,
         LogLevel::Nothing => LevelFilter::OFF,
-    }
+    };
+    // openraft reports each failed attempt, many times a second while a node is down.
+    let raft = if level == LogLevel::Debug { LevelFilter::INFO } else { LevelFilter::OFF };
+    Targets::new().with_default(own).with_target("openraft", raft)
 }
 
 fn append_to(path: &Path) -> io::Result<File> {

@@ -43,6 +43,11 @@ const NOTHING_TO_SYNC: CommandError = CommandError::fixed(
 
 /// Follows a `CONFIG SET` that changes what is promised, and holds its reply until that is true.
 pub fn follow_config(cx: &mut Context) {
+    // A group syncs every write, whatever the options say.
+    if cx.raft.is_some() {
+        cx.db.commit.needs_attention = true;
+        return;
+    }
     let is_switched = cx.config.persists() != cx.db.is_recording();
     if is_switched && cx.config.persists() {
         cx.db.start_recording(cx.db.commit.sealed());

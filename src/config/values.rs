@@ -59,3 +59,10 @@ choices! {
     /// Whether a TLS client must show a certificate.
     ClientCertificates { No = "no", Yes = "yes", Optional = "optional" }
 }
+
+impl Port {
+    /// `None` unless it is fixed, as every port is once it is bound.
+    pub fn number(self) -> Option<u16> {
+        if let Self::Fixed(number) = self { Some(number) } else { None }
+    }
+}

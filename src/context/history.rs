@@ -14,6 +14,8 @@ pub struct History {
     pub pack_job: Option<PackJob>,
     /// From the planning of a job until its frames are installed.
     pub is_packing: bool,
+    /// The running job was planned on a keyspace that has since been replaced.
+    pub is_pack_job_stale: bool,
     pub queued_loads: VecDeque<Vec<Arc<Frame>>>,
     pub running_loads: usize,
     pub cache_swept_at: MonotonicMs,

@@ -177,7 +177,7 @@ impl Context {
 
     #[inline]
     pub fn set_moment(&mut self, moment: Moment) {
-        self.clock.moment = moment;
+        self.clock.set(moment);
         self.db.set_now(self.clock.unix_ms());
     }
 

@@ -117,6 +117,10 @@ impl RaftRole {
 }
 
 impl RaftStatus {
+    pub fn votes(&self, node: u64) -> bool {
+        self.members.iter().any(|member| member.node == node && member.is_voter)
+    }
+
     pub fn leader(&self) -> Option<&MemberStatus> {
         self.members.iter().find(|member| Some(member.node) == self.leader)
     }

@@ -3,9 +3,11 @@
 use super::Engine;
 use crate::base::limits::BACKPRESSURE_BYTES;
 use crate::base::time::Moment;
-use crate::client::{ClientId, Closing, Peer};
+use crate::client::{ClientId, Closing, Peer, Via};
 
-const TOO_MANY_CLIENTS: &str = "ERR max number of clients reached";
+pub const TOO_MANY_CLIENTS: &str = "ERR max number of clients reached";
+
+pub const NO_LEADER: &str = "MASTERDOWN This node cannot reach a leader of its group.";
 
 const PROTECTED: &str = "DENIED xrill is running in protected mode because no password is set for \
     the default user, so it accepts connections from this machine only. Set requirepass, or start \
@@ -18,6 +20,10 @@ impl Engine {
         let is_open = cx.acl.default_is_open();
         let refusal = if cx.clients.len() >= cx.config.maxclients {
             Some(TOO_MANY_CLIENTS)
+        } else if peer.via != Via::SentinelPort
+            && cx.raft.as_ref().is_some_and(|raft| !raft.is_serving)
+        {
+            Some(NO_LEADER)
         } else {
             (cx.config.protected_mode && is_open && !peer.is_local).then_some(PROTECTED)
         };

@@ -70,7 +70,9 @@ impl Engine {
         let cx = &mut *self.cx;
         match done {
             HistoryDone::Packed(packed) => {
-                cx.db.install_frames(&packed);
+                if !std::mem::take(&mut cx.history.is_pack_job_stale) {
+                    cx.db.install_frames(&packed);
+                }
                 cx.db.garbage.push(Box::new(packed));
                 cx.history.is_packing = false;
                 // The log's driver moves the new frames to disk.

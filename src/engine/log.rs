@@ -38,11 +38,8 @@ impl StateMachine for Engine {
     }
 
     fn start_loading(&mut self, spill: Spill) {
-        let allocated_bytes = self.cx.host.allocated_bytes;
-        self.cx.db.set_load_budget(match self.cx.config.maxmemory {
-            0 => LoadBudget::growing_by(LOAD_GROWTH_BYTES, allocated_bytes, spill),
-            limit => LoadBudget::under(limit / 2, allocated_bytes, spill),
-        });
+        let budget = self.load_budget(spill);
+        self.cx.db.set_load_budget(budget);
     }
 
     fn finish_loading(&mut self) {
@@ -171,6 +168,14 @@ impl StateMachine for Engine {
 }
 
 impl Engine {
+    pub(super) fn load_budget(&self, spill: Spill) -> LoadBudget {
+        let allocated_bytes = self.cx.host.allocated_bytes;
+        match self.cx.config.maxmemory {
+            0 => LoadBudget::growing_by(LOAD_GROWTH_BYTES, allocated_bytes, spill),
+            limit => LoadBudget::under(limit / 2, allocated_bytes, spill),
+        }
+    }
+
     pub(super) fn fail_held(&mut self, id: ClientId, error: &CommandError) {
         self.cx.clients[id].output.fail_held(error.line());
         self.cx.clients.wake(id);

@@ -33,6 +33,7 @@ mod simulation;
 mod timers;
 
 pub use batch::Progress;
+pub use connections::{NO_LEADER, TOO_MANY_CLIENTS};
 pub use scripts::ScriptHandle;
 
 use crate::base::host::Host;

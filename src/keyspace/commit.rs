@@ -75,7 +75,7 @@ impl Commit {
     }
 
     #[inline]
-    fn open_record(&mut self, is_visible: bool) {
+    pub fn open_record(&mut self, is_visible: bool) {
         self.sealed = self.taken + 1;
         if is_visible {
             self.visible = self.sealed;
@@ -92,6 +92,7 @@ impl Keyspace {
     /// Records effects from now on. The next record is number `last + 1`.
     pub fn start_recording(&mut self, last: u64) {
         (self.journal.bytes, self.journal.unawaited_bytes) = (Some(Vec::new()), 0);
+        self.is_following = false;
         self.commit = Commit {
             sealed: last,
             taken: last,

@@ -6,7 +6,6 @@ use crate::base::digest::Digest;
 impl Frozen {
     /// Equal for states that hold the same data. It leaves out what is not stored: the order of hash
     /// tables, derived indexes, alarms, idle times, the configuration's rules and empty databases.
-    #[cfg_attr(not(any(test, fuzzing)), allow(dead_code))]
     pub fn digest(&self) -> Digest {
         let libraries = self.libraries.iter();
         let mut sum: Digest =

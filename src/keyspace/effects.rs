@@ -135,8 +135,10 @@ impl Keyspace {
                 self.replay_changes(at, &mut input)?;
             }
         }
-        // Nobody waits on a replay, and what it removes must not pile up.
-        self.garbage.clear();
+        // Nobody waits on a load, and what it removes must not pile up.
+        if !self.is_following {
+            self.garbage.clear();
+        }
         // A deletion of a few bytes takes a whole block out of its frame.
         self.count_loaded(payload.len() as u64 + self.frames.take_unpacked_bytes(), None);
         Ok(())

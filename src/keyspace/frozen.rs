@@ -12,6 +12,13 @@ use crate::collections::table::Table;
 
 const PAYLOAD_BYTES: usize = 256 * 1024;
 
+/// How a payload holds the frames that lie in segments.
+#[derive(Clone, Copy)]
+enum Frames {
+    ByReference,
+    Included,
+}
+
 /// A copy-on-write view. Includes keys that have expired and are not yet removed, because
 /// the log will remove them.
 pub struct Frozen {
@@ -36,6 +43,22 @@ impl Keyspace {
 impl Frozen {
     /// Writes the payloads that [`Keyspace::replay`] turns back into this state.
     pub fn rebuild(&self, write: &mut dyn FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
+        self.write_payloads(Frames::ByReference, write)
+    }
+
+    /// As [`Self::rebuild`], for another node.
+    pub fn rebuild_portable(
+        &self,
+        write: &mut dyn FnMut(&[u8]) -> io::Result<()>,
+    ) -> io::Result<()> {
+        self.write_payloads(Frames::Included, write)
+    }
+
+    fn write_payloads(
+        &self,
+        frames: Frames,
+        write: &mut dyn FnMut(&[u8]) -> io::Result<()>,
+    ) -> io::Result<()> {
         let mut payload = Vec::new();
         self.access.rebuild(&mut payload);
         for (name, source) in self.libraries.iter() {
@@ -43,7 +66,7 @@ impl Frozen {
         }
         for (database, keys) in self.databases.iter().enumerate() {
             for (key, slot) in keys.iter() {
-                rebuild_key(KeyAt { database, key }, slot, &mut payload, write)?;
+                rebuild_key(KeyAt { database, key }, slot, frames, &mut payload, write)?;
             }
         }
         if payload.is_empty() { Ok(()) } else { write(&payload) }
@@ -53,6 +76,7 @@ impl Frozen {
 fn rebuild_key(
     at: KeyAt,
     slot: &Slot,
+    frames: Frames,
     payload: &mut Vec<u8>,
     write: &mut dyn FnMut(&[u8]) -> io::Result<()>,
 ) -> io::Result<()> {
@@ -68,7 +92,10 @@ fn rebuild_key(
             KeyspaceEffect::Select { at }.encode(payload);
         }
         payload.push(CHANGE_TAG);
-        effect.encode(payload);
+        match frames {
+            Frames::Included if outcome.is_ok() => outcome = effect.encode_portable(payload),
+            _ => effect.encode(payload),
+        }
     });
     if slot.expires_at().is_some() {
         KeyspaceEffect::Expire { at, expires_at: slot.expires_at() }.encode(payload);

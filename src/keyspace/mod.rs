@@ -6,6 +6,7 @@ mod database;
 mod digest;
 mod edit;
 mod effects;
+mod following;
 mod frozen;
 mod garbage;
 mod live_memory;
@@ -78,6 +79,7 @@ pub struct Keyspace {
     rules: Arc<Rules>,
     now: UnixMs,
     expiry_suspended: bool,
+    is_following: bool,
     /// Nothing expires, and no alarm fires, before this.
     next_due: UnixMs,
     grace: Grace,
@@ -107,6 +109,7 @@ impl Keyspace {
             rules: Arc::default(),
             now: 0,
             expiry_suspended: false,
+            is_following: false,
             next_due: NEVER,
             grace: Grace::default(),
             journal: Journal::default(),

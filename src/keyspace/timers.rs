@@ -46,10 +46,10 @@ impl Keyspace {
         self.grace
     }
 
-    /// Timers write, so they stop while the log cannot be written.
+    /// Timers write, so they stop on a follower, and while the log cannot be written.
     #[inline]
     pub fn next_due(&self) -> Option<UnixMs> {
-        let running = self.commit.failure.is_none() && !self.expiry_suspended;
+        let running = self.commit.failure.is_none() && !self.expiry_suspended && !self.is_following;
         (self.next_due != NEVER && running).then_some(self.next_due)
     }
 

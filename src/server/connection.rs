@@ -4,11 +4,11 @@ use std::future::poll_fn;
 use std::io;
 use std::pin::{Pin, pin};
 use std::rc::Rc;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 
-use super::{Shared, machine, script_thread};
+use super::{Shared, script_thread};
 use crate::client::{ClientId, Peer};
 use crate::engine::Progress;
 use crate::resp::Input;
@@ -18,12 +18,31 @@ const READ_BYTES: usize = 64 * 1024;
 /// A remainder up to this size is copied out, so that the big buffer can serve others.
 const SMALL_REMAINDER_BYTES: usize = 4096;
 
+/// What a group's leader asks before its clients go on. After a refusal it wakes the task.
+pub trait Gate {
+    fn may_run(&self, task: &Waker) -> bool;
+
+    /// Asked after the commands have run, so that a process that was paused cannot answer from the
+    /// past.
+    fn may_send(&self, task: &Waker) -> bool;
+}
+
 pub async fn serve(socket: impl AsyncRead + AsyncWrite + Unpin, peer: Peer, shared: Rc<Shared>) {
-    let client = shared.engine().connect(peer, machine::now());
+    serve_behind(None, socket, peer, shared).await;
+}
+
+pub async fn serve_behind(
+    gate: Option<Rc<dyn Gate>>,
+    socket: impl AsyncRead + AsyncWrite + Unpin,
+    peer: Peer,
+    shared: Rc<Shared>,
+) {
+    let client = shared.engine().connect(peer, shared.platform.now());
     let mut connection = Connection {
         socket,
         client,
         shared,
+        gate,
         input: Input::default(),
         progress: Progress::Drained,
         has_hung_up: false,
@@ -46,6 +65,7 @@ struct Connection<Socket> {
     socket: Socket,
     client: ClientId,
     shared: Rc<Shared>,
+    gate: Option<Rc<dyn Gate>>,
     input: Input,
     /// How the last batch ended.
     progress: Progress,
@@ -56,11 +76,17 @@ struct Connection<Socket> {
 impl<Socket: AsyncRead + AsyncWrite + Unpin> Connection<Socket> {
     /// One turn. If there is more to do, the task goes to the back of the queue.
     fn poll(&mut self, task: &mut Context) -> Poll<io::Result<Next>> {
+        if self.gate.as_ref().is_some_and(|gate| !gate.may_run(task.waker())) {
+            let is_flushed = self.write(task)?.is_ready();
+            let is_over = self.shared.engine().should_close(self.client, is_flushed);
+            return if is_over { Poll::Ready(Ok(Next::Close)) } else { Poll::Pending };
+        }
         // What is already read runs first, so a fast sender cannot fill the query buffer.
         let may_read_on =
             self.progress == Progress::Yielded || self.is_ahead_of_server() || self.read(task)?;
         if self.progress != Progress::Drained && self.input.unread() > 0 {
-            self.progress = self.shared.engine().run(self.client, &mut self.input, machine::now());
+            let now = self.shared.platform.now();
+            self.progress = self.shared.engine().run(self.client, &mut self.input, now);
             self.shared.react();
         } else {
             self.progress = Progress::Drained;
@@ -153,11 +179,14 @@ impl<Socket: AsyncRead + AsyncWrite + Unpin> Connection<Socket> {
     fn write(&mut self, task: &mut Context) -> Poll<io::Result<()>> {
         let mut engine = self.shared.engine();
         while let bytes @ [_, ..] = engine.sendable(self.client) {
+            if self.gate.as_ref().is_some_and(|gate| !gate.may_send(task.waker())) {
+                return Poll::Pending;
+            }
             match ready!(Pin::new(&mut self.socket).poll_write(task, bytes))? {
                 0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
                 length => {
                     if length < bytes.len() {
-                        engine.note_active(self.client, machine::now());
+                        engine.note_active(self.client, self.shared.platform.now());
                     }
                     engine.mark_sent(self.client, length);
                 }

@@ -2,19 +2,20 @@
 
 use std::rc::Rc;
 
-use tokio::task::JoinSet;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 
 use super::Shared;
 
 pub async fn run(shared: Rc<Shared>) {
-    let mut jobs = JoinSet::new();
+    let mut jobs = FuturesUnordered::new();
     loop {
         while let Some(job) = shared.engine().take_history_job() {
-            jobs.spawn_blocking(move || job.run());
+            jobs.push(shared.platform.blocking(move || job.run()));
         }
         tokio::select! {
-            Some(done) = jobs.join_next() => {
-                let done = done.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
+            biased;
+            Some(done) = jobs.next() => {
                 shared.engine().finish_history_job(done);
                 shared.react();
             }

@@ -12,8 +12,9 @@ use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
 use tokio::net::{TcpListener, TcpStream, UnixListener};
 use tokio::task::spawn_local;
 
+use super::service::Service;
 use super::tls::Tls;
-use super::{ServerError, Shared, connection};
+use super::{ServerError, Shared};
 use crate::client::{Peer, Via};
 use crate::config::{Config, Port};
 use crate::storage::StateMachine;
@@ -28,6 +29,7 @@ pub struct Listeners {
     tcp: Vec<TcpListener>,
     tls: Vec<(TcpListener, Tls)>,
     unix: Option<UnixSocket>,
+    sentinel: Vec<TcpListener>,
 }
 
 /// A listening Unix socket, whose file is removed on drop.
@@ -57,7 +59,8 @@ impl Listeners {
             bind_unix(path, config.unixsocketperm)
                 .map_err(ServerError::from_io(format!("listen on {}", path.display())))
         });
-        let listeners = Self { tcp, tls, unix: unix.transpose()? };
+        let sentinel = listen(config.sentinel_port)?;
+        let listeners = Self { tcp, tls, unix: unix.transpose()?, sentinel };
         if listeners.tcp.is_empty() && listeners.tls.is_empty() && listeners.unix.is_none() {
             return Err(ServerError(
                 "nothing to listen on: set bind with port or tls-port, or set unixsocket"
@@ -73,36 +76,48 @@ impl Listeners {
 
     /// The plain port and the TLS port that were bound.
     pub fn ports(&self) -> (Port, Port) {
-        let bound = |listener: Option<&TcpListener>| {
-            let address = listener.and_then(|listener| listener.local_addr().ok());
-            address.map_or(Port::Off, |address| Port::Fixed(address.port()))
-        };
-
         (bound(self.tcp.first()), bound(self.tls.first().map(|(listener, _)| listener)))
     }
 
-    pub fn start(self, shared: &Rc<Shared>) {
-        for listener in self.tcp {
+    pub fn sentinel_port(&self) -> Port {
+        bound(self.sentinel.first())
+    }
+
+    pub fn start(self, shared: &Rc<Shared>, service: &Service) {
+        let start = |kind, listener: TcpListener, tls: Option<Tls>, service: Service| {
             if let Ok(address) = listener.local_addr() {
-                tracing::info!("Ready to accept connections tcp {address}");
+                tracing::info!("Ready to accept connections {kind} {address}");
             }
-            spawn_local(accept_tcp(listener, Rc::clone(shared), |socket, peer, shared| {
-                connection::serve(socket, peer, shared)
-            }));
+            let shared = Rc::clone(shared);
+            match tls {
+                None => spawn_local(accept_tcp(listener, shared, move |socket, peer| {
+                    service.clone().serve(socket, peer)
+                })),
+                Some(tls) => spawn_local(accept_tcp(listener, shared, move |socket, peer| {
+                    tls.clone().serve(socket, peer, service.clone())
+                })),
+            };
+        };
+        for listener in self.sentinel {
+            let tls = self.tls.first().map(|(_, tls)| tls.clone());
+            start("sentinel", listener, tls, Service::Sentinel(Rc::clone(shared)));
+        }
+        for listener in self.tcp {
+            start("tcp", listener, None, service.clone());
         }
         for (listener, tls) in self.tls {
-            if let Ok(address) = listener.local_addr() {
-                tracing::info!("Ready to accept connections tls {address}");
-            }
-            spawn_local(accept_tcp(listener, Rc::clone(shared), move |socket, peer, shared| {
-                tls.clone().serve(socket, peer, shared)
-            }));
+            start("tls", listener, Some(tls), service.clone());
         }
         if let Some(socket) = self.unix {
             tracing::info!("Ready to accept connections unix {}", socket.path.display());
-            spawn_local(accept_unix(socket, Rc::clone(shared)));
+            spawn_local(accept_unix(socket, service.clone()));
         }
     }
+}
+
+fn bound(listener: Option<&TcpListener>) -> Port {
+    let address = listener.and_then(|listener| listener.local_addr().ok());
+    address.map_or(Port::Off, |address| Port::Fixed(address.port()))
 }
 
 /// One port on every `bind` address.
@@ -195,13 +210,13 @@ where
 async fn accept_tcp<Serving: Future<Output = ()> + 'static>(
     listener: TcpListener,
     shared: Rc<Shared>,
-    serve: impl Fn(TcpStream, Peer, Rc<Shared>) -> Serving,
+    serve: impl Fn(TcpStream, Peer) -> Serving,
 ) {
     loop {
         let (socket, address) = accepted(async || listener.accept().await).await;
         let keepalive = shared.engine().config().tcp_keepalive;
         match prepare(&socket, address, keepalive) {
-            Ok(peer) => drop(spawn_local(serve(socket, peer, Rc::clone(&shared)))),
+            Ok(peer) => drop(spawn_local(serve(socket, peer))),
             Err(error) => tracing::debug!("Lost the connection from {address} at once: {error}"),
         }
     }
@@ -234,7 +249,7 @@ fn prepare(socket: &TcpStream, address: SocketAddr, keepalive_seconds: u64) -> i
     })
 }
 
-async fn accept_unix(unix: UnixSocket, shared: Rc<Shared>) {
+async fn accept_unix(unix: UnixSocket, service: Service) {
     let address = format!("{}:0", unix.path.display());
     loop {
         let (socket, _) = accepted(async || unix.listener.accept().await).await;
@@ -246,6 +261,6 @@ async fn accept_unix(unix: UnixSocket, shared: Rc<Shared>) {
             is_local: true,
             via: Via::ClientPort,
         };
-        spawn_local(connection::serve(socket, peer, Rc::clone(&shared)));
+        spawn_local(service.clone().serve(socket, peer));
     }
 }

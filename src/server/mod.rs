@@ -4,12 +4,13 @@ pub mod certificates;
 pub mod connection;
 mod descriptors;
 mod export;
-mod history;
+pub mod history;
 mod import;
 pub mod listen;
 pub mod machine;
 mod platform;
 mod script_thread;
+mod service;
 mod shared;
 mod signals;
 mod stopwatch;
@@ -18,12 +19,17 @@ mod tls;
 
 use std::net::SocketAddr;
 use std::rc::Rc;
+use std::sync::Arc;
 
-use crate::config::{Config, Port};
+use either::Either;
+
+use crate::config::Config;
 use crate::engine::Engine;
+use crate::replication::{Member, Surroundings};
 use listen::Listeners;
 pub use machine::measure_memory_with;
 pub use platform::{Machine, Platform};
+use service::Service;
 pub use shared::Shared;
 pub use signals::Stop;
 use signals::Stopper;
@@ -59,36 +65,48 @@ async fn serve(
 ) -> Result<(), ServerError> {
     // An embedded server leaves its host's limits alone.
     if matches!(stop, Stop::OnSignal) {
-        descriptors::fit_limit(&mut config.maxclients, config.http_port != Port::Off)?;
+        descriptors::fit_limit(&mut config)?;
     }
     let stopper = Stopper::new(stop)?;
     let listeners = Listeners::bind(&config)?;
     let http_listeners = listen::bind_all(&config, config.http_port)?;
+    let surroundings = config.is_replicated().then(|| Surroundings::bind(&config)).transpose()?;
     let engine = Engine::new(config, machine::host(), machine::now()).map_err(ServerError)?;
-    let shared = Rc::new(Shared::new(engine));
+    let shared = Rc::new(Shared::new(engine, Arc::new(Machine)));
     let driver = storage::open(&shared)?;
 
-    let stopped = stopper.finish_loading()?;
     let address = listeners.tcp_address();
     let (port, tls_port) = listeners.ports();
     shared.engine().set_ports(port, tls_port);
+    shared.engine().set_sentinel_port(listeners.sentinel_port());
+    let (service, log) = match surroundings {
+        None => (Service::Standalone(Rc::clone(&shared)), Either::Left(driver)),
+        Some(surroundings) => {
+            let member = Member::start(&shared, driver, surroundings).map_err(ServerError)?;
+            (Service::Member(member.router()), Either::Right(member))
+        }
+    };
+    let signalled = stopper.finish_loading()?;
     tokio::task::spawn_local(Rc::clone(&shared).run_timers());
-    let storing = tokio::task::spawn_local(storage::run(Rc::clone(&shared), driver));
     tokio::task::spawn_local(history::run(Rc::clone(&shared)));
     tokio::task::spawn_local(export::run(Rc::clone(&shared)));
     let _http = crate::web::start(http_listeners, &shared)?;
-    listeners.start(&shared);
+    listeners.start(&shared, &service);
     on_ready(address);
     stopwatch::calibrate_in_background();
 
-    tokio::select! {
-        () = stopped => {}
-        () = shared.shutdown.notified() => {}
-    }
-    tracing::info!("Shutting down");
+    let stopped = async {
+        tokio::select! {
+            () = signalled => {}
+            () = shared.shutdown.notified() => {}
+        }
+        tracing::info!("Shutting down");
+    };
+    let closed = match log {
+        Either::Left(driver) => storage::run_until(stopped, &shared, driver).await,
+        Either::Right(member) => member.run(stopped).await.map_err(ServerError),
+    };
     shared.engine().shut_down();
-    shared.records.notify_one();
-    let closed = storing.await.map_err(|error| ServerError(error.to_string()))?;
     // One more turn, so that replies already committed reach their sockets.
     shared.react();
     tokio::task::yield_now().await;

@@ -2,11 +2,12 @@
 
 use std::cell::{Cell, RefCell, RefMut};
 use std::rc::Rc;
+use std::sync::Arc;
 use std::task::Waker;
 
 use tokio::sync::Notify;
 
-use super::machine;
+use super::Platform;
 use crate::base::time::MonotonicMs;
 use crate::client::ClientId;
 use crate::engine::Engine;
@@ -14,6 +15,7 @@ use crate::storage::StateMachine;
 
 pub struct Shared {
     engine: RefCell<Engine>,
+    pub platform: Arc<dyn Platform>,
     /// Each connection's task, by its client's ID.
     wakers: RefCell<Vec<Option<Waker>>>,
     /// Lent to whichever connection reads next, so that idle ones hold no buffer.
@@ -30,9 +32,10 @@ pub struct Shared {
 }
 
 impl Shared {
-    pub fn new(engine: Engine) -> Self {
+    pub fn new(engine: Engine, platform: Arc<dyn Platform>) -> Self {
         Self {
             engine: RefCell::new(engine),
+            platform,
             wakers: RefCell::default(),
             read_buffer: Cell::default(),
             timer_set_for: Cell::new(0),
@@ -75,7 +78,7 @@ impl Shared {
             self.timer.notify_one();
         }
         if let Some(garbage) = engine.take_garbage() {
-            tokio::task::spawn_blocking(move || drop(garbage));
+            self.platform.spawn_blocking(Box::new(move || drop(garbage)));
         }
         if engine.has_history_job() {
             self.history_jobs.notify_one();
@@ -90,14 +93,14 @@ impl Shared {
 
     pub async fn run_timers(self: Rc<Self>) {
         loop {
-            let now = machine::now();
+            let now = self.platform.now();
             self.engine().tick(now);
             let deadline = self.engine().next_deadline();
             self.timer_set_for.set(deadline);
             self.react();
             if deadline > now.monotonic {
-                let _ = tokio::time::timeout_at(machine::instant(deadline), self.timer.notified())
-                    .await;
+                let deadline = self.platform.instant(deadline);
+                let _ = tokio::time::timeout_at(deadline, self.timer.notified()).await;
             }
             // This has the runtime poll the sockets. Without it, this task and a request that is
             // put off after each slice would wake each other for dozens of slices in a row.

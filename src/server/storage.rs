@@ -30,8 +30,20 @@ pub fn open(shared: &Shared) -> Result<Driver, ServerError> {
     Ok(driver)
 }
 
+pub async fn run_until(
+    stopped: impl Future<Output = ()>,
+    shared: &Rc<Shared>,
+    driver: Driver,
+) -> Result<(), ServerError> {
+    let storing = tokio::task::spawn_local(run(Rc::clone(shared), driver));
+    stopped.await;
+    shared.engine().shut_down();
+    shared.records.notify_one();
+    storing.await.map_err(|error| ServerError(error.to_string()))?
+}
+
 /// Runs until the engine is shutting down and `shared.records` is notified, then syncs the log.
-pub async fn run(shared: Rc<Shared>, mut driver: Driver) -> Result<(), ServerError> {
+async fn run(shared: Rc<Shared>, mut driver: Driver) -> Result<(), ServerError> {
     let mut jobs = JoinSet::new();
     let mut timer_set_for = 0;
     let mut timer = pin!(tokio::time::sleep_until(machine::instant(timer_set_for)));

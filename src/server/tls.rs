@@ -1,6 +1,5 @@
 //! The TLS handshake with a client.
 
-use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +8,8 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
-use super::{ServerError, Shared, certificates, connection};
+use super::service::Service;
+use super::{ServerError, certificates};
 use crate::client::Peer;
 use crate::config::Config;
 
@@ -27,11 +27,11 @@ impl Tls {
         })
     }
 
-    pub async fn serve(self, socket: TcpStream, peer: Peer, shared: Rc<Shared>) {
+    pub async fn serve(self, socket: TcpStream, peer: Peer, service: Service) {
         let handshake = timeout(self.handshake_timeout, self.acceptor.accept(socket)).await;
         match handshake.unwrap_or_else(|late| Err(late.into())) {
             Ok(mut stream) => {
-                connection::serve(&mut stream, peer, shared).await;
+                service.serve(&mut stream, peer).await;
                 // The closing alert goes if it can go at once: the peer may have stopped reading.
                 let _ = timeout(Duration::ZERO, stream.shutdown()).await;
             }

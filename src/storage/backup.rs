@@ -10,6 +10,7 @@ use super::disk::{Access, File, RoomGuard};
 use super::folder::Folder;
 use super::format::{FileId, RecordHeader, RecordMeta};
 use super::log::LogPosition;
+use super::manifest::Manifest;
 use super::reader::{Next, RecordReader};
 
 const BACKUPS: &str = "backups";
@@ -59,9 +60,11 @@ impl Folder {
             done.map_err(StorageError::on_file("back up", disk, &name))?;
         }
         self.copy_logs(position, &room)?;
+        // A member's backup stands alone.
+        let bytes = Manifest { member_note: Vec::new(), ..self.manifest.clone() }.encode();
         let manifest = disk.open(&in_backup(FileId::MANIFEST), Access::Create);
         manifest
-            .and_then(|file| file.append_all([&self.manifest.encode()]).and_then(|()| file.sync()))
+            .and_then(|file| file.append_all([&bytes]).and_then(|()| file.sync()))
             .map_err(StorageError::on_file("back up", disk, &FileId::MANIFEST.name()))
     }
 

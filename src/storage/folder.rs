@@ -118,12 +118,21 @@ impl Folder {
         state: Frozen,
         position: LogPosition,
     ) -> Result<(NewLog, u64), SnapshotError> {
+        self.start_over_unless(&AtomicBool::new(false), state, position)
+    }
+
+    pub(super) fn start_over_unless(
+        &mut self,
+        cancelled: &AtomicBool,
+        state: Frozen,
+        position: LogPosition,
+    ) -> Result<(NewLog, u64), SnapshotError> {
         self.initialize()?;
         self.last_number += 1;
         let outcome = self
             .create_log()
             .map_err(SnapshotError::from)
-            .and_then(|log| Ok((log, self.compact(state, position, &AtomicBool::new(false))?)));
+            .and_then(|log| Ok((log, self.compact(state, position, cancelled)?)));
         if outcome.as_ref().is_err_and(|error| !error.may_have_committed) {
             self.remove(FileId::log(self.last_number));
         }

@@ -12,6 +12,7 @@ mod format;
 mod fuzz;
 mod log;
 mod manifest;
+mod member;
 #[cfg(any(test, fuzzing))]
 pub mod memory;
 pub mod raft_log;
@@ -30,7 +31,7 @@ mod tests;
 pub use backup::is_backup_name;
 pub use check::check;
 pub use disk::Disk;
-pub use driver::{Done, Driver, StateMachine};
+pub use driver::{Done, Driver, MemberDriver, StateMachine};
 #[cfg(test)]
 pub use driver::{FramesStep, Job};
 pub use error::StorageError;
@@ -39,6 +40,7 @@ pub use folder::{Folder, NewLog, SnapshotError};
 pub use fuzz::read_untrusted;
 pub use log::{Log, LogPosition};
 pub use manifest::holds_data;
+pub use member::MemberFolder;
 pub use real_disk::{RealDisk, sync_directory, sync_parent};
 pub use recovery::LoadedLogs;
 #[cfg(any(test, fuzzing))]

@@ -19,6 +19,8 @@ pub struct Status {
     /// The last record that a snapshot made since the start includes.
     pub snapshot_sequence: u64,
     pub log_bytes: u64,
+    /// What a member's log keeps from before its snapshot, for the nodes that are behind.
+    pub retained_log_bytes: u64,
     /// Bytes that a failed write has left to be written.
     pub queued_bytes: usize,
     pub is_syncing: bool,
@@ -54,7 +56,7 @@ impl std::fmt::Display for DiskBound {
 impl Status {
     /// The snapshot, the logs and the segments.
     pub fn folder_bytes(&self) -> u64 {
-        self.snapshot_bytes + self.log_bytes + self.segment_bytes
+        self.snapshot_bytes + self.log_bytes + self.retained_log_bytes + self.segment_bytes
     }
 
     /// Whether every command that adds data is refused.
@@ -74,6 +76,7 @@ impl Default for Status {
             snapshot_bytes: 0,
             snapshot_sequence: 0,
             log_bytes: 0,
+            retained_log_bytes: 0,
             queued_bytes: 0,
             is_syncing: false,
             backup_requested: None,

@@ -134,6 +134,16 @@ pub(super) enum GroupChange<'a> {
 }
 
 impl Effect for Change<'_> {
+    fn encode_portable(&self, out: &mut Vec<u8>) -> std::io::Result<()> {
+        if let Self::Frame(span) = self {
+            out.push(tag::FRAME);
+            span.encode_portable(out)?;
+        } else {
+            self.encode(out);
+        }
+        Ok(())
+    }
+
     #[inline]
     fn encode(&self, out: &mut Vec<u8>) {
         match *self {

@@ -4,25 +4,25 @@
 //! the server does.
 
 mod frames;
+mod member;
 mod reserve;
 mod snapshots;
 mod space;
 mod start;
 mod state_machine;
+mod upkeep;
 mod writer;
 
 use std::io;
-use std::sync::Arc;
 
 pub use frames::FramesStep;
+pub use member::MemberDriver;
 pub use state_machine::StateMachine;
 
 use super::{Folder, Log};
 use crate::base::time::MonotonicMs;
-use frames::Frames;
-use reserve::Reserve;
 use snapshots::{SnapshotStep, Snapshots};
-use space::Space;
+use upkeep::Upkeep;
 use writer::LogWriter;
 
 const NEVER: MonotonicMs = MonotonicMs::MAX;
@@ -41,19 +41,16 @@ pub enum Done {
 pub struct Driver {
     writer: LogWriter,
     snapshots: Snapshots,
-    frames: Frames,
-    space: Space,
-    reserve: Reserve,
+    upkeep: Upkeep,
     /// Jobs for the caller to start.
     pub jobs: Vec<Job>,
 }
 
 impl Driver {
     fn new(folder: Folder, log: Option<Log>) -> Self {
-        let (frames, space) = (Frames::new(Arc::clone(&folder.segments)), Space::new(&folder));
-        let reserve = Reserve::new(Arc::clone(&folder.disk));
+        let upkeep = Upkeep::new(&folder);
         let snapshots = Snapshots::new(folder, log.as_ref().map_or(1, |log| log.position().epoch));
-        Self { writer: LogWriter::new(log), snapshots, frames, space, reserve, jobs: Vec::new() }
+        Self { writer: LogWriter::new(log), snapshots, upkeep, jobs: Vec::new() }
     }
 
     /// Does what is due, and returns when it next needs a turn if nothing else happens.
@@ -63,7 +60,12 @@ impl Driver {
             return NEVER;
         }
         self.writer.write_unless_awaiting_sync(state, now);
-        let frames_at = self.manage_space(state, now);
+        if let Some(bytes) = self.writer.log_bytes() {
+            state.status_mut().log_bytes = bytes;
+        }
+        let frames_at = self.upkeep.advance(state, self.writer.has_log(), now, &mut self.jobs);
+        let last_ended_at = self.snapshots.last_ended_at;
+        self.snapshots.for_space_at = self.upkeep.snapshot_at(state, last_ended_at, now);
         let snapshot_at = self.snapshots.advance(&mut self.writer, state, now, &mut self.jobs);
         if self.writer.sync_at(state) <= now {
             self.jobs.extend(self.writer.begin_sync(state, now));
@@ -72,40 +74,16 @@ impl Driver {
         snapshot_at.min(frames_at).min(self.writer.sync_at(state)).min(self.writer.retry_at())
     }
 
-    /// Applies the disk's bound, and starts the work on segments. Returns when to ask again.
-    fn manage_space(&mut self, state: &mut impl StateMachine, now: MonotonicMs) -> MonotonicMs {
-        if let Some(bytes) = self.writer.log_bytes() {
-            state.status_mut().log_bytes = bytes;
-        }
-        self.space.update(state, now);
-        if self.reserve.release_if_needed(state, self.space.free, now) {
-            self.space.measure_soon();
-            self.space.update(state, now);
-        }
-        let has_log = self.writer.has_log();
-        if has_log {
-            self.jobs.extend(self.reserve.create_if_due(state, now));
-        }
-        let frames_at = self.frames.advance(state, (&self.space, has_log), now, &mut self.jobs);
-        let dead_space = (self.frames.survey, self.snapshots.last_ended_at);
-        self.snapshots.for_space_at = self.space.snapshot_at(state, dead_space, now);
-        frames_at
-    }
-
     /// Takes a job's result. Call [`Self::turn`] afterwards.
     pub fn finish(&mut self, state: &mut impl StateMachine, done: Done, now: MonotonicMs) {
         match done {
             Done::Sync(outcome) => self.writer.finish_sync(state, outcome, now),
             Done::Snapshot(folder, step) => {
                 self.snapshots.finish_step(&mut self.writer, state, (folder, step), now);
-                self.frames.survey_soon();
-                self.space.measure_soon();
+                self.upkeep.after_snapshot();
             }
-            Done::Frames(step) => {
-                self.frames.finish(state, step, now);
-                self.space.measure_soon();
-            }
-            Done::Reserve(is_created) => self.reserve.finish(is_created),
+            Done::Frames(step) => self.upkeep.finish_frames(state, step, now),
+            Done::Reserve(is_created) => self.upkeep.reserve.finish(is_created),
         }
         self.writer.publish(state);
     }

@@ -91,18 +91,12 @@ impl Snapshots {
         true
     }
 
-    fn take_folder(&mut self) -> Option<Folder> {
+    pub(super) fn take_folder(&mut self) -> Option<Folder> {
         match std::mem::replace(&mut self.stage, Stage::Working) {
             Stage::Idle(folder) | Stage::ReadyToSwitch(folder, _) => return Some(folder),
             running => self.stage = running,
         }
         None
-    }
-
-    fn retry_at(&self, status: &Status, most_doublings: u32) -> MonotonicMs {
-        let doublings = status.snapshot_failures.checked_sub(1);
-        doublings
-            .map_or(0, |doublings| self.last_ended_at + (1000 << doublings.min(most_doublings)))
     }
 
     pub fn cancel(&self) {
@@ -117,20 +111,13 @@ impl Snapshots {
             Stage::Idle(_) if status.snapshot_requested || self.is_backup_next(writer, state) => 0,
             Stage::Idle(_) if self.awaits_reopening() => self.last_ended_at + REOPEN_RETRY_MS,
             Stage::Idle(_) if !writer.has_log() && state.commit().failure.is_none() => 0,
-            Stage::Idle(_) if !writer.has_log() => {
-                self.retry_at(status, DOUBLINGS_WHILE_REFUSING_WRITES)
-            }
+            Stage::Idle(_) if !writer.has_log() => retry_at(status, self.last_ended_at, true),
             Stage::Idle(_) if !state.config().persists() => NEVER,
             Stage::Idle(_) => {
                 let has_outgrown = writer.is_healthy() && has_outgrown_snapshot(state);
                 let is_refusing = status.is_disk_full() || !writer.is_healthy();
-                let doublings =
-                    if is_refusing { DOUBLINGS_WHILE_REFUSING_WRITES } else { DOUBLINGS };
-                self.retry_at(status, doublings).max(if has_outgrown {
-                    0
-                } else {
-                    self.for_space_at
-                })
+                let wanted_at = if has_outgrown { 0 } else { self.for_space_at };
+                retry_at(status, self.last_ended_at, is_refusing).max(wanted_at)
             }
         }
     }
@@ -304,8 +291,15 @@ impl Snapshots {
     }
 }
 
+/// The earliest time for the next snapshot, if the last ones have failed.
+pub(super) fn retry_at(status: &Status, last_ended_at: MonotonicMs, is_refusing: bool) -> u64 {
+    let most = if is_refusing { DOUBLINGS_WHILE_REFUSING_WRITES } else { DOUBLINGS };
+    let doublings = status.snapshot_failures.checked_sub(1);
+    doublings.map_or(0, |doublings| last_ended_at + (1000 << doublings.min(most)))
+}
+
 /// Redis's rule, over the snapshot and the logs together.
-fn has_outgrown_snapshot(state: &impl StateMachine) -> bool {
+pub(super) fn has_outgrown_snapshot(state: &impl StateMachine) -> bool {
     let (status, config) = (state.status(), state.config());
     let (snapshot, logs) = (status.snapshot_bytes, status.log_bytes);
     let percentage = config.auto_aof_rewrite_percentage;
@@ -316,7 +310,7 @@ fn has_outgrown_snapshot(state: &impl StateMachine) -> bool {
         && state.commit().sealed() > status.snapshot_sequence
 }
 
-fn mark_started(status: &mut Status, now: MonotonicMs) {
+pub(super) fn mark_started(status: &mut Status, now: MonotonicMs) {
     status.snapshot_requested = false;
     if status.snapshot_started.is_none() {
         status.snapshot_started = Some(now);
@@ -324,7 +318,7 @@ fn mark_started(status: &mut Status, now: MonotonicMs) {
     }
 }
 
-fn mark_ended(
+pub(super) fn mark_ended(
     status: &mut Status,
     outcome: Result<(u64, LogPosition), StorageError>,
     now: MonotonicMs,

@@ -28,11 +28,18 @@ impl Driver {
             return Ok(Self::new(unopened, None));
         }
         let mut driver = match Folder::open(disk).map_err(|error| error.to_string())? {
+            Some(folder) if folder.is_members() && !state.config().is_replicated() => {
+                let path = folder.disk.path().display();
+                return Err(format!(
+                    "{path} belongs to a node of a replicated group. Start it with its raft \
+                     options, or run `xrill detach {path}` to make it stand alone for good"
+                ));
+            }
             Some(folder) => Self::recover(folder, state)?,
             None => Self::create(unopened, state, import)?,
         };
         driver.writer.publish(state);
-        driver.space.update(state, 0);
+        driver.upkeep.space.update(state, 0);
         Ok(driver)
     }
 

@@ -132,6 +132,17 @@ impl Span {
     }
 
     pub fn encode(&self, out: &mut Vec<u8>) {
+        self.encode_descriptor(out);
+        self.frame.encode(out);
+    }
+
+    /// With its frame's bytes, wherever they lie.
+    pub fn encode_portable(&self, out: &mut Vec<u8>) -> Result<(), ReadError> {
+        self.encode_descriptor(out);
+        self.frame.stored().map(|bytes| self.frame.encode_with(&bytes, out))
+    }
+
+    fn encode_descriptor(&self, out: &mut Vec<u8>) {
         self.base.encode(out);
         self.first.encode_after(self.base, out);
         self.last.encode_after(self.first, out);
@@ -141,7 +152,6 @@ impl Span {
         {
             out.put_uint(number);
         }
-        self.frame.encode(out);
     }
 
     /// `ordinal` is that of its first block.

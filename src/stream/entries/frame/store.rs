@@ -246,18 +246,21 @@ impl Unwritten {
 impl Frame {
     /// For a snapshot: where the frame lies or, if it is in no segment yet, its bytes.
     pub(in crate::stream) fn encode(&self, out: &mut Vec<u8>) {
-        out.put_uint(self.expanded_bytes.into());
         match self.location() {
-            Location::Memory(bytes) => {
-                out.push(IN_MEMORY);
-                out.put_bytes(&bytes);
-            }
+            Location::Memory(bytes) => self.encode_with(&bytes, out),
             Location::Disk { segment, offset } => {
+                out.put_uint(self.expanded_bytes.into());
                 out.push(ON_DISK);
                 for number in [segment.number(), offset, self.stored_bytes.into()] {
                     out.put_uint(number);
                 }
             }
         }
+    }
+
+    pub(in crate::stream) fn encode_with(&self, stored: &[u8], out: &mut Vec<u8>) {
+        out.put_uint(self.expanded_bytes.into());
+        out.push(IN_MEMORY);
+        out.put_bytes(stored);
     }
 }

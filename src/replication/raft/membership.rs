@@ -1,0 +1,169 @@
+//! What a leader does to its group: adds, promotes, replaces and removes nodes, and hands over.
+//!
+//! It keeps no plan. Each round compares the membership with what answers at each address, so a new
+//! leader finishes whatever the last one began.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use openraft::{BasicNode, ChangeMembers};
+
+use super::Raft;
+use super::peers::is_clock_astray;
+use super::supervisor::{Metrics, clock_offsets, led_term};
+use crate::base::limits::MAX_NODES;
+use crate::replication::node::{Leadership, Node};
+use crate::replication::types::NodeId;
+
+type Change = ChangeMembers<NodeId, BasicNode>;
+
+const NOT_LEADER: &str = "this node no longer leads: try again";
+
+/// In election timeouts: how long a change of membership is waited for.
+const CHANGE_TIMEOUTS: u32 = 10;
+
+pub async fn maintain(node: Arc<Node>, raft: Raft) {
+    let mut committed_before = u64::MAX;
+    loop {
+        tokio::time::sleep(node.options.heartbeat()).await;
+        if !matches!(*node.leadership.borrow(), Leadership::Here { .. }) {
+            continue;
+        }
+        let _turn = node.membership_change.lock().await;
+        let Some(metrics) = node.metrics() else { continue };
+        let committed = metrics.local_committed.map_or(0, |id| id.index);
+        let caught_up_at = std::mem::replace(&mut committed_before, committed);
+        if let Some((change, news)) = next_change(&node, &metrics, caught_up_at) {
+            match change_membership(&node, &raft, change).await {
+                Ok(()) => tracing::info!("{news}"),
+                Err(error) => tracing::debug!("The membership has not changed: {error}"),
+            }
+        }
+    }
+}
+
+async fn change_membership(node: &Node, raft: &Raft, change: Change) -> Result<(), String> {
+    let limit = CHANGE_TIMEOUTS * node.options.timeout();
+    match tokio::time::timeout(limit, raft.change_membership(change, false)).await {
+        Ok(outcome) => outcome.map(drop).map_err(|error| error.to_string()),
+        Err(_) => Err("the change is not confirmed yet: see XRILL.RAFT STATUS".into()),
+    }
+}
+
+fn next_change(node: &Node, metrics: &Metrics, caught_up_at: u64) -> Option<(Change, String)> {
+    let membership = &metrics.membership_config;
+    let retired = {
+        // Only then is the last change committed, and the list of retired nodes up to date.
+        let applied = &node.report().applied;
+        (applied.membership.log_id() == membership.log_id()).then(|| applied.retired.clone())?
+    };
+    if let [_, goal] = &membership.get_joint_config()[..] {
+        let news = "Finished a change of membership".into();
+        return Some((Change::ReplaceAllVoters(goal.clone()), news));
+    }
+    let peers = node.peers();
+    for id in membership.membership().learner_ids() {
+        let address = &membership.get_node(&id)?.addr;
+        let Some(info) = peers.at(address).and_then(|peer| peer.fresh_info()) else { continue };
+        if info.node != id {
+            let news = format!("Another node has taken the place of the learner at {address}");
+            return Some((Change::RemoveNodes([id].into()), news));
+        }
+        let matched = metrics.replication.as_ref().and_then(|matched| *matched.get(&id)?);
+        if matched.is_some_and(|matched| matched.index >= caught_up_at) {
+            let is_elsewhere = |voter: &NodeId| {
+                membership.get_node(voter).is_some_and(|member| member.addr != *address)
+            };
+            let voters = membership.voter_ids().filter(is_elsewhere).chain([id]).collect();
+            return Some((
+                Change::ReplaceAllVoters(voters),
+                format!("The node at {address} votes"),
+            ));
+        }
+    }
+    let (address, info) = peers.fresh().find(|(address, info)| {
+        info.group.as_ref() == node.group.get()
+            && info.address == **address
+            && membership.get_node(&info.node).is_none()
+            && !retired.contains(&info.node)
+    })?;
+    if membership.nodes().filter(|(_, member)| member.addr != *address).count() >= MAX_NODES {
+        node.warn_once(format!("Not adding {address}: a group has at most {MAX_NODES} nodes"));
+        return None;
+    }
+    let added = BTreeMap::from([(info.node, BasicNode::new(address))]);
+    Some((Change::AddNodes(added), format!("Added the node at {address}")))
+}
+
+fn is_responsive(node: &Node, id: NodeId, term: u64) -> bool {
+    let since = node.now().saturating_sub(node.options.timeout_ms);
+    id == node.id || node.lease.borrow().accepted_at(id, term).is_some_and(|at| at >= since)
+}
+
+fn members_at(metrics: &Metrics, address: &str) -> Result<BTreeSet<NodeId>, String> {
+    let found = metrics.membership_config.nodes().filter(|(_, member)| member.addr == address);
+    let found: BTreeSet<_> = found.map(|(&id, _)| id).collect();
+    let unknown = || format!("no member has the raft-address '{}'", address.escape_debug());
+    if found.is_empty() { Err(unknown()) } else { Ok(found) }
+}
+
+pub async fn remove(node: &Node, address: &str) -> Result<(), String> {
+    let _turn = node.membership_change.lock().await;
+    let ((raft, _), metrics) = node.raft.get().zip(node.metrics()).ok_or(NOT_LEADER)?;
+    let (term, removed) = (led_term(&metrics).ok_or(NOT_LEADER)?, members_at(&metrics, address)?);
+    if removed.contains(&node.id) {
+        return Err("that node leads: run XRILL.RAFT TRANSFER first".into());
+    }
+    let voters: BTreeSet<_> = metrics.membership_config.voter_ids().collect();
+    let staying = &voters - &removed;
+    if staying.iter().filter(|&&id| is_responsive(node, id, term)).count() <= staying.len() / 2 {
+        return Err("too few of the other nodes answer: remove those that are down first".into());
+    }
+    let learners = Change::RemoveNodes(&removed - &voters);
+    let change = Change::Batch(vec![learners, Change::ReplaceAllVoters(staying)]);
+    change_membership(node, raft, change).await?;
+    tracing::info!("Removed the node at {address}");
+    Ok(())
+}
+
+/// A node that can take over from this one, which leads.
+#[derive(Clone, Copy)]
+pub struct Successor {
+    pub id: NodeId,
+    pub term: u64,
+}
+
+/// The voter at `address`, or else the one that is furthest ahead.
+pub fn choose_successor(node: &Node, address: Option<&str>) -> Result<Successor, String> {
+    let metrics = node.metrics().ok_or(NOT_LEADER)?;
+    choose_successor_by(node, &metrics, address)
+}
+
+pub(super) fn choose_successor_by(
+    node: &Node,
+    metrics: &Metrics,
+    address: Option<&str>,
+) -> Result<Successor, String> {
+    let term = led_term(metrics).ok_or(NOT_LEADER)?;
+    let named = address.map(|address| members_at(metrics, address)).transpose()?;
+    let offsets = clock_offsets(node, metrics);
+    let able = metrics.membership_config.voter_ids().zip(&offsets).filter(|&(id, &offset)| {
+        named.as_ref().map_or(id != node.id, |named| named.contains(&id))
+            && is_responsive(node, id, term)
+            && !is_clock_astray(offset, &offsets)
+    });
+    let progress =
+        |id: &NodeId| metrics.replication.as_ref().and_then(|matched| *matched.get(id)?);
+    let id = able.map(|(id, _)| id).max_by_key(progress);
+    let none = "no such node can lead now: it must vote, answer, and have the right time";
+    Ok(Successor { id: id.ok_or(none)?, term })
+}
+
+/// Gives up the lease, since the others then stop keeping it, and asks them to elect the successor.
+pub async fn transfer(node: &Node, successor: Successor) {
+    node.revoke_lease(successor.term);
+    if let Some((raft, _)) = node.raft.get() {
+        // It fails only if Raft has stopped, which the supervisor reports.
+        let _ = raft.trigger().transfer_leader(successor.id).await;
+    }
+}
