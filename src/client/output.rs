@@ -22,7 +22,7 @@ pub struct Output {
     holds: VecDeque<Hold>,
     /// Until this record is synced, held replies wait for their sync and not only their commit.
     pub held_until_synced: u64,
-    /// The record that a blocked `WAITAOF` reports on.
+    /// The record that a blocked `WAIT` or `WAITAOF` reports on.
     pub awaited_sync: u64,
     pub over_soft_limit_since: Option<MonotonicMs>,
 }

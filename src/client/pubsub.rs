@@ -27,6 +27,10 @@ impl Subscriptions {
         &self.0[topic as usize]
     }
 
+    pub fn add(&mut self, topic: Topic, name: &[u8]) {
+        self.0[topic as usize].insert(name.to_vec());
+    }
+
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.0.iter().all(BTreeSet::is_empty)
@@ -42,7 +46,7 @@ impl Subscribers {
     }
 
     pub fn add(&mut self, id: ClientId, own: &mut Subscriptions, topic: Topic, name: &[u8]) {
-        own.0[topic as usize].insert(name.to_vec());
+        own.add(topic, name);
         self.0[topic as usize].entry(name.to_vec()).or_default().insert(id);
     }
 

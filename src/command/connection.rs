@@ -70,16 +70,20 @@ fn hello(cx: &mut Context, args: &mut Args) -> Outcome {
     if let Some(name) = name {
         cx.client_mut().name = name.to_vec();
     }
-    let serial = cx.client().serial;
+    let (serial, is_sentinel) = (cx.client().serial, cx.is_on_sentinel_port());
     let reply = &mut cx.reply;
     reply.protocol = protocol;
-    reply.map(7);
+    reply.map(if is_sentinel { 6 } else { 7 });
     reply.field("server").bulk("redis");
     reply.field("version").bulk(REDIS_VERSION);
     reply.field("proto").integer(protocol as u8);
     reply.field("id").integer(serial);
-    reply.field("mode").bulk("standalone");
-    reply.field("role").bulk("master");
+    if is_sentinel {
+        reply.field("mode").bulk("sentinel");
+    } else {
+        reply.field("mode").bulk("standalone");
+        reply.field("role").bulk("master");
+    }
     reply.field("modules").array(0);
     Ok(())
 }

@@ -3,10 +3,11 @@
 use std::fmt::{Display, Write as _};
 
 use super::prelude::*;
-use super::table;
+use super::{raft, table};
 use crate::base::version::{REDIS_VERSION, XRILL_VERSION};
 use crate::client::Client;
 use crate::client::pubsub::Topic;
+use crate::config::Port;
 
 pub const COMMANDS: &[Command] = &[Command::new("info", -1, info)
     .flags(&[Loading, Stale])
@@ -35,6 +36,11 @@ impl Fields {
     }
 }
 
+/// Keeps text from ending its field.
+pub fn one_line(text: &str) -> String {
+    text.replace(['\r', '\n'], " ")
+}
+
 type Section = fn(&mut Context, &mut Fields);
 
 const SECTIONS: &[(&str, Section)] = &[
@@ -44,14 +50,19 @@ const SECTIONS: &[(&str, Section)] = &[
     ("Persistence", persistence),
     ("Stats", stats),
     ("History", history),
-    ("Replication", replication),
+    ("Replication", raft::report::info),
     ("CPU", cpu),
     ("Modules", |_, _| ()),
     ("Commandstats", command_stats),
     ("Errorstats", error_stats),
     ("Cluster", |_, out| out.add("cluster_enabled", 0)),
     ("Keyspace", keyspace),
+    ("Sentinel", raft::sentinel::info),
 ];
+
+/// The sentinel port's default sections are Redis Sentinel's. It gives others when asked, since it
+/// is the only way to ask a follower.
+const SENTINEL_DEFAULTS: &[&str] = &["Server", "Clients", "Stats", "CPU", "Sentinel"];
 
 fn info(cx: &mut Context, args: &mut Args) -> Outcome {
     let requested =
@@ -59,8 +70,13 @@ fn info(cx: &mut Context, args: &mut Args) -> Outcome {
     let (all, default) =
         (requested("all") || requested("everything"), args.len() == 0 || requested("default"));
     let mut out = Fields::default();
-    for (name, section) in SECTIONS {
-        if all || requested(name) || (default && *name != "Commandstats") {
+    for &(name, section) in SECTIONS {
+        let (exists, is_default) = if cx.is_on_sentinel_port() {
+            (name != "Keyspace", SENTINEL_DEFAULTS.contains(&name))
+        } else {
+            (name != "Sentinel", name != "Commandstats")
+        };
+        if exists && (all || requested(name) || (default && is_default)) {
             let gap = if out.0.is_empty() { "" } else { "\r\n" };
             let _ = write!(out.0, "{gap}# {name}\r\n");
             section(cx, &mut out);
@@ -73,18 +89,23 @@ fn info(cx: &mut Context, args: &mut Args) -> Outcome {
 fn server(cx: &mut Context, out: &mut Fields) {
     let uptime = cx.clock.monotonic().saturating_sub(cx.stats.started.monotonic) / 1000;
     let file = cx.config.file.as_ref().map(|file| file.display().to_string()).unwrap_or_default();
+    let (mode, port) = match (cx.is_on_sentinel_port(), cx.config.sentinel_port) {
+        (true, Port::Fixed(port)) => ("sentinel", port),
+        (true, _) => ("sentinel", 0),
+        (false, _) => ("standalone", cx.stats.tcp_port),
+    };
     out.add("redis_version", REDIS_VERSION);
     out.add("xrill_version", XRILL_VERSION);
-    out.add("redis_mode", "standalone");
+    out.add("redis_mode", mode);
     out.add("os", format_args!("{} {}", std::env::consts::OS, std::env::consts::ARCH));
     out.add("arch_bits", usize::BITS);
     out.add("process_id", std::process::id());
     out.add("run_id", &cx.stats.run_id);
-    out.add("tcp_port", cx.stats.tcp_port);
+    out.add("tcp_port", port);
     out.add("server_time_usec", cx.clock.unix_micros());
     out.add("uptime_in_seconds", uptime);
     out.add("uptime_in_days", uptime / 86_400);
-    out.add("config_file", file.replace(['\r', '\n'], " "));
+    out.add("config_file", one_line(&file));
     out.add("io_threads_active", 0);
 }
 
@@ -177,14 +198,6 @@ fn history(cx: &mut Context, out: &mut Fields) {
     out.add("history_cache_hits", frames.cache_hits);
     out.add("history_cache_misses", frames.cache_misses);
     out.add("history_read_errors", frames.failures);
-}
-
-fn replication(cx: &mut Context, out: &mut Fields) {
-    out.add("role", "master");
-    out.add("connected_slaves", 0);
-    out.add("master_failover_state", "no-failover");
-    out.add("master_replid", &cx.stats.run_id);
-    out.add("master_repl_offset", 0);
 }
 
 fn cpu(cx: &mut Context, out: &mut Fields) {

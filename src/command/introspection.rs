@@ -3,6 +3,7 @@
 use super::prelude::*;
 use super::{syntax, table};
 use crate::base::glob;
+use crate::client::Via;
 use crate::context::spec::{Flag, FoundKey, Handler, KeyFlag, KeysBegin, KeysExtent};
 use crate::resp::Reply;
 
@@ -32,9 +33,18 @@ pub(super) const fn help_row(name: &'static str) -> Command {
     Command::new(name, 2, help).flags(&[Loading, Stale]).doc("", "Lists the subcommands.")
 }
 
+/// Those that a connection of this kind has.
+fn subcommands(parent: &str, via: Via) -> impl Iterator<Item = &'static Command> + Clone {
+    table::subcommands_of(parent).filter(move |row| row.exists_via(via))
+}
+
+fn top_level(via: Via) -> impl Iterator<Item = &'static Command> {
+    table::top_level().filter(move |row| row.exists_via(via))
+}
+
 fn help(cx: &mut Context, args: &mut Args) -> Outcome {
     let parent = args.command().name.trim_end_matches("|help");
-    let subcommands = table::subcommands_of(parent);
+    let subcommands = subcommands(parent, cx.client().peer.via);
     cx.reply.array(1 + 2 * subcommands.clone().count());
     cx.reply.simple(format!("{} takes one of these subcommands:", parent.to_ascii_uppercase()));
     for command in subcommands {
@@ -46,24 +56,25 @@ fn help(cx: &mut Context, args: &mut Args) -> Outcome {
 }
 
 fn count(cx: &mut Context, _: &mut Args) -> Outcome {
-    cx.reply.integer(table::top_level().count());
+    cx.reply.integer(top_level(cx.client().peer.via).count());
     Ok(())
 }
 
-fn named_or_all(args: &mut Args) -> Vec<Option<&'static Command>> {
+fn named_or_all(args: &mut Args, via: Via) -> Vec<Option<&'static Command>> {
     if args.len() == 0 {
-        table::top_level().map(Some).collect()
+        top_level(via).map(Some).collect()
     } else {
-        args.map(table::by_name).collect()
+        args.map(|name| table::by_name(name).filter(|row| row.exists_via(via))).collect()
     }
 }
 
 fn info(cx: &mut Context, args: &mut Args) -> Outcome {
-    let commands = named_or_all(args);
+    let via = cx.client().peer.via;
+    let commands = named_or_all(args, via);
     cx.reply.array(commands.len());
     for command in commands {
         match command {
-            Some(command) => reply_info(&mut cx.reply, command),
+            Some(command) => reply_info(&mut cx.reply, command, via),
             None => cx.reply.null(),
         }
     }
@@ -80,7 +91,7 @@ fn reply_key_flags(reply: &mut Reply, keys: &Keys) {
     reply_names(reply, KeyFlag::ALL.iter().filter(|&&flag| keys.has(flag)).map(|flag| flag.name()));
 }
 
-fn reply_info(reply: &mut Reply, command: &Command) {
+fn reply_info(reply: &mut Reply, command: &Command, via: Via) {
     reply.array(10);
     reply.bulk(command.name);
     reply.integer(command.arity);
@@ -93,13 +104,13 @@ fn reply_info(reply: &mut Reply, command: &Command) {
     reply.set(0);
     reply.set(command.key_specs.len());
     command.key_specs.iter().for_each(|keys| reply_key_spec(reply, keys));
-    let subcommands = table::subcommands_of(command.name);
+    let subcommands = subcommands(command.name, via);
     if command.has_subcommands {
         reply.array(subcommands.clone().count())
     } else {
         reply.set(0)
     }
-    subcommands.for_each(|subcommand| reply_info(reply, subcommand));
+    subcommands.for_each(|subcommand| reply_info(reply, subcommand, via));
 }
 
 /// The first key, the last and the step, as far as the specs make one run of them.
@@ -153,11 +164,13 @@ fn reply_key_spec(reply: &mut Reply, keys: &Keys) {
 }
 
 fn docs(cx: &mut Context, args: &mut Args) -> Outcome {
-    reply_docs(&mut cx.reply, &named_or_all(args).into_iter().flatten().collect::<Vec<_>>());
+    let via = cx.client().peer.via;
+    let commands: Vec<_> = named_or_all(args, via).into_iter().flatten().collect();
+    reply_docs(&mut cx.reply, &commands, via);
     Ok(())
 }
 
-fn reply_docs(reply: &mut Reply, commands: &[&Command]) {
+fn reply_docs(reply: &mut Reply, commands: &[&Command], via: Via) {
     reply.map(commands.len());
     for command in commands {
         let arguments = syntax::parse(command.syntax);
@@ -170,14 +183,15 @@ fn reply_docs(reply: &mut Reply, commands: &[&Command]) {
             syntax::reply_arguments(reply.field("arguments"), &arguments);
         }
         if command.has_subcommands {
-            let subcommands: Vec<_> = table::subcommands_of(command.name).collect();
-            reply_docs(reply.field("subcommands"), &subcommands);
+            let subcommands: Vec<_> = subcommands(command.name, via).collect();
+            reply_docs(reply.field("subcommands"), &subcommands, via);
         }
     }
 }
 
 fn list(cx: &mut Context, args: &mut Args) -> Outcome {
-    let mut commands: Vec<_> = table::all().iter().collect();
+    let via = cx.client().peer.via;
+    let mut commands: Vec<_> = table::all().iter().filter(|row| row.exists_via(via)).collect();
     if args.accept("FILTERBY") {
         let (filter, value) = (keyword(args.bytes()?), args.bytes()?);
         let is_named =

@@ -19,6 +19,7 @@ mod object;
 mod observe;
 mod policy;
 pub mod pubsub;
+pub mod raft;
 #[cfg(test)]
 mod reference;
 mod scan;

@@ -80,7 +80,7 @@ fn confirm(cx: &mut Context, args: &Args, topic: Topic, name: Option<&[u8]>) {
 }
 
 /// In Redis not even `*` matches the channel with no name.
-fn matches(pattern: &[u8], channel: &[u8]) -> bool {
+pub(super) fn matches(pattern: &[u8], channel: &[u8]) -> bool {
     if channel.is_empty() { pattern.is_empty() } else { glob::matches(pattern, channel) }
 }
 
@@ -90,7 +90,12 @@ fn subscribe(cx: &mut Context, args: &mut Args, topic: Topic) -> Outcome {
     }
     let caller = cx.caller();
     for name in args.rest() {
-        cx.subscribers.add(caller, &mut cx.clients[caller].subscriptions, topic, name);
+        if cx.is_on_sentinel_port() {
+            // Kept out of the registry, where the data's messages find their recipients.
+            cx.clients[caller].subscriptions.add(topic, name);
+        } else {
+            cx.subscribers.add(caller, &mut cx.clients[caller].subscriptions, topic, name);
+        }
         confirm(cx, args, topic, Some(name));
     }
     Ok(())

@@ -23,6 +23,7 @@ fn title(command: &Command) -> &'static str {
         "scripting" => "Scripts",
         "connection" => "Connection",
         "server" => "Server",
+        "sentinel" => "On the sentinel port only",
         other => panic!("give the group {other} a title"),
     }
 }
@@ -43,7 +44,7 @@ fn page() -> String {
     let mut page = format!(
         "# Commands\n\nEvery command that xrill has. Those that Redis has too answer as in Redis \
          8.8, with the\nexceptions in [compatibility](compatibility.md). xrill's own are explained \
-         under\n[policies](policies.md) and [testing](testing.md).\n\n\
+         under\n[policies](policies.md), [replication](replication.md) and [testing](testing.md).\n\n\
          This page is generated from the command table: `{UPDATE}`.\n"
     );
     for (title, mut commands) in sections {

@@ -1,16 +1,17 @@
 //! Small commands about the server itself.
 
 use super::prelude::*;
+use crate::client::Via;
 use crate::context::Shutdown;
 
 pub const COMMANDS: &[Command] = &[
     Command::new("time", 1, time)
         .flags(&[Loading, Stale, Fast])
         .doc("", "Gives the server's time, in seconds and microseconds."),
-    Command::new("role", 1, role)
+    Command::new("role", 1, super::raft::report::role)
         .flags(&[NoScript, Loading, Stale, Fast])
         .categories(&[Category::Admin, Category::Dangerous])
-        .doc("", "Says that this is a primary with no replicas."),
+        .doc("", "Says that this is a primary, and lists its followers."),
     Command::new("shutdown", -1, shutdown)
         .flags(&[Admin, NoScript, Loading, Stale, NoMulti, AllowBusy])
         .doc(
@@ -33,14 +34,6 @@ fn time(cx: &mut Context, _: &mut Args) -> Outcome {
     Ok(())
 }
 
-fn role(cx: &mut Context, _: &mut Args) -> Outcome {
-    cx.reply.array(3);
-    cx.reply.bulk("master");
-    cx.reply.integer(0);
-    cx.reply.array(0);
-    Ok(())
-}
-
 fn shutdown(cx: &mut Context, args: &mut Args) -> Outcome {
     let words: Vec<_> = args.map(keyword).collect();
     let has = |word: &str| words.iter().any(|given| **given == *word.as_bytes());
@@ -53,6 +46,12 @@ fn shutdown(cx: &mut Context, args: &mut Args) -> Outcome {
     }
     if has("ABORT") {
         return Err(CommandError::err("No shutdown in progress."));
+    }
+    if cx.client().peer.via == Via::Follower {
+        return Err(CommandError::err(
+            "This node has passed the connection on, so SHUTDOWN would stop the leader instead. \
+             Send it to the node's sentinel port, or send the process SIGTERM",
+        ));
     }
     if let Some(busy) = cx.busy.as_ref().filter(|_| !has("NOSAVE")) {
         return Err(busy.clone());

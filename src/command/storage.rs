@@ -2,9 +2,11 @@
 
 use super::info::Fields;
 use super::prelude::*;
+use super::raft::followers;
 use crate::client::blocking::Wait;
 use crate::config::Fsync;
 use crate::context::export::Waiter;
+use crate::context::raft::FollowerWait;
 use crate::keyspace::Kind;
 use crate::storage::is_backup_name;
 
@@ -18,7 +20,7 @@ pub const COMMANDS: &[Command] = &[
     Command::new("wait", 3, wait)
         .flags(&[Blocking])
         .categories(&[Category::Connection])
-        .doc("numreplicas timeout", "Waits for replicas, of which there are none."),
+        .doc("numreplicas timeout", "Waits until this many followers have every write so far."),
     Command::new("waitaof", 4, waitaof)
         .flags(&[Blocking])
         .categories(&[Category::Connection])
@@ -106,10 +108,13 @@ fn bgrewriteaof(cx: &mut Context, _: &mut Args) -> Outcome {
 
 fn wait(cx: &mut Context, args: &mut Args) -> Outcome {
     let (replicas, timeout) = (args.integer()?, parse_timeout(cx, args)?);
-    if replicas > 0 && cx.may_block() {
+    let (wanted, count) = (replicas.max(0) as u64, followers::count_up_to_date(cx));
+    if count < wanted && cx.may_block() {
+        cx.client_mut().output.awaited_sync = cx.db.commit.sealed();
+        followers::add_waiter(cx, FollowerWait { followers: wanted, needs_local_sync: false });
         block(cx, timeout, b"WAIT");
     } else {
-        cx.reply.integer(0);
+        cx.reply.integer(count);
     }
     Ok(())
 }
@@ -119,7 +124,7 @@ fn waitaof(cx: &mut Context, args: &mut Args) -> Outcome {
     if !(0..=1).contains(&local) {
         return Err(CommandError::err("value is out of range, value must between 0 and 1"));
     }
-    let replicas = args.integer().ok().filter(|&replicas| replicas >= 0);
+    let replicas = args.integer().ok().and_then(|replicas| u64::try_from(replicas).ok());
     let replicas =
         replicas.ok_or_else(|| CommandError::err("value is out of range, must be positive"))?;
     let timeout = parse_timeout(cx, args)?;
@@ -138,16 +143,20 @@ fn waitaof(cx: &mut Context, args: &mut Args) -> Outcome {
             sequence = cx.db.commit.request_sync(false);
         }
     }
-    if cx.may_block() && (needs_sync || replicas > 0) {
+    let count = followers::count_up_to_date(cx);
+    if cx.may_block() && (needs_sync || count < replicas) {
         cx.client_mut().output.awaited_sync = sequence;
-        // No replica will ever answer, so a wait for one ends only with its timeout.
         if replicas == 0 {
             cx.sync_waiters.insert(cx.caller());
+        } else {
+            // On a server that stands alone, only the timeout ends this.
+            let wait = FollowerWait { followers: replicas, needs_local_sync: needs_sync };
+            followers::add_waiter(cx, wait);
         }
         block(cx, timeout, b"WAITAOF");
         return Ok(());
     }
-    reply_counts(cx, is_synced || needs_sync);
+    reply_counts(cx, is_synced || needs_sync, count);
     Ok(())
 }
 
@@ -162,20 +171,21 @@ pub(super) fn hold_until_synced(cx: &mut Context) -> Outcome {
     Ok(())
 }
 
-fn reply_counts(cx: &mut Context, is_synced: bool) {
+fn reply_counts(cx: &mut Context, is_synced: bool, followers: u64) {
     cx.reply.array(2);
     cx.reply.integer(u8::from(is_synced));
-    cx.reply.integer(0);
+    cx.reply.integer(followers);
 }
 
 /// Answers the caller's blocked command, whose wait is over. `WAIT` and `WAITAOF` report how far
 /// they have come, and all others have nothing.
 pub fn reply_to_timeout(cx: &mut Context, wait: &Wait) {
+    let sequence = cx.client().output.awaited_sync;
     match wait.request.argv()[..] {
-        [b"WAIT"] => cx.reply.integer(0),
+        [b"WAIT"] => cx.reply.integer(followers::count_with(cx, sequence)),
         [b"WAITAOF"] => {
-            let is_synced = cx.db.commit.synced >= cx.client().output.awaited_sync;
-            reply_counts(cx, is_synced && cx.db.is_recording());
+            let is_synced = cx.db.commit.synced >= sequence && cx.db.is_recording();
+            reply_counts(cx, is_synced, followers::count_with(cx, sequence));
         }
         _ => cx.reply.null_array(),
     }

@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use foldhash::HashMap;
 
+use crate::client::Via;
 use crate::context::spec::{Command, Flag, KeysBegin, KeysExtent};
 use crate::context::{CommandError, excerpt};
 
@@ -37,6 +38,8 @@ const FAMILIES: &[(&str, &[Command])] = &[
     ("server", super::observe::COMMANDS),
     ("server", super::latency::COMMANDS),
     ("server", super::test_controls::COMMANDS),
+    ("server", super::raft::COMMANDS),
+    ("sentinel", super::raft::sentinel::COMMANDS),
 ];
 
 /// A word of up to 16 bytes in lower case, then its length and the row that it is a subcommand of.
@@ -67,15 +70,19 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| {
                 &table.rows[index]
             });
             row.is_subcommand = parent.is_some();
-            let key = key(word.as_bytes(), parent).expect("names are short");
+            let key = key(word.as_bytes(), parent);
             let is_fixed = |begin, extent| {
                 matches!((begin, extent), (KeysBegin::Index(_), KeysExtent::Range { .. }))
             };
             if !row.key_specs.iter().all(|keys| is_fixed(keys.begin, keys.extent)) {
                 row = row.flags(&[Flag::MovableKeys]);
             }
-            let duplicate = table.by_name.insert(key, row.index);
+            if super::raft::sentinel::has_command(&row) {
+                row = row.flags(&[Flag::OnSentinelPort]);
+            }
+            let duplicate = key.and_then(|key| table.by_name.insert(key, row.index));
             assert!(duplicate.is_none(), "{} is in the table twice", row.name);
+            assert!(key.is_some() || row.is_subcommand, "{} is too long", row.name);
             table.rows.push(row);
         }
     }
@@ -105,12 +112,32 @@ pub fn by_name(name: &[u8]) -> Option<&'static Command> {
 #[inline]
 fn find(word: &[u8], parent: Option<&Command>) -> Option<&'static Command> {
     let table = &*TABLE;
-    table.by_name.get(&key(word, parent)?).map(|&index| &table.rows[index])
+    match key(word, parent) {
+        Some(key) => table.by_name.get(&key).map(|&index| &table.rows[index]),
+        None => find_long_subcommand(word, parent?),
+    }
+}
+
+/// A name that is too long for a [`Key`] is searched for.
+#[cold]
+fn find_long_subcommand(word: &[u8], parent: &Command) -> Option<&'static Command> {
+    subcommands_of(parent.name)
+        .find(|row| word.eq_ignore_ascii_case(&row.name.as_bytes()[parent.name.len() + 1..]))
 }
 
 /// The row for a non-empty request, whatever its arity.
 #[inline]
 pub fn lookup(argv: &[&[u8]]) -> Result<&'static Command, CommandError> {
+    lookup_via(argv, Via::ClientPort)
+}
+
+pub fn lookup_on_sentinel_port(argv: &[&[u8]]) -> Result<&'static Command, CommandError> {
+    lookup_via(argv, Via::SentinelPort)
+}
+
+#[inline]
+fn lookup_via(argv: &[&[u8]], via: Via) -> Result<&'static Command, CommandError> {
+    let find = |word, parent| find(word, parent).filter(|row| row.exists_via(via));
     let command = find(argv[0], None).ok_or_else(|| unknown_command(argv))?;
     match argv.get(1) {
         Some(child) if command.has_subcommands => {

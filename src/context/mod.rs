@@ -41,7 +41,7 @@ use crate::client::blocking::{Blocked, Wait, Waiters};
 use crate::client::deferred::{Awaited, Deferred, Removal};
 use crate::client::pubsub::{Outbox, Subscribers};
 use crate::client::watch::Watchers;
-use crate::client::{Client, ClientId, Clients, Closing};
+use crate::client::{Client, ClientId, Clients, Closing, Via};
 use crate::config::Config;
 use crate::keyspace::{Frozen, Keyspace};
 use crate::resp::{Buffer, Reply};
@@ -245,6 +245,11 @@ impl Context {
         !self.client().authenticated && !self.acl.default_is_open()
     }
 
+    #[inline]
+    pub fn is_on_sentinel_port(&self) -> bool {
+        self.client().peer.via == Via::SentinelPort
+    }
+
     /// If not, a blocking command answers as if it had timed out.
     pub fn may_block(&self) -> bool {
         !self.in_transaction && !self.in_script && self.caller != ClientId::INTERNAL
@@ -261,6 +266,9 @@ impl Context {
         let blocked = self.clients[id].blocked.take()?;
         self.waiters.remove(id, &blocked);
         self.sync_waiters.remove(&id);
+        if let Some(raft) = &mut self.raft {
+            raft.follower_waiters.remove(&id);
+        }
         self.clients[id].active_at = self.clock.monotonic();
         self.clients.wake(id);
         Some(blocked)

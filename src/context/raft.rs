@@ -1,6 +1,9 @@
 //! What commands and observers can see of a replicated group, and ask of it.
 
+use std::collections::BTreeMap;
+
 use super::export::Waiter;
+use crate::client::ClientId;
 
 /// Present on every node of a group.
 #[derive(Default)]
@@ -14,6 +17,16 @@ pub struct Raft {
     pub requests: Vec<(RaftRequest, Waiter)>,
     /// The end of the log that the process found at its start, or 0 once that is applied.
     pub unapplied_at_start: Option<u64>,
+    /// The clients whose `WAIT` or `WAITAOF` ends with followers' progress.
+    pub follower_waiters: BTreeMap<ClientId, FollowerWait>,
+    /// The node that the sentinel port last named. It is kept while there is no leader.
+    pub last_leader: Option<(u64, Announced)>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct FollowerWait {
+    pub followers: u64,
+    pub needs_local_sync: bool,
 }
 
 impl Raft {
@@ -30,6 +43,10 @@ impl Raft {
     /// from a restart until a leader has told it how much of that log is committed.
     pub fn has_outdated_users(&self) -> bool {
         self.unapplied_at_start.is_some_and(|end| end > 0)
+    }
+
+    pub fn followers_with(&self, sequence: u64) -> u64 {
+        self.follower_sequences.iter().filter(|&&synced| synced >= sequence).count() as u64
     }
 }
 
@@ -129,5 +146,14 @@ impl RaftStatus {
     pub fn lag_of(&self, member: &MemberStatus) -> Option<u64> {
         let matched = member.matched_index.unwrap_or(0);
         (self.role == RaftRole::Leader).then(|| self.commit_index.saturating_sub(matched))
+    }
+
+    /// The leader, once this node knows where clients find it.
+    pub fn announced_leader(&self) -> Option<(u64, &Announced)> {
+        self.leader().and_then(|leader| Some((leader.node, leader.announced.as_ref()?)))
+    }
+
+    pub fn others(&self) -> impl Iterator<Item = &MemberStatus> {
+        self.members.iter().filter(|member| member.node != self.node)
     }
 }

@@ -2,6 +2,7 @@
 
 use super::{Args, Context, Outcome};
 use crate::base::number::parse_integer;
+use crate::client::Via;
 use crate::stream::Prefetch;
 
 pub type Handler = fn(&mut Context, &mut Args) -> Outcome;
@@ -54,6 +55,8 @@ named_bits!(Flag {
     RunsLua = "",
     NeverQueued = "",
     WhileSubscribed = "",
+    OnSentinelPort = "",
+    OnlySentinelPort = "",
 });
 
 named_bits!(Category {
@@ -273,6 +276,15 @@ impl Command {
     #[inline]
     pub fn has(&self, flag: Flag) -> bool {
         self.flags & (1 << flag as u32) != 0
+    }
+
+    /// Whether a connection of this kind knows the command at all.
+    #[inline]
+    pub fn exists_via(&self, via: Via) -> bool {
+        match via {
+            Via::SentinelPort => self.has(Flag::OnSentinelPort),
+            Via::ClientPort | Via::Follower => !self.has(Flag::OnlySentinelPort),
+        }
     }
 
     pub fn is_in(&self, category: Category) -> bool {

@@ -9,6 +9,7 @@
 //!
 //! It is counted, shown to monitors and struck by a test fault once, however often it is offered.
 
+use super::raft::sentinel_port;
 use super::{blocking, faults, history, observe, timers};
 use crate::base::budget::Budget;
 use crate::client::deferred::Awaited;
@@ -29,6 +30,10 @@ pub enum Dispatched {
 /// Handles a request, of one word or more, from the caller's connection.
 #[inline]
 pub fn process(cx: &mut Context, argv: &[&[u8]], lua_may_run: bool) -> Dispatched {
+    if cx.is_on_sentinel_port() {
+        sentinel_port::process(cx, argv);
+        return Dispatched::Taken;
+    }
     if cx.db.has_due_timers() {
         timers::run_before_command(cx);
     }
@@ -145,12 +150,7 @@ fn has_begun(cx: &Context) -> bool {
 /// The checks on a connection's request, in the order that Redis makes them.
 #[inline]
 fn admit(cx: &mut Context, command: &'static Command, argv: &[&[u8]]) -> Outcome {
-    if !command.accepts(argv.len()) {
-        return Err(CommandError::arity(command.name));
-    }
-    if cx.must_authenticate() && !command.has(Flag::NoAuth) {
-        return Err(CommandError::fixed("NOAUTH Authentication required."));
-    }
+    check_arity_and_login(cx, command, argv)?;
     let (mut writes, mut adds_data) = (command.has(Flag::Write), command.has(Flag::DenyOom));
     if let Some(transaction) = &cx.client().transaction {
         if command.has(Flag::NoMulti) {
@@ -171,6 +171,26 @@ fn admit(cx: &mut Context, command: &'static Command, argv: &[&[u8]]) -> Outcome
     if adds_data && cx.is_near_disk_bound() && !has_begun(cx) {
         cx.check_disk_has_room(argv)?;
     }
+    check_subscribed(cx, command)?;
+    match &cx.busy {
+        Some(error) if !command.has(Flag::AllowBusy) => Err(error.clone()),
+        _ => Ok(()),
+    }
+}
+
+#[inline]
+pub(super) fn check_arity_and_login(cx: &Context, command: &Command, argv: &[&[u8]]) -> Outcome {
+    if !command.accepts(argv.len()) {
+        return Err(CommandError::arity(command.name));
+    }
+    if cx.must_authenticate() && !command.has(Flag::NoAuth) {
+        return Err(CommandError::fixed("NOAUTH Authentication required."));
+    }
+    Ok(())
+}
+
+#[inline]
+pub(super) fn check_subscribed(cx: &Context, command: &Command) -> Outcome {
     let is_subscribed = !cx.client().subscriptions.is_empty() && !cx.reply.is_resp3();
     if is_subscribed && !command.has(Flag::WhileSubscribed) {
         return Err(CommandError::err(format_args!(
@@ -179,10 +199,7 @@ fn admit(cx: &mut Context, command: &'static Command, argv: &[&[u8]]) -> Outcome
             command.name
         )));
     }
-    match &cx.busy {
-        Some(error) if !command.has(Flag::AllowBusy) => Err(error.clone()),
-        _ => Ok(()),
-    }
+    Ok(())
 }
 
 /// Answers a request that was not run, which dooms any transaction that it was to join.

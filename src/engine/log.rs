@@ -123,6 +123,7 @@ impl StateMachine for Engine {
                 blocking::interrupt(&mut self.cx, id, None);
             }
         }
+        self.end_follower_waits();
         // An `EXEC` with a `WAITAOF` in it may be committed already, and held for this sync.
         self.commit_through(self.cx.db.commit.watermark);
     }

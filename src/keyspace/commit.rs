@@ -120,6 +120,11 @@ impl Keyspace {
         }
     }
 
+    /// Whether the running command has changed anything so far.
+    pub fn has_unsealed_effects(&self) -> bool {
+        self.journal.bytes.as_ref().is_some_and(|bytes| bytes.len() > self.commit.sealed_bytes)
+    }
+
     /// The size of the record that the log has not yet taken.
     pub fn unlogged_bytes(&self) -> usize {
         self.commit.sealed_bytes

@@ -66,7 +66,9 @@ fn categories(cx: &mut Context, args: &mut Args) -> Outcome {
                 let name = crate::context::excerpt(name, 128);
                 CommandError::from_parts(&[b"ERR Unknown category '", name, b"'"])
             };
-            catalog::category(name).ok_or_else(unknown)?.map(|command| command.name).collect()
+            let (commands, via) =
+                (catalog::category(name).ok_or_else(unknown)?, cx.client().peer.via);
+            commands.filter(|row| row.exists_via(via)).map(|row| row.name).collect()
         }
     };
     cx.reply.bulk_array(names);

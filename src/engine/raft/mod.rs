@@ -2,6 +2,7 @@
 
 mod access;
 mod observe;
+pub(super) mod sentinel_port;
 mod status;
 
 use super::{Engine, history};
@@ -121,3 +122,5 @@ impl Engine {
         Announced { host, port, sentinel_port: self.cx.config.sentinel_port.number() }
     }
 }
+#[cfg(test)]
+mod tests;

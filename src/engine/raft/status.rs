@@ -1,9 +1,10 @@
 //! What Raft tells the engine's clients and observers, and what they ask of it.
 
+use crate::command::raft::{followers, sentinel};
 use crate::context::CommandError;
 use crate::context::export::Waiter;
 use crate::context::raft::{RaftRequest, RaftStatus};
-use crate::engine::Engine;
+use crate::engine::{Engine, blocking};
 
 impl Engine {
     /// `None` on a server that stands alone.
@@ -15,6 +16,7 @@ impl Engine {
         if let Some(raft) = &mut self.cx.raft {
             raft.set_status(status);
         }
+        sentinel::follow_leader(&mut self.cx);
     }
 
     /// Takes the last record that each follower has synced.
@@ -22,11 +24,18 @@ impl Engine {
         if let Some(raft) = &mut self.cx.raft {
             raft.follower_sequences = sequences;
         }
+        self.end_follower_waits();
+    }
+
+    pub(in crate::engine) fn end_follower_waits(&mut self) {
+        for id in followers::satisfied_waiters(&self.cx) {
+            blocking::interrupt(&mut self.cx, id, None);
+        }
     }
 
     /// Whether a `WAIT` or `WAITAOF` needs to hear of every node's progress at once.
     pub fn awaits_followers(&self) -> bool {
-        false
+        self.cx.raft.as_ref().is_some_and(|raft| !raft.follower_waiters.is_empty())
     }
 
     pub fn take_raft_requests(&mut self) -> Vec<(RaftRequest, Waiter)> {
