@@ -1,4 +1,4 @@
-// What both ticker programs share: a feed of ticks, and an ordinary consumer-group worker.
+// What the ticker programs share: a feed of ticks, and an ordinary consumer-group worker.
 import { Redis } from "ioredis";
 import { serverUrl } from "../server.js";
 
@@ -26,8 +26,7 @@ export function makeTicks(count) {
 }
 
 /** Connects, and starts the stream and its group afresh. */
-export async function openMarket() {
-  const redis = new Redis(serverUrl());
+export async function openMarket(redis = new Redis(serverUrl())) {
   await redis.del(STREAM);
   await redis.xgroup("CREATE", STREAM, GROUP, "$", "MKSTREAM");
   return redis;
@@ -48,10 +47,9 @@ export async function publish(redis, ticks) {
  * @param {string} name
  * @param {(tick: Tick) => Promise<void>} handle
  * @param {() => boolean} isDone
+ * @param {Redis} redis A blocked read holds its connection, so each worker has its own.
  */
-export async function work(name, handle, isDone) {
-  // A blocked read holds its connection, so each worker has its own.
-  const redis = new Redis(serverUrl());
+export async function work(name, handle, isDone, redis = new Redis(serverUrl())) {
   while (!isDone()) {
     const reply = /** @type {[string, [string, string[]][]][] | null} */ (
       await redis.xreadgroup("GROUP", GROUP, name, "COUNT", 5, "BLOCK", 100, "STREAMS", STREAM, ">")

@@ -4,6 +4,8 @@ mod access;
 mod observe;
 pub(super) mod sentinel_port;
 mod status;
+#[cfg(test)]
+mod tests;
 
 use super::{Engine, history};
 use crate::base::limits::MAX_CLOCK_SKEW_MS;
@@ -122,5 +124,3 @@ impl Engine {
         Announced { host, port, sentinel_port: self.cx.config.sentinel_port.number() }
     }
 }
-#[cfg(test)]
-mod tests;
