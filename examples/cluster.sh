@@ -34,26 +34,24 @@ done
 secret=$(od -An -N16 -tx1 /dev/urandom | tr -d ' \n')
 folder=$(mktemp -d)
 
-# Keeps one node running, until it fails by itself or this gets SIGTERM.
+# Keeps one node running, until it fails by itself or this gets a signal.
 supervise() {
-    local port=$1 home=$folder/$1 child='' status
-    trap 'kill -9 $child 2>/dev/null; wait; exit' TERM
+    local port=$1 home=$folder/$1 status
+    trap 'jobs -p | xargs kill -9 || true; wait; exit' INT TERM HUP
     while true; do
         "$xrill" --bind 127.0.0.1 --port "$port" --dir "$home/data" \
             --sentinel-port $((port + 10)) --raft-port $((port + 20)) \
             --raft-address "127.0.0.1:$((port + 20))" --raft-peers "${peers[@]}" \
             --raft-secret "$secret" >>"$home/log" 2>&1 &
-        child=$!
-        echo "$child" >"$home/pid"
-        wait "$child" && status=0 || status=$?
+        echo $! >"$home/pid"
+        wait $! && status=0 || status=$?
         # 137 is SIGKILL's.
         if ((status != 0 && status != 137)); then
             echo "cluster.sh: the node on port $port ended with status $status" | tee "$home/failed"
             return
         fi
         sleep 1 &
-        child=$!
-        wait "$child"
+        wait $!
     done
 }
 
@@ -82,7 +80,7 @@ done
 
 # The log is asked first, since some other server may have the port.
 serves() {
-    grep -qs 'Ready to accept connections' "$folder/$1/log" && "$xrill" ping -p "$1" &>/dev/null
+    grep -qs 'Ready to accept connections tcp' "$folder/$1/log" && "$xrill" ping -p "$1" &>/dev/null
 }
 for port in "${ports[@]}"; do
     until serves "$port"; do
