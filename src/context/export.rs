@@ -28,11 +28,21 @@ pub struct ExportData {
     pub data: Frozen,
     pub taken_at: UnixMs,
     pub changes: u64,
+    /// The newest record that it may hold.
+    pub sequence: u64,
+    /// On a node of a group, its [`Raft::spells`](super::raft::Raft::spells) then.
+    pub spell: u64,
 }
 
 impl ExportData {
     pub fn of(cx: &Context) -> Self {
-        Self { data: cx.freeze(), taken_at: cx.db.now(), changes: cx.db.changes() }
+        Self {
+            data: cx.freeze(),
+            taken_at: cx.db.now(),
+            changes: cx.db.changes(),
+            sequence: cx.db.commit.sealed(),
+            spell: cx.raft.as_ref().map_or(0, |raft| raft.spells),
+        }
     }
 }
 

@@ -23,6 +23,17 @@ impl Engine {
         self.cx.busy.is_none().then(|| ExportData::of(&self.cx))
     }
 
+    /// Whether a group can no longer take back what the export holds. Fails if it may have.
+    pub fn is_export_committed(&self, export: &ExportData) -> Result<bool, String> {
+        match &self.cx.raft {
+            None => Ok(true),
+            Some(raft) if raft.is_serving && raft.spells == export.spell => {
+                Ok(self.cx.db.commit.watermark >= export.sequence)
+            }
+            Some(_) => Err("Failed to save: only the leader of a group writes RDB files".into()),
+        }
+    }
+
     /// `changes` is that of the [`ExportData`], if its file is now on disk.
     pub fn finish_save(&mut self, changes: Option<u64>, moment: Moment) {
         self.cx.set_moment(moment);

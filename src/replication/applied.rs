@@ -18,7 +18,7 @@ pub struct MemberNote {
     pub group: GroupId,
     pub node: NodeId,
     pub address: String,
-    /// Its digest differed from a majority's.
+    /// Its digest differed from a majority's, or a frame was found damaged.
     pub has_diverged: bool,
     /// The position of the folder's snapshot.
     pub applied: Applied,

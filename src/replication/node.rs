@@ -79,6 +79,10 @@ pub struct Report {
     pub announced: Announced,
     pub settings_digest: u64,
     pub applied: Applied,
+    pub is_serving: bool,
+    pub is_reloading: bool,
+    /// Raft's thread sets this one.
+    pub is_caught_up: bool,
     /// The position of the snapshot on disk.
     pub snapshot: SnapshotMeta,
     pub digests: Vec<(u64, u64)>,
@@ -251,6 +255,7 @@ impl Node {
             address: self.options.address.clone(),
             peers: self.options.peers.clone(),
             has_data: report.has_data,
+            is_caught_up: report.is_caught_up,
             announced: report.announced.clone(),
             unix_ms: self.platform.now().unix_micros / 1000,
             settings_digest: report.settings_digest,

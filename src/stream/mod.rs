@@ -28,7 +28,9 @@ pub use entries::entry::{Entry, NewFields};
 pub use entries::frame::codec::FrameEncoder;
 #[cfg(any(test, fuzzing))]
 pub use entries::frame::fuzz::read_untrusted_frame;
-pub use entries::frame::{Expanded, Frame, FrameStats, FrameStore, Location, ReadError, Segment};
+pub use entries::frame::{
+    Expanded, Frame, FrameStats, FrameStore, Location, ReadError, Segment, is_damage,
+};
 pub use entries::node_size::{BlockLimits, MAX_ENTRY_BYTES};
 pub use entries::pack::{PackPlan, PackRange, PackResult};
 pub use entries::prefetch::Prefetch;

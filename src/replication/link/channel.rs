@@ -7,6 +7,7 @@ use std::io;
 use std::sync::Arc;
 
 use openraft::type_config::TypeConfigExt;
+use tokio::io::AsyncReadExt;
 use tokio::sync::{mpsc, oneshot};
 
 use super::{Body, Request, Response, connect, receive, send, within};
@@ -19,29 +20,28 @@ const QUEUE_LENGTH: usize = 64;
 type Answer = oneshot::Sender<io::Result<Response>>;
 
 /// For the Raft thread only.
+#[derive(Default)]
 pub struct Channel {
-    node: Arc<Node>,
-    to: Option<NodeId>,
-    address: String,
     requests: Option<mpsc::Sender<(Request, Answer)>>,
 }
 
 impl Channel {
-    pub fn new(node: Arc<Node>, to: Option<NodeId>, address: String) -> Self {
-        Self { node, to, address, requests: None }
-    }
-
     /// Queues the request at once, on a new link if the last has failed.
-    pub fn call(&mut self, body: Body) -> impl Future<Output = io::Result<Response>> + use<> {
+    pub fn call(
+        &mut self,
+        node: &Arc<Node>,
+        (to, address): (Option<NodeId>, &str),
+        body: Body,
+    ) -> impl Future<Output = io::Result<Response>> + use<> {
         self.requests.take_if(|requests| requests.is_closed());
         let requests = self.requests.get_or_insert_with(|| {
             let (requests, queue) = mpsc::channel(QUEUE_LENGTH);
-            Types::spawn(run(Arc::clone(&self.node), self.address.clone(), queue));
+            Types::spawn(run(Arc::clone(node), address.to_owned(), queue));
             requests
         });
         let (answer, response) = oneshot::channel();
         // A request that is not queued drops its `answer`, which fails the call.
-        let _ = requests.try_send((self.node.request(self.to, body), answer));
+        let _ = requests.try_send((node.request(to, body), answer));
         async { response.await.unwrap_or_else(|_| Err(io::Error::other("the link has closed"))) }
     }
 }
@@ -61,7 +61,13 @@ async fn run(node: Arc<Node>, address: String, mut queue: mpsc::Receiver<(Reques
         }
     };
     let reading = async {
-        while let Some(answer) = unanswered.recv().await {
+        loop {
+            let answer = tokio::select! {
+                biased;
+                Some(answer) = unanswered.recv() => answer,
+                // With nothing asked, this can only be the link's end. The next call then reconnects.
+                _ = reader.read_u8() => break,
+            };
             let response = within(node.options.patience(), receive(&mut reader)).await;
             let has_failed = response.is_err();
             let _ = answer.send(response);

@@ -79,6 +79,8 @@ pub struct NodeInfo {
     pub peers: BTreeSet<String>,
     /// Whether its folder held data when it started.
     pub has_data: bool,
+    /// Whether it has applied all but the latest commits, and so could serve at once.
+    pub is_caught_up: bool,
     pub announced: Announced,
     pub unix_ms: UnixMs,
     pub settings_digest: u64,

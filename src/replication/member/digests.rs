@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use tokio::sync::oneshot;
 
-use super::{Executor, snapshots};
+use super::{Executor, damage};
 use crate::replication::node::View;
 
 /// The digests that are offered to the others, which may be a little behind.
@@ -52,16 +52,9 @@ pub(super) async fn compare(executor: &Executor) {
                 node.report().digest_checks += 1;
             }
             Some(_) => {
-                node.revoke_lease(u64::MAX);
-                let (_folder, marked) = snapshots::mark_diverged(executor).await;
-                if let Err(error) = marked {
-                    tracing::error!("Cannot mark the folder, which must not be started: {error}");
-                }
-                node.fail(format!(
-                    "this node's data differs from the majority's after record {sequence}. Keep \
-                     its dir for a bug report, and start it with an empty one"
-                ));
-                std::future::pending().await
+                let cause =
+                    format!("this node's data differs from the majority's after record {sequence}");
+                damage::stop(executor, &cause).await;
             }
         }
     }

@@ -33,7 +33,7 @@ pub fn open(
         .ok_or_else(|| format!("{path} has a manifest that this xrill cannot read"))?;
     if note.has_diverged {
         return Err(format!(
-            "the data in {path} differed from the majority's. Run `xrill check {path} --repair`, \
+            "the data in {path} was damaged, or differed from the majority's. Run `xrill check {path} --repair`, \
              which keeps a copy and lets the node rejoin empty"
         ));
     }

@@ -34,6 +34,9 @@ const REMEMBERED_COMMITS: usize = 1024;
 const CHECK_TIMEOUTS: u64 = 100;
 const FIRST_CHECK_TIMEOUTS: u64 = 5;
 
+/// The followers can commit without the leader, which keeps in memory what it has not synced.
+const MAX_UNSYNCED_BYTES: u64 = 128 << 20;
+
 const SCRIPT_POLL: Duration = Duration::from_millis(10);
 
 pub type Outcome = oneshot::Receiver<ClientWriteResult<Types>>;
@@ -51,6 +54,7 @@ struct Leader<'a> {
     commits: VecDeque<(u64, u64)>,
     check_at: MonotonicMs,
     checked_sequence: Option<u64>,
+    awaits_own_disk: bool,
 }
 
 /// Returns once this node may no longer answer, when its state may be ahead of the log.
@@ -63,6 +67,7 @@ pub async fn run(
     shared.engine().start_serving((applied.sequence, applied.time), shared.platform.now())?;
     let session = Rc::new(Session::new(executor, term));
     executor.session.send_replace(Some(Rc::clone(&session)));
+    node.report().is_serving = true;
     tracing::info!("Serving clients, from record {}", applied.sequence);
     let mut leader = Leader {
         commits: VecDeque::from([(applied.index(), applied.sequence)]),
@@ -75,6 +80,7 @@ pub async fn run(
         views: VecDeque::new(),
         check_at: node.now() + FIRST_CHECK_TIMEOUTS * node.options.timeout_ms,
         checked_sequence: None,
+        awaits_own_disk: false,
     };
     let reason = leader.serve().await?;
     tracing::warn!("Closing every client's connection, since {reason}");
@@ -133,7 +139,9 @@ impl Leader<'_> {
             }
             let awaits_copies = {
                 let engine = shared.engine();
-                engine.awaits_followers() || engine.commit().is_sync_awaited()
+                self.awaits_own_disk
+                    || engine.awaits_followers()
+                    || engine.commit().is_sync_awaited()
             };
             let oldest = self.in_flight.front_mut();
             tokio::select! {
@@ -199,16 +207,17 @@ impl Leader<'_> {
     }
 
     /// Tells `WAIT` and `WAITAOF` how far each node has synced.
-    fn count_copies(&self, matched: &[(u64, u64)]) {
+    fn count_copies(&mut self, matched: &[(u64, u64)]) {
         let sequence_at = |index| {
             let covered = self.commits.partition_point(|&(at, _)| at <= index);
             covered.checked_sub(1).map_or(0, |last| self.commits[last].1)
         };
         let (own_id, mut engine) = (self.executor.node.id, self.executor.shared.engine());
-        let own =
-            matched.iter().find(|(id, _)| *id == own_id).map(|&(_, index)| sequence_at(index));
-        let synced = own.unwrap_or(0).max(engine.commit().synced);
+        let own = matched.iter().find(|(id, _)| *id == own_id).map(|&(_, index)| index);
+        let synced = own.map_or(0, sequence_at).max(engine.commit().synced);
         engine.mark_synced(synced);
+        let log = &self.executor.raft().1;
+        self.awaits_own_disk = own.is_some_and(|index| log.bytes_after(index) > MAX_UNSYNCED_BYTES);
         let others = matched.iter().filter(|(id, _)| *id != own_id);
         engine.set_follower_sequences(others.map(|&(_, index)| sequence_at(index)).collect());
     }
@@ -219,7 +228,10 @@ impl Leader<'_> {
 
     /// A view must lie between two records, so taking one ends the open record.
     fn take_record(&mut self) {
-        if !self.unsent.is_empty() || self.in_flight.len() >= RECORDS_IN_FLIGHT {
+        if self.awaits_own_disk
+            || !self.unsent.is_empty()
+            || self.in_flight.len() >= RECORDS_IN_FLIGHT
+        {
             return;
         }
         let (executor, now) = (self.executor, self.executor.node.now());

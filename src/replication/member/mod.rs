@@ -1,6 +1,7 @@
 //! The executor's side of a node: it follows the log, leads when elected, and keeps the folder.
 
 mod admin;
+mod damage;
 mod digests;
 mod enrol;
 mod follow;
@@ -201,6 +202,7 @@ impl Executor {
 
     fn stop_serving(&self) {
         self.session.send_replace(None);
+        self.node.report().is_serving = false;
         self.shared.engine().stop_serving();
         self.shared.react();
     }

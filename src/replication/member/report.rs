@@ -2,9 +2,9 @@
 
 use std::rc::Rc;
 
-use super::{Executor, digests};
+use super::{Executor, damage, digests};
 use crate::context::raft::RaftStatus;
-use crate::replication::raft::is_clock_astray;
+use crate::replication::raft::Clocks;
 use crate::storage::StateMachine;
 
 pub(super) async fn run(executor: Rc<Executor>) {
@@ -24,6 +24,7 @@ pub(super) async fn run(executor: Rc<Executor>) {
         shared.engine().set_raft_status(status);
         shared.react();
         digests::compare(&executor).await;
+        damage::check_frames(&executor).await;
         let _ = tokio::time::timeout(node.options.timeout(), statuses.changed()).await;
     }
 }
@@ -38,13 +39,10 @@ pub(super) fn tell_raft(executor: &Executor) {
 
 /// The offsets are worked out for the very reading that is trusted, since the clock may step.
 fn trust_clock_if_agreed(executor: &Executor, status: &RaftStatus) {
-    let (now, peers) = (executor.node.platform.now(), executor.node.peers());
+    let (node, now) = (&executor.node, executor.node.platform.now());
     let voters = status.members.iter().filter(|member| member.is_voter);
-    let offsets = voters.map(|voter| {
-        let peer = peers.of(voter.node, &voter.address).filter(|_| voter.node != status.node);
-        peer.map_or(0, |peer| peer.clock_offset_ms(now))
-    });
-    if !is_clock_astray(0, &offsets.collect::<Vec<_>>()) {
+    let voters = voters.map(|voter| (voter.node, &*voter.address));
+    if Clocks::read(node, voters, now).is_confirmed(node.id) {
         executor.shared.engine().trust_clock(now);
     }
 }

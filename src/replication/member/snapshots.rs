@@ -138,6 +138,7 @@ pub(super) async fn install(executor: &Executor, install: Install) -> Result<App
 /// Goes back to the snapshot, for a leader whose state may be ahead of the log.
 pub(super) async fn reload(executor: &Executor) -> Result<Applied, String> {
     let shared = &executor.shared;
+    executor.node.report().is_reloading = true;
     while shared.engine().is_mid_script() {
         // A script that had not begun to run could not be ended the first time.
         shared.engine().stop_serving();
@@ -149,25 +150,17 @@ pub(super) async fn reload(executor: &Executor) -> Result<Applied, String> {
     let mut keyspace = executor.keyspace_to_load();
     let note =
         folder.note().and_then(MemberNote::decode).expect("this process has read or written it");
+    // A newer snapshot may follow this one at once, and the log must not be purged up to it yet.
+    executor.node.report().applied.clone_from(&note.applied);
     let job = move || (folder.load(&mut keyspace).map(|()| keyspace), folder);
     let (loaded, _folder) = executor.node.platform.blocking(job).await;
     replace_keyspace(executor, loaded.map_err(|error| error.to_string())?, note.applied.sequence)
         .await;
+    executor.node.report().is_reloading = false;
     Ok(note.applied)
 }
 
 async fn replace_keyspace(executor: &Executor, keyspace: Keyspace, sequence: u64) {
     let old = executor.shared.engine().replace_keyspace(keyspace, sequence);
     executor.node.platform.blocking(move || drop(old)).await;
-}
-
-/// Keeps the folder from starting again. No snapshot may replace the note afterwards.
-pub(super) async fn mark_diverged(executor: &Executor) -> (Folder, Result<(), StorageError>) {
-    let mut folder = Arc::clone(&executor.folder).lock_owned().await;
-    let note =
-        folder.note().and_then(MemberNote::decode).expect("this process has read or written it");
-    let bytes = MemberNote { has_diverged: true, ..note }.encode();
-    let job = move || (folder.rewrite_note(bytes), folder);
-    let (outcome, folder) = executor.node.platform.blocking(job).await;
-    (folder, outcome)
 }

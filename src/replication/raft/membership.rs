@@ -9,8 +9,8 @@ use std::sync::Arc;
 use openraft::{BasicNode, ChangeMembers};
 
 use super::Raft;
-use super::peers::is_clock_astray;
-use super::supervisor::{Metrics, clock_offsets, led_term};
+use super::fitness::clocks;
+use super::supervisor::{Metrics, led_term};
 use crate::base::limits::MAX_NODES;
 use crate::replication::node::{Leadership, Node};
 use crate::replication::types::NodeId;
@@ -131,6 +131,7 @@ pub async fn remove(node: &Node, address: &str) -> Result<(), String> {
 pub struct Successor {
     pub id: NodeId,
     pub term: u64,
+    pub is_caught_up: bool,
 }
 
 /// The voter at `address`, or else the one that is furthest ahead.
@@ -146,23 +147,29 @@ pub(super) fn choose_successor_by(
 ) -> Result<Successor, String> {
     let term = led_term(metrics).ok_or(NOT_LEADER)?;
     let named = address.map(|address| members_at(metrics, address)).transpose()?;
-    let offsets = clock_offsets(node, metrics);
-    let able = metrics.membership_config.voter_ids().zip(&offsets).filter(|&(id, &offset)| {
+    let (clocks, membership) = (clocks(node, metrics), &metrics.membership_config);
+    let able = membership.voter_ids().filter(|&id| {
         named.as_ref().map_or(id != node.id, |named| named.contains(&id))
             && is_responsive(node, id, term)
-            && !is_clock_astray(offset, &offsets)
+            && !clocks.is_astray(id)
     });
-    let progress =
-        |id: &NodeId| metrics.replication.as_ref().and_then(|matched| *matched.get(id)?);
-    let id = able.map(|(id, _)| id).max_by_key(progress);
-    let none = "no such node can lead now: it must vote, answer, and have the right time";
-    Ok(Successor { id: id.ok_or(none)?, term })
+    let is_caught_up = |id| {
+        let peers = node.peers();
+        Some(peers.of(id, &membership.get_node(&id)?.addr)?.info.as_ref()?.is_caught_up)
+    };
+    let progress = |id| metrics.replication.as_ref().and_then(|matched| *matched.get(&id)?);
+    able.map(|id| Successor { id, term, is_caught_up: is_caught_up(id) == Some(true) })
+        .max_by_key(|successor| (successor.is_caught_up, progress(successor.id)))
+        .ok_or_else(|| {
+            "no such node can lead now: it must vote, answer, and have the right time".into()
+        })
 }
 
 /// Gives up the lease, since the others then stop keeping it, and asks them to elect the successor.
 pub async fn transfer(node: &Node, successor: Successor) {
     node.revoke_lease(successor.term);
-    if let Some((raft, _)) = node.raft.get() {
+    let is_same_term = node.metrics().is_some_and(|it| led_term(&it) == Some(successor.term));
+    if let Some((raft, _)) = node.raft.get().filter(|_| is_same_term) {
         // It fails only if Raft has stopped, which the supervisor reports.
         let _ = raft.trigger().transfer_leader(successor.id).await;
     }

@@ -1,6 +1,8 @@
 //! Raft's thread: openraft, the links to other nodes, and the watch over the group.
 
+mod clocks;
 mod copy;
+mod fitness;
 mod membership;
 mod network;
 mod peers;
@@ -11,10 +13,11 @@ mod supervisor;
 
 use std::sync::Arc;
 
+pub use clocks::Clocks;
 pub use membership::{Successor, choose_successor, remove, transfer};
 use openraft::type_config::TypeConfigExt;
 use openraft::{SnapshotPolicy, StepDownPolicy};
-pub use peers::{Peers, is_clock_astray};
+pub use peers::Peers;
 use state_machine::CommitTracker;
 use tokio::sync::oneshot;
 

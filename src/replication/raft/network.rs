@@ -15,8 +15,8 @@ use openraft::raft::{
 use openraft::type_config::alias::SnapshotOf;
 use openraft::{BasicNode, RaftNetworkFactory, RaftNetworkV2};
 
-use super::copy;
 use super::state_machine::SnapshotData;
+use super::{copy, peers};
 use crate::replication::link::{Body, Channel, Response};
 use crate::replication::node::Node;
 use crate::replication::types::{NodeId, Types, Vote};
@@ -32,7 +32,8 @@ pub struct Target {
     node: Arc<Node>,
     id: NodeId,
     address: String,
-    channel: Channel,
+    /// Appends have a link of their own, so that they cannot hold up a vote.
+    appends: Channel,
 }
 
 impl RaftNetworkFactory<Types> for Network {
@@ -40,8 +41,7 @@ impl RaftNetworkFactory<Types> for Network {
 
     async fn new_client(&mut self, id: NodeId, target: &BasicNode) -> Target {
         let (node, address) = (Arc::clone(&self.0), target.addr.clone());
-        let channel = Channel::new(Arc::clone(&node), Some(id), address.clone());
-        Target { node, id, address, channel }
+        Target { node, id, address, appends: Channel::default() }
     }
 }
 
@@ -62,7 +62,8 @@ impl Target {
             .entries
             .first()
             .is_some_and(|entry| node.peers().is_purging(entry.log_id.index));
-        let call = (!is_too_far_behind).then(|| self.channel.call(Body::Append(request)));
+        let call = (!is_too_far_behind)
+            .then(|| self.appends.call(&node, (Some(id), &self.address), Body::Append(request)));
         async move {
             let call = call.ok_or_else(|| unreachable(io::Error::other("it is too far behind")))?;
             match call.await.map_err(unreachable)? {
@@ -77,8 +78,12 @@ impl Target {
         }
     }
 
+    async fn call(&self, body: Body) -> Rpc<Response> {
+        peers::call(&self.node, (Some(self.id), &self.address), body).await.map_err(unreachable)
+    }
+
     async fn ask_for_vote(&mut self, body: Body) -> Rpc<VoteResponse<Types>> {
-        match self.channel.call(body).await.map_err(unreachable)? {
+        match self.call(body).await? {
             Response::Vote(response) => Ok(response),
             other => Err(unreachable(other.into_error())),
         }
@@ -145,7 +150,9 @@ impl RaftNetworkV2<Types> for Target {
         request: TransferLeaderRequest<Types>,
         _: RPCOption,
     ) -> Rpc<TransferLeaderResponse<Types>> {
-        match self.channel.call(Body::Transfer(request)).await.map_err(unreachable)? {
+        // Whoever gets this stops keeping the lease.
+        self.node.revoke_lease(request.from_leader().leader_id.term);
+        match self.call(Body::Transfer(request)).await? {
             Response::Transfer(response) => Ok(response),
             other => Err(unreachable(other.into_error())),
         }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use openraft::type_config::TypeConfigExt;
 
-use crate::base::limits::{MAX_CLOCK_SKEW_MS, MAX_NODES};
+use crate::base::limits::MAX_NODES;
 use crate::base::time::{Moment, MonotonicMs};
 use crate::replication::link::{Body, Channel, NodeInfo, Response};
 use crate::replication::node::Node;
@@ -23,6 +23,8 @@ const MAX_CLOCK_SAMPLE_MS: u64 = 1000;
 #[derive(Default)]
 pub struct Peers {
     by_address: BTreeMap<String, Peer>,
+    /// Probes keep these open for votes, which have no time for a handshake.
+    channels: BTreeMap<String, Channel>,
     /// Nodes of this group that have probed this one, and when.
     callers: BTreeMap<String, MonotonicMs>,
     /// The term of the last append that came, and when.
@@ -47,9 +49,9 @@ impl Peer {
         self.info.as_ref().filter(|_| self.error.is_none())
     }
 
-    pub fn clock_offset_ms(&self, now: Moment) -> i64 {
+    pub fn clock_offset_ms(&self, now: Moment) -> Option<i64> {
         let own_base = (now.unix_micros / 1000) as i64 - now.monotonic as i64;
-        self.clock_base_ms.map_or(0, |base| base.saturating_sub(own_base))
+        self.clock_base_ms.map(|base| base.saturating_sub(own_base))
     }
 }
 
@@ -86,13 +88,13 @@ impl Peers {
     }
 }
 
-/// Whether a majority of the clocks agree with each other, and not with the one at `offset`.
-pub fn is_clock_astray(offset: i64, offsets: &[i64]) -> bool {
-    let is_near = |a: i64, b: i64| a.abs_diff(b) <= MAX_CLOCK_SKEW_MS;
-    offsets.iter().any(|&centre| {
-        let agreeing = offsets.iter().filter(|&&it| is_near(it, centre) && !is_near(it, offset));
-        agreeing.count() > offsets.len() / 2
-    })
+/// For small requests, on the link that is kept open to each node.
+pub fn call(
+    node: &Arc<Node>,
+    (to, address): (Option<NodeId>, &str),
+    body: Body,
+) -> impl Future<Output = std::io::Result<Response>> + use<> {
+    node.peers().channels.entry(address.to_owned()).or_default().call(node, (to, address), body)
 }
 
 /// Keeps one task for each address that is worth probing.
@@ -102,7 +104,9 @@ pub async fn probe_all(node: Arc<Node>) {
         let wanted = wanted_addresses(&node);
         for (address, task) in tasks.extract_if(.., |address, _| !wanted.contains(address)) {
             task.abort();
-            node.peers().by_address.remove(&address);
+            let mut peers = node.peers();
+            peers.by_address.remove(&address);
+            peers.channels.remove(&address);
         }
         for address in wanted {
             let start = |address: &String| Types::spawn(probe(Arc::clone(&node), address.clone()));
@@ -133,14 +137,14 @@ fn wanted_addresses(node: &Node) -> BTreeSet<String> {
 }
 
 async fn probe(node: Arc<Node>, address: String) {
-    let mut channel = Channel::new(Arc::clone(&node), None, address.clone());
     loop {
         let sent_at = node.now();
-        let outcome = match channel.call(Body::Probe(node.options.address.clone())).await {
-            Ok(Response::Info(info)) => Ok(*info),
-            Ok(other) => Err(other.into_error().to_string()),
-            Err(error) => Err(error.to_string()),
-        };
+        let outcome =
+            match call(&node, (None, &address), Body::Probe(node.options.address.clone())).await {
+                Ok(Response::Info(info)) => Ok(*info),
+                Ok(other) => Err(other.into_error().to_string()),
+                Err(error) => Err(error.to_string()),
+            };
         let is_settled = outcome.as_ref().is_ok_and(|info| {
             let status = node.status.borrow();
             status.votes(node.id) && status.votes(info.node)
@@ -172,19 +176,5 @@ fn record(node: &Node, address: &str, outcome: Result<NodeInfo, String>, sent_at
             }
             node.warn_once(message);
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_clock_is_astray_only_against_a_majority_that_agrees() {
-        assert!(is_clock_astray(0, &[0, 6000, 7000]));
-        assert!(!is_clock_astray(6000, &[0, 6000, 7000]));
-        assert!(!is_clock_astray(0, &[0, 4000, 9000]));
-        assert!(!is_clock_astray(0, &[0, 20_000, 40_000]));
-        assert!(!is_clock_astray(0, &[0, 60_000]));
     }
 }

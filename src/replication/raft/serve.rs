@@ -1,5 +1,6 @@
 //! Answers other nodes on the Raft port.
 
+use std::collections::VecDeque;
 use std::io;
 use std::pin::pin;
 use std::sync::Arc;
@@ -7,7 +8,9 @@ use std::sync::Arc;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use openraft::raft::VoteRequest;
 use openraft::type_config::TypeConfigExt;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{Semaphore, oneshot};
+use tokio::task::unconstrained;
+use tokio::time::{Instant, timeout_at};
 
 use super::{Raft, copy};
 use crate::base::time::MonotonicMs;
@@ -17,7 +20,7 @@ use crate::replication::node::{Job, Node};
 use crate::replication::transport::Connecting;
 use crate::replication::types::Types;
 
-/// Connections that have not yet proved the secret. More wait in the listener's queue.
+/// Connections that have not yet proved the secret. With more, slow ones are dropped.
 const MAX_HANDSHAKES: usize = 64;
 const PIPELINE_LENGTH: usize = 64;
 
@@ -36,18 +39,28 @@ pub async fn listen(node: Arc<Node>) {
     };
     let votes_from = node.now() + node.options.timeout_ms;
     let server = Server { node, votes_from, copies: Arc::new(Semaphore::new(1)) };
-    let handshakes = Arc::new(Semaphore::new(MAX_HANDSHAKES));
-    while let Ok(permit) = Arc::clone(&handshakes).acquire_owned().await
-        && let Some((host, connecting)) = incoming.next().await
-    {
-        Types::spawn(server.clone().serve(host, connecting, permit));
+    // Dropping a sender ends its handshake.
+    let mut handshakes = VecDeque::<(Instant, oneshot::Sender<()>)>::new();
+    while let Some((host, connecting)) = incoming.next().await {
+        handshakes.retain(|(_, cancel)| !cancel.is_closed());
+        if handshakes.len() >= MAX_HANDSHAKES
+            && let Some((deadline, mut oldest)) = handshakes.pop_front()
+        {
+            let _ = timeout_at(deadline, oldest.closed()).await;
+        }
+        let (cancel, cancelled) = oneshot::channel();
+        handshakes.push_back((Instant::now() + server.node.options.timeout(), cancel));
+        Types::spawn(server.clone().serve(host, connecting, cancelled));
     }
 }
 
 impl Server {
-    async fn serve(self, host: String, connecting: Connecting, permit: OwnedSemaphorePermit) {
-        let link = link::accept(&self.node, connecting).await;
-        drop(permit);
+    async fn serve(self, host: String, connecting: Connecting, cancelled: oneshot::Receiver<()>) {
+        let link = tokio::select! {
+            biased;
+            link = link::accept(&self.node, connecting) => link,
+            _ = cancelled => return,
+        };
         let outcome = match link {
             Ok(link) => self.serve_link(link).await,
             Err(error) => Err(error),
@@ -100,7 +113,8 @@ impl Server {
             receive::<Request>(&mut reader).await.map(|request| Some((request, reader)))
         });
         let requests = stream::iter([Ok(first)]).chain(later);
-        let responses = requests.map_ok(|request| self.respond(request));
+        // Each must reach Raft at its first poll, or appends could overtake each other.
+        let responses = requests.map_ok(|request| unconstrained(self.respond(request)));
         let mut responses = pin!(responses.try_buffered(PIPELINE_LENGTH).boxed());
         while let Some(response) = responses.try_next().await? {
             send(&mut writer, &response).await?;

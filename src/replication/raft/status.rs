@@ -28,7 +28,11 @@ pub fn gather(
         Some(_) if report.applied.time == 0 => {
             Some("no client is served until all of raft-peers vote".into())
         }
-        Some(_) if report.applied.started_term != metrics.current_term => {
+        Some(leader)
+            if !report.is_caught_up
+                || report.applied.started_term != metrics.current_term
+                || (leader == node.id && !report.is_serving) =>
+        {
             Some("this node is catching up".into())
         }
         Some(_) => None,
@@ -77,7 +81,7 @@ fn members(node: &Node, metrics: &Metrics, own: &NodeInfo) -> Vec<MemberStatus> 
             announced: info.map(|info| info.announced.clone()),
             is_reachable: id == node.id || peer.is_some_and(|peer| peer.error.is_none()),
             matched_index: matched.map(|id| id.index),
-            clock_offset_ms: peer.map_or(0, |peer| peer.clock_offset_ms(now)),
+            clock_offset_ms: peer.and_then(|peer| peer.clock_offset_ms(now)).unwrap_or(0),
             settings_differ,
         }
     };

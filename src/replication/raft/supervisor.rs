@@ -8,16 +8,13 @@ use openraft::async_runtime::WatchReceiver;
 use openraft::{Instant, RaftMetrics, ServerState};
 use tokio::time::{MissedTickBehavior, interval};
 
+use super::fitness::Fitness;
 use super::membership::choose_successor_by;
-use super::peers::is_clock_astray;
 use super::{Raft, status, transfer};
 use crate::base::time::MonotonicMs;
 use crate::replication::log::RaftLog;
 use crate::replication::node::{Leadership, Node, publish};
 use crate::replication::types::Types;
-
-/// In election timeouts: how long a leader's executor may be stuck, as in a script.
-const STUCK_TIMEOUTS: u64 = 50;
 
 /// In election timeouts: the silence after which no log is kept for a node.
 const GONE_TIMEOUTS: u64 = 50;
@@ -29,6 +26,7 @@ struct Supervisor<'a> {
     raft: &'a Raft,
     log: &'a RaftLog,
     started_at: MonotonicMs,
+    fitness: Fitness,
     /// Why this node should not lead.
     unfitness: Option<&'static str>,
     /// The last term in which a leader was seen, and how many there have been.
@@ -36,9 +34,9 @@ struct Supervisor<'a> {
 }
 
 pub async fn run(node: &Arc<Node>, raft: &Raft, log: &RaftLog) -> Result<Infallible, String> {
-    let started_at = node.now();
+    let (started_at, fitness) = (node.now(), Fitness::default());
     let mut supervisor =
-        Supervisor { node, raft, log, started_at, unfitness: None, leaders: (0, 0) };
+        Supervisor { node, raft, log, started_at, fitness, unfitness: None, leaders: (0, 0) };
     let (mut changes, mut ticks) = (raft.metrics(), interval(node.options.heartbeat()));
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
@@ -70,12 +68,8 @@ pub fn led_term(metrics: &Metrics) -> Option<u64> {
         .then_some(metrics.current_term)
 }
 
-/// The clock of each voter, less this node's.
-pub fn clock_offsets(node: &Node, metrics: &Metrics) -> Vec<i64> {
-    let (now, peers, membership) = (node.platform.now(), node.peers(), &metrics.membership_config);
-    let offset = |id| Some(peers.of(id, &membership.get_node(&id)?.addr)?.clock_offset_ms(now));
-    let others = membership.voter_ids().map(|id| offset(id).filter(|_| id != node.id));
-    others.map(Option::unwrap_or_default).collect()
+fn is_sole_voter(metrics: &Metrics) -> bool {
+    metrics.membership_config.voter_ids().eq([metrics.id])
 }
 
 impl Supervisor<'_> {
@@ -99,7 +93,9 @@ impl Supervisor<'_> {
             return false;
         }
         // The clock may have stepped since the last tick.
-        if matches!(leadership, Leadership::Here { .. }) && self.find_unfitness(metrics).is_some() {
+        if matches!(leadership, Leadership::Here { .. })
+            && self.fitness.objection(node, metrics).is_some()
+        {
             return true;
         }
         match &leadership {
@@ -122,6 +118,7 @@ impl Supervisor<'_> {
         publish(&node.matched, matched.filter_map(|(&id, it)| Some((id, (*it)?.index))).collect());
         // Raft refuses proposals once its own lease has ended, so this one must end sooner.
         let age = metrics.last_quorum_acked.map(|at| at.into_inner().elapsed().as_millis() as u64);
+        let age = if is_sole_voter(metrics) { Some(0) } else { age };
         let voters = metrics.membership_config.get_joint_config();
         node.lease.send_modify(|lease| {
             if let (Some(age), Some(time)) = (age, lease.quorum_time(voters, (node.id, term), now))
@@ -140,31 +137,15 @@ impl Supervisor<'_> {
         }
     }
 
-    fn find_unfitness(&self, metrics: &Metrics) -> Option<&'static str> {
-        let node = self.node;
-        let is_removed = metrics.membership_config == metrics.committed_membership_config
-            && !metrics.membership_config.voter_ids().any(|id| id == node.id);
-        let stuck_at = node.report().alive_at + STUCK_TIMEOUTS * node.options.timeout_ms;
-        if is_clock_astray(0, &clock_offsets(node, metrics)) {
-            Some("its clock is more than five seconds from the majority's")
-        } else if led_term(metrics).is_none() {
-            None
-        } else if is_removed {
-            Some("it has been removed from the group")
-        } else {
-            let can_hand_over = || choose_successor_by(node, metrics, None).is_ok();
-            (node.now() > stuck_at && can_hand_over()).then_some("a script or command is stuck")
-        }
-    }
-
     async fn tick(&mut self, metrics: &Metrics) -> Result<(), String> {
         let node = self.node;
         // Its vote for itself is a vote too: see `serve::Server::votes_from`.
-        let is_alone = metrics.membership_config.voter_ids().eq([node.id]);
-        let may_elect = is_alone || node.now() >= self.started_at + node.options.timeout_ms;
+        let may_elect =
+            is_sole_voter(metrics) || node.now() >= self.started_at + node.options.timeout_ms;
         self.raft.runtime_config().elect(may_elect);
         let before = self.unfitness;
-        self.unfitness = self.find_unfitness(metrics);
+        self.fitness.sample(node, metrics);
+        self.unfitness = self.fitness.objection(node, metrics);
         if let Some(reason) = self.unfitness {
             if before.is_none() {
                 tracing::warn!("This node will not lead, since {reason}");
@@ -188,7 +169,7 @@ impl Supervisor<'_> {
         if own.retired.contains(&node.id) || ours.any(|info| info.retired.contains(&node.id)) {
             return Err(
                 "this node has been removed from its group, or replaced. To add it again, \
-                        start it with an empty dir"
+                 start it with an empty dir"
                     .into(),
             );
         }
@@ -198,9 +179,9 @@ impl Supervisor<'_> {
     /// A tail is kept for nodes that are a little behind, and more for one that is catching up.
     async fn purge(&self, metrics: &Metrics) {
         let node = self.node;
-        let (on_disk, (least, most)) = {
+        let (on_disk, applied, (least, most)) = {
             let report = node.report();
-            (report.snapshot.last_log_id, report.retained_bytes)
+            (report.snapshot.last_log_id, report.applied.index(), report.retained_bytes)
         };
         // If Raft has stopped, the next metrics say why.
         if on_disk > metrics.snapshot {
@@ -217,7 +198,7 @@ impl Supervisor<'_> {
         let after = self.log.bytes_after(snapshot.index);
         let keeping = |bytes| self.log.index_before_tail(after + bytes);
         let wanted = needed.unwrap_or(Some(u64::MAX)).min(keeping(least)).max(keeping(most));
-        if let Some(index) = wanted.map(|index| index.min(snapshot.index))
+        if let Some(index) = wanted.map(|index| index.min(snapshot.index).min(applied))
             && Some(index) > metrics.purged.map(|id| id.index)
         {
             let before = node.peers().purge_before.max(index + 1);

@@ -66,6 +66,14 @@ async fn data_between_scripts(shared: &Shared) -> ExportData {
     }
 }
 
+/// A standalone server does not wait.
+async fn committed(shared: &Shared, export: &ExportData) -> Result<(), String> {
+    while !shared.engine().is_export_committed(export).inspect_err(|why| tracing::warn!("{why}"))? {
+        tokio::time::sleep(BUSY_POLL).await;
+    }
+    Ok(())
+}
+
 fn destination(shared: &Shared) -> PathBuf {
     let engine = shared.engine();
     engine.config().dir.join(&engine.config().dbfilename)
@@ -73,8 +81,12 @@ fn destination(shared: &Shared) -> PathBuf {
 
 async fn export_file(shared: &Shared, export: ExportData) -> Result<(), String> {
     let (path, changes) = (destination(shared), export.changes);
-    let outcome = spawn_blocking(move || replace_file(&path, &export)).await;
-    let outcome = outcome.unwrap_or_else(|error| Err(error.to_string()));
+    let outcome = async {
+        committed(shared, &export).await?;
+        let outcome = spawn_blocking(move || replace_file(&path, &export)).await;
+        outcome.unwrap_or_else(|error| Err(error.to_string()))
+    };
+    let outcome = outcome.await;
     shared.engine().finish_save(outcome.is_ok().then_some(changes), machine::now());
     outcome
 }
@@ -82,7 +94,8 @@ async fn export_file(shared: &Shared, export: ExportData) -> Result<(), String> 
 /// Writes on the executor's thread, so that no write is answered that the file would lack.
 async fn export_and_stop(shared: &Shared, waiter: Waiter, force: bool) {
     let export = data_between_scripts(shared).await;
-    let is_saved = replace_file(&destination(shared), &export).is_ok();
+    let is_saved = committed(shared, &export).await.is_ok()
+        && replace_file(&destination(shared), &export).is_ok();
     let mut engine = shared.engine();
     engine.finish_save(is_saved.then_some(export.changes), machine::now());
     if is_saved || force {

@@ -6,13 +6,11 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, Weak};
 
-use rustix::io::Errno;
-
 use super::lock;
 use crate::storage::StorageError;
 use crate::storage::disk::{Access, Disk, File};
 use crate::storage::format::{FILE_HEADER_BYTES, FileId, version_and_salt};
-use crate::stream::{Frame, Location, Segment};
+use crate::stream::{Frame, Location, Segment, is_damage};
 
 /// The segments that stay open for reading. They must fit among the reserved descriptors.
 const OPEN_FILES: usize = 8;
@@ -67,12 +65,7 @@ impl OpenFiles {
     }
 
     fn note_failure(&self, path: &Path, error: &io::Error) {
-        let is_damage = Errno::from_io_error(error) == Some(Errno::IO)
-            || matches!(
-                error.kind(),
-                ErrorKind::NotFound | ErrorKind::UnexpectedEof | ErrorKind::InvalidData
-            );
-        if !is_damage {
+        if !is_damage(error) {
             let cause = io::Error::new(error.kind(), error.to_string());
             *lock(&self.obstacle) =
                 Some(StorageError::Io { doing: "read", path: path.to_owned(), cause });

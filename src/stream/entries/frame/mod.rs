@@ -38,6 +38,13 @@ pub trait Segment: Send + Sync {
     fn release(&self, bytes: u32);
 }
 
+/// Whether a failure to read says something about the file's bytes, as a lack of descriptors does not.
+pub fn is_damage(error: &io::Error) -> bool {
+    use io::ErrorKind::{InvalidData, NotFound, UnexpectedEof};
+    error.raw_os_error() == Some(rustix::io::Errno::IO.raw_os_error())
+        || matches!(error.kind(), NotFound | UnexpectedEof | InvalidData)
+}
+
 #[derive(Clone)]
 pub enum Location {
     Memory(Arc<[u8]>),
@@ -146,7 +153,9 @@ impl Frame {
             Location::Memory(bytes) => bytes,
             Location::Disk { segment, offset } => {
                 let bytes = segment.read(offset, self.stored_bytes as usize);
-                bytes.map_err(|cause| self.fail(cause))?.into()
+                let fail =
+                    |cause| if is_damage(&cause) { self.fail(cause) } else { self.report(cause) };
+                bytes.map_err(fail)?.into()
             }
         };
         codec::verify(&bytes).map_err(|cause| self.fail(cause))?;
@@ -205,6 +214,12 @@ impl Frame {
 
     #[cold]
     pub(super) fn fail(&self, cause: impl std::fmt::Display) -> ReadError {
+        self.store.note_damage();
+        self.report(cause)
+    }
+
+    #[cold]
+    fn report(&self, cause: impl std::fmt::Display) -> ReadError {
         let message = match self.location() {
             Location::Memory(_) => format!("cannot read a frame in memory: {cause}"),
             Location::Disk { segment, offset } => {

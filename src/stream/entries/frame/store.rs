@@ -21,6 +21,7 @@ pub struct FrameStore {
     disk_bytes: AtomicU64,
     expanded_bytes: AtomicU64,
     failures: AtomicU64,
+    has_met_damage: AtomicBool,
     unpacked_bytes: AtomicU64,
     /// The frames in memory, oldest first, and some that have since been dropped.
     unwritten: Mutex<Unwritten>,
@@ -222,6 +223,15 @@ impl FrameStore {
 
     pub(super) fn count_failure(&self) {
         self.failures.fetch_add(1, Relaxed);
+    }
+
+    pub(super) fn note_damage(&self) {
+        self.has_met_damage.store(true, Relaxed);
+    }
+
+    /// Whether a frame's bytes have been found wrong or gone, and not just out of reach for now.
+    pub fn has_met_damage(&self) -> bool {
+        self.has_met_damage.load(Relaxed)
     }
 
     fn total_of(&self, location: &Location) -> &AtomicU64 {
