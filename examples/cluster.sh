@@ -9,7 +9,7 @@
 # XRILL names the program (default target/release/xrill). Node N, from 1 to 3, listens for clients
 # on BASE_PORT + N (default 7000), for Sentinel's clients 10 above that, and for nodes 20 above.
 # The command gets REDIS_URL, SENTINEL_PORTS, and CLUSTER_DIR, which has each node's `pid` and `log`
-# in a folder named after its client port.
+# in a folder named after its client port. A killed node stays down while a file `hold` is there.
 set -euo pipefail
 
 xrill=${XRILL:-$(dirname "$0")/../target/release/xrill}
@@ -52,6 +52,7 @@ supervise() {
         fi
         sleep 1 &
         wait $!
+        while [[ -e $home/hold ]]; do sleep 0.1; done
     done
 }
 

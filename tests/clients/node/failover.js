@@ -68,6 +68,29 @@ test("node-redis, through a follower", async (context) => {
   });
 });
 
+test("the sentinels' events take both off a leader that has frozen", async (context) => {
+  const leader = await findLeader();
+  const followers = sentinels.filter((sentinel) => sentinel.port - 10 !== leader.port);
+  const detection = { failoverDetector: true, sentinelCommandTimeout: 2000 };
+  const ioredis = new Redis({ sentinels, name, maxRetriesPerRequest: null, ...detection });
+  ioredis.on("error", ignore);
+  const nodeRedis = createSentinel({ name, sentinelRootNodes: followers }).on("error", ignore);
+  context.after(async () => {
+    leader.kill();
+    ioredis.disconnect();
+    await nodeRedis.destroy();
+  });
+  await Promise.all([
+    new Promise((resolve) => ioredis.once("failoverSubscribed", resolve)),
+    nodeRedis.connect(),
+  ]);
+
+  // Its sockets stay open, so nothing else tells the clients.
+  process.kill(leader.pid, "SIGSTOP");
+  await Promise.all([ioredis.sadd("frozen", "ioredis"), nodeRedis.sAdd("frozen", "node-redis")]);
+  assert.deepEqual((await ioredis.smembers("frozen")).sort(), ["ioredis", "node-redis"]);
+});
+
 test("BullMQ finishes every job, through a follower", async (context) => {
   const leader = await findLeader();
   const connection = new Redis(leader.followerUrl, { maxRetriesPerRequest: null });
