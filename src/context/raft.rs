@@ -17,8 +17,13 @@ pub struct Raft {
     pub follower_sequences: Vec<u64>,
     /// Those that the I/O layer has not yet taken.
     pub requests: Vec<(RaftRequest, Waiter)>,
-    /// The end of the log that the process found at its start, or 0 once that is applied.
-    pub unapplied_at_start: Option<u64>,
+    /// The index to apply before the users can be trusted: none outside a group, then the highest
+    /// until there is a leader, then the end of this node's log, and 0 once that is applied.
+    pub catch_up_index: Option<u64>,
+    /// Counts the times that the keyspace has been given up.
+    pub epoch: u64,
+    /// From the end of serving until the committed records have been applied again.
+    pub is_reloading: bool,
     /// The clients whose `WAIT` or `WAITAOF` ends with followers' progress.
     pub follower_waiters: BTreeMap<ClientId, FollowerWait>,
     /// The node that the sentinel port last named. It is kept while there is no leader.
@@ -34,17 +39,22 @@ pub struct FollowerWait {
 impl Raft {
     pub fn set_status(&mut self, status: RaftStatus) {
         if status.group.is_some() {
-            let end =
-                self.unapplied_at_start.map_or(status.last_index, |end| end.min(status.last_index));
-            self.unapplied_at_start = Some(if status.applied_index < end { end } else { 0 });
+            let index = self.catch_up_index.get_or_insert(u64::MAX);
+            let votes = matches!(status.role, RaftRole::Follower | RaftRole::Leader);
+            if votes && status.leader.is_some() {
+                // The leader may cut the log, so its end can fall.
+                *index = status.last_index.min(*index);
+            }
+            if self.is_serving || status.applied_index >= *index {
+                *index = 0;
+            }
         }
         self.status = status;
     }
 
-    /// Whether this node's own log may hold a change of access that is not yet in force. That is so
-    /// from a restart until a leader has told it how much of that log is committed.
+    /// Whether a right that was revoked before this process started may be in force.
     pub fn has_outdated_users(&self) -> bool {
-        self.unapplied_at_start.is_some_and(|end| end > 0)
+        !self.is_serving && self.catch_up_index.is_some_and(|index| index > 0)
     }
 
     pub fn followers_with(&self, sequence: u64) -> u64 {

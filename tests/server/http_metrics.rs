@@ -171,6 +171,7 @@ fn health_fails_while_the_log_cannot_be_written() {
     assert_eq!(site.get("/healthz").status, 200);
     assert!(site.client().call(&format!("XADD s * f {}", "v".repeat(40_000))).is_error());
     assert_eq!(site.get("/healthz").status, 503);
+    assert_eq!(site.get("/readyz").status, 503);
     assert_eq!(sample(&site.page("/metrics"), "xrill_log_failing"), Some("1"));
     assert!(site.page("/").contains("Writes are refused"));
 }

@@ -6,7 +6,7 @@ mod stored;
 mod users;
 
 pub use check::*;
-pub use stored::{follow_stored, store_requirepass, stores_changes};
+pub use stored::{check_users_are_current, follow_stored, store_requirepass, stores_changes};
 pub use users::initial_users;
 
 use super::prelude::*;

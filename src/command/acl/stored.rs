@@ -28,6 +28,20 @@ pub fn stores_changes(cx: &Context) -> Result<bool, CommandError> {
     Ok(is_stored)
 }
 
+/// For the sentinel port. While a revoked password may still work, it is good for looking only.
+pub fn check_users_are_current(cx: &Context, command: &Command) -> Outcome {
+    let only_looks = !command.has(Admin)
+        || command.name.starts_with("sentinel|")
+        || command.name == "xrill.raft|status";
+    if !only_looks && cx.raft.as_ref().is_some_and(|raft| raft.has_outdated_users()) {
+        return Err(CommandError::fixed(
+            "LOADING This node has yet to apply its log, which may change its users. To stop it, \
+             send SIGTERM",
+        ));
+    }
+    Ok(())
+}
+
 pub(super) fn store(cx: &mut Context, user: &User) {
     cx.db.store_user(&user.name, &user.rules());
     follow_stored(cx);

@@ -9,9 +9,18 @@ use crate::engine::Engine;
 mod tests;
 
 impl Engine {
-    /// Call after applying records or replacing the keyspace, which may have changed users.
+    /// Call after applying records or replacing the keyspace, which may have changed users. After
+    /// serving, call it only once the keyspace holds all that was committed then.
     pub fn follow_access(&mut self) {
         acl::follow_stored(&mut self.cx);
+        if let Some(raft) = &mut self.cx.raft {
+            raft.is_reloading = false;
+        }
+    }
+
+    /// Call at the start on a member's folder, whose log may change the snapshot's users.
+    pub fn distrust_users(&mut self) {
+        self.cx.raft.get_or_insert_default().catch_up_index = Some(u64::MAX);
     }
 
     /// A folder that was a group's may hold changes of access, which must not be lost with the group.

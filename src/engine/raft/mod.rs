@@ -66,7 +66,8 @@ impl Engine {
     /// [`StateMachine::is_mid_script`]: crate::storage::StateMachine::is_mid_script
     pub fn stop_serving(&mut self) {
         self.close_data_clients(Closing::Now);
-        self.cx.raft.get_or_insert_default().is_serving = false;
+        let raft = self.cx.raft.get_or_insert_default();
+        (raft.is_serving, raft.is_reloading, raft.epoch) = (false, true, raft.epoch + 1);
         self.cx.clock.release();
         if let Some(running) = &mut self.cx.scripts.running {
             running.is_killed = true;
@@ -105,6 +106,7 @@ impl Engine {
     pub fn replace_keyspace(&mut self, mut keyspace: Keyspace, last: u64) -> Keyspace {
         keyspace.finish_loading();
         keyspace.follow(last);
+        self.cx.raft.get_or_insert_default().epoch += 1;
         let history = &mut self.cx.history;
         history.is_packing &= history.pack_job.take().is_none();
         history.is_pack_job_stale = history.is_packing;

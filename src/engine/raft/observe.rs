@@ -12,6 +12,6 @@ impl Engine {
     /// stands alone, and while a node's keyspace or users are not fit to be seen.
     pub fn data_epoch(&self) -> Option<u64> {
         let raft = self.cx.raft.as_ref()?;
-        (!raft.has_outdated_users()).then_some(0)
+        (!raft.is_reloading && !raft.has_outdated_users()).then_some(raft.epoch)
     }
 }

@@ -3,7 +3,7 @@
 //! Every node takes it, so it runs no timers and ends no record. Its replies show no data, so they
 //! wait for neither the log nor a busy script, and `MONITOR` does not see them.
 
-use crate::command::table;
+use crate::command::{acl, table};
 use crate::context::spec::{Command, Flag};
 use crate::context::{Args, Context, Outcome};
 use crate::engine::dispatch;
@@ -31,7 +31,8 @@ pub(in crate::engine) fn process(cx: &mut Context, argv: &[&[u8]]) {
 
 fn admit(cx: &mut Context, command: &'static Command, argv: &[&[u8]]) -> Outcome {
     dispatch::check_arity_and_login(cx, command, argv)?;
-    crate::command::acl::authorize(cx, command, argv)?;
+    acl::authorize(cx, command, argv)?;
+    acl::check_users_are_current(cx, command)?;
     dispatch::check_subscribed(cx, command)?;
     // These could change options or clients under the script.
     match &cx.busy {

@@ -102,12 +102,17 @@ impl Member {
         engine.mark_applied(last);
         engine.status_mut().snapshot_sequence = last;
         engine.follow_access();
+        if stored.is_some() {
+            engine.distrust_users();
+        }
 
         let id = stored.as_ref().map_or_else(|| platform.random(), |(note, _)| note.node);
         let (submit, jobs) = mpsc::unbounded_channel();
         let node = Arc::new(Node::new(id, options, (platform, transport), submit));
         let keyspace = engine.keyspace();
-        node.report().has_data = keyspace.key_count() > 0 || !keyspace.libraries().is_empty();
+        node.report().has_data = keyspace.key_count() > 0
+            || !keyspace.libraries().is_empty()
+            || !keyspace.access().users.is_empty();
         drop(engine);
         if let Some((note, _)) = &stored {
             enrol::adopt(&node, note);

@@ -75,7 +75,8 @@ fn neither_a_failover_nor_a_restart_brings_back_a_revoked_right() {
     for node in &group.nodes {
         assert_changed(|| node.client());
         assert_changed(|| node.sentinel());
-        let status = |login| request(node.http_address, "GET", "/metrics", &[&basic(login)], "").status;
+        let status =
+            |login| request(node.http_address, "GET", "/metrics", &[&basic(login)], "").status;
         assert_eq!([status("ann:ann-word"), status("bo:bo-secret")], [401, 200]);
         for file in fs::read_dir(node.dir()).unwrap().map(|file| file.unwrap().path()) {
             let bytes = if file.is_file() { fs::read(&file).unwrap() } else { Vec::new() };
@@ -130,7 +131,9 @@ fn acl_load_has_each_node_read_its_own_file() {
     group.wait_for_followers();
     for (index, node) in group.nodes.iter().enumerate() {
         assert!(accepts(node.sentinel(), "default old-word"));
-        assert!(!accepts(node.sentinel(), "bo bo-word") && !accepts(node.sentinel(), "cy cy-secret"));
+        assert!(
+            !accepts(node.sentinel(), "bo bo-word") && !accepts(node.sentinel(), "cy cy-secret")
+        );
         assert_eq!(accepts(node.sentinel(), "di di-word"), index == other);
     }
     poll("the leader sees the difference", || differing() == 1);

@@ -1,1 +1,4 @@
 //! Replicated groups of real processes.
+
+mod access;
+mod web;

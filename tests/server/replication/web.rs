@@ -20,7 +20,8 @@ fn member_metric(node: &Node, name: &str, member: &Node) -> Option<String> {
 }
 
 fn redrive(node: &Node) -> Response {
-    let headers = ["Sec-Fetch-Site: same-origin", "Content-Type: application/x-www-form-urlencoded"];
+    let headers =
+        ["Sec-Fetch-Site: same-origin", "Content-Type: application/x-www-form-urlencoded"];
     request(node.http_address, "POST", "/redrive", &headers, "key=dead")
 }
 

@@ -6,7 +6,7 @@ use crate::base::host::Host;
 use crate::base::time::Moment;
 use crate::client::{ClientId, Peer, Via};
 use crate::config::{Config, PolicyRule, RetentionRule};
-use crate::context::raft::RaftStatus;
+use crate::context::raft::{RaftRole, RaftStatus};
 use crate::engine::Engine;
 use crate::resp::Input;
 use crate::storage::StateMachine;
@@ -95,8 +95,13 @@ impl Node {
     }
 
     fn replace_keyspace(&mut self, snapshot: &[u8]) {
-        self.0.cx.db = crate::keyspace::Keyspace::new(16);
+        let epoch = self.0.data_epoch();
+        self.0.stop_serving();
+        self.0.replace_keyspace(crate::keyspace::Keyspace::new(16), 0);
+        assert_eq!(self.0.data_epoch(), None);
         self.apply(snapshot);
+        assert!(self.0.data_epoch() > epoch);
+        self.0.start_serving((0, 0), NOW).unwrap();
     }
 
     fn accepts(&self, name: &str, password: &str) -> bool {
@@ -231,13 +236,21 @@ fn a_restarted_node_closes_logins_that_its_log_turns_out_to_have_revoked() {
     let [mut leader, mut restarted] = [FILES; 2].map(Node::member);
     let status = |applied_index, last_index| RaftStatus {
         group: Some(1),
+        role: RaftRole::Follower,
+        leader: Some(2),
         applied_index,
         last_index,
         ..RaftStatus::default()
     };
     let is_outdated = |node: &Node| node.0.cx.raft.as_ref().unwrap().has_outdated_users();
-    restarted.0.set_raft_status(status(3, 9));
-    assert!(is_outdated(&restarted));
+    restarted.0.mark_applied(0);
+    restarted.0.cx.raft = Some(Box::default());
+    restarted.0.distrust_users();
+    for early in [RaftStatus::default(), RaftStatus { leader: None, ..status(0, 0) }, status(3, 9)]
+    {
+        restarted.0.set_raft_status(early);
+        assert!(is_outdated(&restarted));
+    }
     let [old, bo] =
         [("default", "old"), ("bo", "b")].map(|(name, word)| restarted.log_in(name, word));
     restarted.apply(&leader.run(CHANGES));
