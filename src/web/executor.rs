@@ -27,6 +27,9 @@ const MAX_PAUSE: Duration = Duration::from_millis(100);
 /// Polling costs the executor nothing while no request waits, unlike a signal from it.
 const COMMIT_POLL: Duration = Duration::from_millis(2);
 
+/// A leader keeps its lease while its followers answer, even if their disks have stalled.
+const GROUP_COMMIT_TIMEOUT: Duration = Duration::from_secs(5);
+
 const PIPE_BYTES: usize = 4096;
 
 type Job = Box<dyn FnOnce(&Rc<Shared>) + Send>;
@@ -72,11 +75,14 @@ impl Executor {
     /// Returns once neither a crash nor a change of leader can take back anything that was read
     /// before the call. `epoch` is a group's [`Engine::data_epoch`] from before those reads.
     pub async fn committed(&self, epoch: Option<u64>) -> Result<(), HttpError> {
-        let mut awaited = None;
+        let (mut awaited, started) = (None, Instant::now());
         loop {
             awaited = self.read(move |engine| still_awaited(engine, epoch, awaited)).await??;
             if awaited.is_none() {
                 return Ok(());
+            }
+            if epoch.is_some() && started.elapsed() >= GROUP_COMMIT_TIMEOUT {
+                return Err(HttpError::unavailable("The group is not committing its log."));
             }
             tokio::time::sleep(COMMIT_POLL).await;
         }
@@ -137,8 +143,7 @@ impl Session {
     }
 }
 
-/// The record to go on waiting for: `record`, or at first the newest. A leader that cannot commit
-/// loses its lease, and with it the epoch, so the wait ends either way.
+/// The record to go on waiting for: `record`, or at first the newest.
 fn still_awaited(
     engine: &Engine,
     epoch: Option<u64>,

@@ -27,7 +27,8 @@ fn start(mut group: Group) -> Group {
     group.login = Some(ADMIN.into());
     for node in &mut group.nodes {
         write_users(node, &USERS);
-        node.add_flags(&["--aclfile", "users.acl", "--requirepass", "old-word"]);
+        let file = node.home().join("users.acl");
+        node.add_flags(&["--aclfile", file.to_str().unwrap(), "--requirepass", "old-word"]);
     }
     group.started()
 }
@@ -173,6 +174,9 @@ fn a_backup_keeps_the_changes_until_acl_load() {
     let alone = Process::xrill(&[&flags[..], &users].concat());
     assert!(alone.log().contains("ACL LOAD clears them"));
     assert_changed(|| alone.client());
-    alone.client().run("AUTH new-secret\nACL LOAD");
+    alone.client().run("AUTH new-secret\nSAVE\nACL LOAD");
+    assert!(
+        !String::from_utf8_lossy(&fs::read(folder.join("dump.rdb")).unwrap()).contains("+ping")
+    );
     assert!(accepts(alone.client(), "ann ann-word") && accepts(alone.client(), "old-word"));
 }
