@@ -102,12 +102,6 @@ fn parse_address(word: &[u8]) -> Result<String, CommandError> {
 
 /// The caller runs nothing more until the I/O layer has answered.
 fn request(cx: &mut Context, request: RaftRequest) -> Outcome {
-    // The leader would carry it out, perhaps for a user whose rights it has since revoked.
-    if cx.is_on_sentinel_port() && membership(&mut cx.raft)?.has_outdated_users() {
-        return Err(CommandError::fixed(
-            "TRYAGAIN This node has restarted, and has not yet caught up with a leader",
-        ));
-    }
     let waiter = Waiter::caller(cx);
     membership(&mut cx.raft)?.requests.push((request, waiter));
     cx.db.commit.needs_attention = true;
