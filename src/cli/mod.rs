@@ -2,6 +2,7 @@
 
 mod check;
 mod daemon;
+mod detach;
 mod help;
 mod logging;
 mod ping;
@@ -22,6 +23,7 @@ pub fn run(allocated_bytes: fn() -> usize) -> ExitCode {
     let matches = command().get_matches_from(arguments());
     let outcome = match matches.subcommand() {
         Some(("check", matches)) => check::run(matches).map(print),
+        Some(("detach", matches)) => detach::run(matches).map(print),
         Some(("ping", matches)) => ping::run(matches).map(print),
         _ => serve::run(matches.get_many("args").into_iter().flatten().cloned().collect()),
     };
@@ -69,5 +71,6 @@ fn command() -> Command {
         .args_conflicts_with_subcommands(true)
         .arg(options)
         .subcommand(check::command())
+        .subcommand(detach::command())
         .subcommand(ping::command())
 }

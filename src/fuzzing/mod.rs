@@ -12,6 +12,7 @@ pub fn rdb(bytes: &[u8]) {
 
 pub fn log(bytes: &[u8]) {
     crate::storage::read_untrusted(bytes);
+    crate::replication::fuzz::read_untrusted_log(bytes);
 }
 
 pub fn frame(bytes: &[u8]) {

@@ -10,6 +10,8 @@
 //! side is `member`, and `node` is all that the two share.
 
 mod applied;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod lease;
 mod link;
 mod log;
@@ -17,6 +19,7 @@ mod member;
 mod node;
 mod raft;
 mod tcp;
+pub mod tools;
 mod transport;
 mod types;
 

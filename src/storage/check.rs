@@ -1,48 +1,99 @@
 //! `xrill check`: verifies a folder, and with `--repair` keeps what comes before the damage, less
 //! any frames that cannot be read.
 
-use std::path::Path;
+use std::fmt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::disk::{Disk, Lock};
 use super::folder::Folder;
-use super::format::{FileId, FileKind, VERSION};
+use super::format::{FileId, FileKind, RAFT_PREFIX, VERSION};
 use super::log::LogPosition;
 use super::manifest::{Manifest, data_files};
 use super::reader::RecordReader;
-use super::real_disk::RealDisk;
-use super::recovery::Replay;
-use super::{StorageError, scratch, snapshot};
+use super::recovery::{Apply, Replay};
+use super::{StorageError, raft_log, scratch, snapshot};
 use crate::base::codec::Damaged;
 use crate::keyspace::{Keyspace, LoadBudget, Spill, Unreadable};
 
 /// Streams are packed and spilled whenever this much more has been read.
 const PACK_BYTES: u64 = if cfg!(test) { 512 } else { 32 << 20 };
 
-/// Returns a report for the operator if the folder is valid, or has been repaired.
-pub fn check(dir: &Path, repair: bool) -> Result<String, StorageError> {
-    let disk = if repair { RealDisk::keeping_ownership(dir) } else { RealDisk::new(dir) };
-    check_disk(Arc::new(disk), repair)
+/// Applies the records that follow a folder's own, which a member has in its Raft log. Each call
+/// starts from the first.
+pub type Sequel<'a> = &'a mut dyn FnMut(Apply) -> Result<(), StorageError>;
+
+/// What a repair has done.
+pub struct Repair {
+    fault: String,
+    kept: String,
+    pub dropped: Vec<String>,
+    originals: PathBuf,
 }
 
-pub(super) fn check_disk(disk: Arc<dyn Disk>, repair: bool) -> Result<String, StorageError> {
-    // Locking would make a folder that is not there.
-    data_files(&*disk)?;
-    disk.lock(Lock::Read)?;
-    match verify(&disk) {
-        Err(fault) if repair => repair_folder(disk, &fault.data_loss().ok_or(fault)?),
+impl fmt::Display for Repair {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let Self { fault, kept, dropped, originals } = self;
+        write!(
+            out,
+            "{fault}.\nKept {kept}.\nDropped {}.\nThe original files are kept as {}*.",
+            if dropped.is_empty() { "nothing".to_owned() } else { dropped.join(".\nDropped ") },
+            originals.display(),
+        )
+    }
+}
+
+/// Returns a report for the operator if a standalone folder is valid, or has been repaired.
+pub fn check_disk(disk: Arc<dyn Disk>, repair: bool) -> Result<String, StorageError> {
+    lock_existing(&*disk)?;
+    match verify(&disk, &mut |_| Ok(())) {
+        Err(fault) if repair => {
+            let fault = fault.data_loss().ok_or(fault)?;
+            Ok(repair_folder(disk, fault, &mut |_| Ok(()))?.to_string())
+        }
         outcome => outcome,
     }
 }
 
-fn verify(disk: &Arc<dyn Disk>) -> Result<String, StorageError> {
+pub(super) fn lock_existing(disk: &dyn Disk) -> Result<(), StorageError> {
+    // Locking would make a folder that is not there.
+    data_files(disk)?;
+    disk.lock(Lock::Read)
+}
+
+pub(super) fn open_folder(disk: &Arc<dyn Disk>) -> Result<Folder, StorageError> {
     let manifest = Manifest::read(&**disk)?;
     let manifest = manifest.ok_or_else(|| StorageError::NoData(disk.path().to_owned()))?;
-    let folder = Folder::opened(Arc::clone(disk), manifest)?;
-    let (disk, mut keyspace) = (&**disk, keyspace_for(&folder, scratch::spiller()));
+    Folder::opened(Arc::clone(disk), manifest)
+}
+
+/// Reads all of a locked folder, and returns a report if it is valid.
+pub fn verify(disk: &Arc<dyn Disk>, sequel: Sequel) -> Result<String, StorageError> {
+    let folder = open_folder(disk)?;
+    let (keyspace, replay) = load_all(&folder, scratch::spiller(), sequel)?;
+    let contents = describe(&keyspace, replay.position);
+    let mut report = format!("{} is sound: {contents}.", disk.path().display());
+    if let Some(tail) = replay.torn_tail {
+        report += &format!("\nThe next start will cut off a torn tail: {tail}.");
+    }
+    let version = RecordReader::open(&**disk, FileId::MANIFEST)?.version()?;
+    if version < VERSION {
+        report +=
+            &format!("\nThe next start will move it from data format {version} to {VERSION}.");
+    }
+    Ok(report)
+}
+
+/// Fails unless every record applies and every frame can be read.
+pub(super) fn load_all<'a>(
+    folder: &'a Folder,
+    spill: Spill,
+    sequel: Sequel,
+) -> Result<(Keyspace, Replay<'a>), StorageError> {
+    let (disk, mut keyspace) = (&*folder.disk, keyspace_for(folder, spill));
     let mut replay = Replay::new(disk, &folder.manifest);
     replay.check_headers()?;
-    let replayed = replay.run(&mut |payload| keyspace.replay(payload));
+    let replayed = replay_with(&mut replay, sequel, &mut |payload| keyspace.replay(payload));
     let losses = replayed.map(|()| keyspace.drop_unreadable());
     folder.segments.check_readable()?;
     if let losses @ [first, ..] = &losses?[..] {
@@ -53,17 +104,12 @@ fn verify(disk: &Arc<dyn Disk>) -> Result<String, StorageError> {
             format!("{error}. This affects {} of {streams}", count(entries, "entry", "entries"));
         return Err(StorageError::UnreadableFrames { folder: disk.path().to_owned(), what });
     }
-    let contents = describe(&keyspace, replay.position);
-    let mut report = format!("{} is sound: {contents}.", disk.path().display());
-    if let Some(tail) = replay.torn_tail {
-        report += &format!("\nThe next start will cut off a torn tail: {tail}.");
-    }
-    let version = RecordReader::open(disk, FileId::MANIFEST)?.version()?;
-    if version < VERSION {
-        report +=
-            &format!("\nThe next start will move it from data format {version} to {VERSION}.");
-    }
-    Ok(report)
+    Ok((keyspace, replay))
+}
+
+fn replay_with(replay: &mut Replay, sequel: Sequel, apply: Apply) -> Result<(), StorageError> {
+    replay.run(apply)?;
+    sequel(&mut |payload| apply(payload).map(|()| replay.position.sequence += 1))
 }
 
 /// An empty keyspace to load the folder into.
@@ -78,7 +124,7 @@ fn count(number: u64, one: &str, many: &str) -> String {
     format!("{number} {}", if number == 1 { one } else { many })
 }
 
-fn describe(keyspace: &Keyspace, position: LogPosition) -> String {
+pub(super) fn describe(keyspace: &Keyspace, position: LogPosition) -> String {
     let keys = count(keyspace.key_count() as u64, "key", "keys");
     format!("{keys}, as of record {}", position.sequence)
 }
@@ -94,34 +140,55 @@ fn describe_loss(loss: &Unreadable) -> String {
     )
 }
 
-fn repair_folder(disk: Arc<dyn Disk>, fault: &str) -> Result<String, StorageError> {
-    let listed = match Manifest::read(&*disk) {
+/// Makes a standalone folder of what comes before the damage. `sequel` is not called unless the
+/// manifest and its snapshot are whole.
+pub fn repair_folder(
+    disk: Arc<dyn Disk>,
+    fault: String,
+    sequel: Sequel,
+) -> Result<Repair, StorageError> {
+    let listed = begin_repair(&*disk)?;
+    let (manifest, source) = choose_manifest(&*disk, listed.clone())?;
+    let is_listed = listed.as_ref() == Some(&manifest);
+    let sequel: Sequel = &mut |apply| if is_listed { sequel(apply) } else { Ok(()) };
+    let mut folder = Folder::opened(Arc::clone(&disk), manifest)?;
+    let (valid_records, position, cut_off) = find_valid_prefix(&folder, sequel)?;
+    let originals = back_up_originals(&*disk)?;
+    let loaded = load_prefix(&folder, valid_records, sequel);
+    let (keyspace, losses) = loaded.inspect_err(|_| folder.segments.remove_new())?;
+    let kept = describe(&keyspace, position) + &source;
+    stand_alone(&mut folder, &keyspace, position)?;
+    let dropped = cut_off.into_iter().chain(losses.iter().map(describe_loss)).collect();
+    Ok(Repair { fault, kept, dropped, originals })
+}
+
+/// Locks the folder for writing, unless a newer xrill wrote it. Returns its manifest, if whole.
+pub(super) fn begin_repair(disk: &dyn Disk) -> Result<Option<Manifest>, StorageError> {
+    let listed = match Manifest::read(disk) {
         Err(error) if error.data_loss().is_none() => return Err(error),
         listed => listed.ok().flatten(),
     };
-    for file in data_files(&*disk)? {
+    for file in data_files(disk)?.into_iter().chain([FileId::RAFT_VOTE]) {
         if let Err(newer @ StorageError::Newer { .. }) =
-            RecordReader::open(&*disk, file).and_then(|mut reader| reader.salt())
+            RecordReader::open(disk, file).and_then(|mut reader| reader.salt())
         {
             return Err(newer);
         }
     }
-    disk.lock(Lock::Write)?;
-    let (manifest, source) = choose_manifest(&*disk, listed)?;
-    let mut folder = Folder::opened(Arc::clone(&disk), manifest)?;
-    let (valid_records, position, cut_off) = find_valid_prefix(&folder)?;
-    let prefix = back_up_originals(&*disk)?;
-    let loaded = load_prefix(&folder, valid_records);
-    let (keyspace, losses) = loaded.inspect_err(|_| folder.segments.remove_new())?;
+    disk.lock(Lock::Write).map(|()| listed)
+}
+
+/// Replaces the folder's files with a snapshot of `keyspace`. Its manifest has no member's note, so
+/// the Raft log means nothing from then on, and can go.
+pub(super) fn stand_alone(
+    folder: &mut Folder,
+    keyspace: &Keyspace,
+    position: LogPosition,
+) -> Result<(), StorageError> {
     let position = LogPosition { epoch: position.epoch.saturating_add(1), ..position };
-    let (kept, state) = (describe(&keyspace, position), keyspace.freeze());
-    folder.start_over(state, position).map_err(|error| error.cause)?;
-    let dropped: Vec<_> = cut_off.into_iter().chain(losses.iter().map(describe_loss)).collect();
-    Ok(format!(
-        "{fault}.\nKept {kept}{source}.\nDropped {}.\nThe original files are kept as {}*.",
-        if dropped.is_empty() { "nothing".to_owned() } else { dropped.join(".\nDropped ") },
-        disk.path().join(prefix).display(),
-    ))
+    folder.next_member_note.clear();
+    folder.start_over(keyspace.freeze(), position).map_err(|error| error.cause)?;
+    raft_log::remove_all(&*folder.disk)
 }
 
 /// Chooses the files to repair from, with a note for the report if they are not the manifest's. A
@@ -157,7 +224,7 @@ fn is_complete_snapshot(disk: &dyn Disk, number: u64, salt: u32) -> Result<bool,
 
 /// The newest snapshot that is whole, or else the oldest file, and every log from there on.
 /// Also returns that snapshot's number, since finding out takes a read of the whole file.
-fn infer_manifest(disk: &dyn Disk) -> Result<(Manifest, Option<u64>), StorageError> {
+pub(super) fn infer_manifest(disk: &dyn Disk) -> Result<(Manifest, Option<u64>), StorageError> {
     let files = data_files(disk)?;
     let salt =
         files.iter().rev().find_map(|&file| RecordReader::open(disk, file).ok()?.salt().ok());
@@ -177,12 +244,17 @@ fn infer_manifest(disk: &dyn Disk) -> Result<(Manifest, Option<u64>), StorageErr
 
 /// Returns how many records come before the first fault, where they end, and a description of what
 /// follows. A record that fails half way leaves part of itself behind, so this pass only counts.
-fn find_valid_prefix(folder: &Folder) -> Result<(u64, LogPosition, Option<String>), StorageError> {
+fn find_valid_prefix(
+    folder: &Folder,
+    sequel: Sequel,
+) -> Result<(u64, LogPosition, Option<String>), StorageError> {
     let (disk, manifest) = (&*folder.disk, &folder.manifest);
     let (mut trial, mut valid_records) = (keyspace_for(folder, scratch::spiller()), 0);
     trial.frames().start_repair();
     let mut replay = Replay::new(disk, manifest);
-    let outcome = replay.run(&mut |payload| trial.replay(payload).map(|()| valid_records += 1));
+    let outcome = replay_with(&mut replay, sequel, &mut |payload| {
+        trial.replay(payload).map(|()| valid_records += 1)
+    });
     folder.segments.check_readable()?;
     let cut_off = match outcome {
         Ok(()) => replay.torn_tail.map(|tail| format!("a torn tail: {tail}")),
@@ -199,10 +271,12 @@ fn find_valid_prefix(folder: &Folder) -> Result<(u64, LogPosition, Option<String
 fn load_prefix(
     folder: &Folder,
     mut records: u64,
+    sequel: Sequel,
 ) -> Result<(Keyspace, Vec<Unreadable>), StorageError> {
     let mut keyspace = keyspace_for(folder, folder.segments.spiller());
     keyspace.frames().start_repair();
-    let outcome = Replay::new(&*folder.disk, &folder.manifest).run(&mut |payload| {
+    let mut replay = Replay::new(&*folder.disk, &folder.manifest);
+    let outcome = replay_with(&mut replay, sequel, &mut |payload| {
         records = records.checked_sub(1).ok_or(Damaged("the first pass ended here"))?;
         keyspace.replay(payload)
     });
@@ -249,7 +323,7 @@ fn describe_rest(disk: &dyn Disk, manifest: &Manifest, path: &Path, mut offset: 
 
 /// Copies every file to a name that the server leaves alone, and returns those names' prefix.
 /// Segments never change and may be huge, so they are linked.
-fn back_up_originals(disk: &(dyn Disk + 'static)) -> Result<String, StorageError> {
+pub(super) fn back_up_originals(disk: &(dyn Disk + 'static)) -> Result<PathBuf, StorageError> {
     let names = disk.list().map_err(StorageError::on_folder("list", disk))?;
     let mut prefixes = (1..).map(|repair| format!("before-repair-{repair}."));
     let is_unused = |prefix: &String| !names.iter().any(|name| name.starts_with(prefix));
@@ -258,10 +332,10 @@ fn back_up_originals(disk: &(dyn Disk + 'static)) -> Result<String, StorageError
         let original = format!("{prefix}{name}");
         let kept = match FileId::of_data_file(name) {
             Some(FileId { kind: FileKind::Segment, .. }) => disk.link(name, &original),
-            None if *name != FileId::MANIFEST.name() => continue,
+            None if *name != FileId::MANIFEST.name() && !name.starts_with(RAFT_PREFIX) => continue,
             _ => disk.copy(name, &original, u64::MAX),
         };
         kept.map_err(StorageError::on_file("keep a copy of", disk, name))?;
     }
-    Ok(prefix)
+    Ok(disk.path().join(prefix))
 }

@@ -35,9 +35,13 @@ fn advice(file: &Path) -> String {
     if name.starts_with(RAFT_PREFIX) { advice_for_member(folder) } else { advice_for(folder) }
 }
 
-fn advice_for_member(folder: &Path) -> String {
+/// A member that has lost anything must not vote again, so it is not repaired in place.
+pub fn advice_for_member(folder: &Path) -> String {
     let folder = folder.display();
-    format!("Run `xrill check {folder} --repair` to empty this node, so that it rejoins its group")
+    format!(
+        "Run `xrill check {folder} --repair` to empty this node, so that it rejoins its group. \
+         If no other node has the data, `xrill detach {folder} --repair` keeps what can be read"
+    )
 }
 
 fn advice_for(folder: &Path) -> String {
@@ -73,8 +77,14 @@ impl StorageError {
         }
     }
 
+    /// The message for a fault in any file of a member's folder.
+    pub fn for_member(&self, folder: &Path) -> String {
+        let advised = |loss| format!("{loss}. {}", advice_for_member(folder));
+        self.data_loss().map_or_else(|| self.to_string(), advised)
+    }
+
     /// What was lost, without the advice, if it is a fault that a repair deals with.
-    pub(super) fn data_loss(&self) -> Option<String> {
+    pub fn data_loss(&self) -> Option<String> {
         match self {
             Self::Missing(path) => Some(format!("{} is missing", path.display())),
             Self::Damaged { path, offset, what } => {

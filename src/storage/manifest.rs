@@ -51,8 +51,12 @@ impl Manifest {
             reader => reader?,
         };
         let salt = reader.salt()?;
+        let mut has_note = false;
         let logs = match reader.next(salt)? {
-            Next::Record(_, payload) => decode_numbers(payload),
+            Next::Record(meta, payload) => {
+                has_note = meta.synced > 0;
+                decode_numbers(payload)
+            }
             Next::Broken(what) => Err(Damaged(what)),
             Next::End => Err(Damaged("the list of files is gone")),
         };
@@ -66,6 +70,7 @@ impl Manifest {
         let member_note = match reader.next(salt)? {
             Next::Record(_, payload) => payload.to_vec(),
             Next::Broken(what) => return Err(reader.damage(what)),
+            Next::End if has_note => return Err(reader.damage("the member's note is gone")),
             Next::End => Vec::new(),
         };
         Ok((!logs.is_empty()).then_some(Self { salt, logs, last_segment, member_note }))
@@ -78,8 +83,10 @@ impl Manifest {
 
     pub fn encode(&self) -> Vec<u8> {
         let mut bytes = FileId::MANIFEST.header(self.salt).to_vec();
+        // So that a member's manifest that is cut between records does not pass for another kind.
+        let synced = u64::from(!self.member_note.is_empty());
         let mut add_record = |sequence, payload: &[u8]| {
-            let meta = RecordMeta { sequence, synced: 0, epoch: 1 };
+            let meta = RecordMeta { sequence, synced, epoch: 1 };
             bytes.extend(RecordHeader::encode(meta, payload, self.salt).iter().chain(payload));
         };
         add_record(1, &encode_numbers(&self.logs));

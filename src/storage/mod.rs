@@ -13,6 +13,7 @@ mod fuzz;
 mod log;
 mod manifest;
 mod member;
+pub mod member_tools;
 #[cfg(any(test, fuzzing))]
 pub mod memory;
 pub mod raft_log;
@@ -29,20 +30,22 @@ mod status;
 mod tests;
 
 pub use backup::is_backup_name;
-pub use check::check;
+pub use check::{check_disk, repair_folder, verify};
 pub use disk::Disk;
 pub use driver::{Done, Driver, MemberDriver, StateMachine};
 #[cfg(test)]
 pub use driver::{FramesStep, Job};
-pub use error::StorageError;
+pub use error::{StorageError, advice_for_member};
 pub use folder::{Folder, NewLog, SnapshotError};
+#[cfg(test)]
+pub use fuzz::folder_with_note;
 #[cfg(any(test, fuzzing))]
-pub use fuzz::read_untrusted;
+pub use fuzz::{read_untrusted, untrusted_raft_logs};
 pub use log::{Log, LogPosition};
 pub use manifest::holds_data;
 pub use member::MemberFolder;
 pub use real_disk::{RealDisk, sync_directory, sync_parent};
-pub use recovery::LoadedLogs;
 #[cfg(any(test, fuzzing))]
 pub use recovery::recover;
+pub use recovery::{Apply, LoadedLogs};
 pub use status::Status;

@@ -11,7 +11,7 @@ use rustix::io::Errno;
 
 use super::StorageError;
 use super::disk::{Access, Disk, File, Lock};
-use super::format::FileId;
+use super::format::{FileId, RAFT_PREFIX};
 use super::reserve;
 
 /// Empty, and never removed. The name keeps it out of a backup made with `cp xrill*`.
@@ -50,7 +50,9 @@ impl RealDisk {
     pub fn keeping_ownership(path: &Path) -> Self {
         let disk = Self::new(path);
         let is_ours = |name: &String| {
-            FileId::of_data_file(name).is_some() || *name == FileId::MANIFEST.name()
+            FileId::of_data_file(name).is_some()
+                || name.starts_with(RAFT_PREFIX)
+                || *name == FileId::MANIFEST.name()
         };
         let names = disk.list().unwrap_or_default().into_iter().filter(is_ours);
         let files: Vec<_> = names.filter_map(|name| path.join(name).metadata().ok()).collect();

@@ -111,7 +111,7 @@ pub struct Replay<'a> {
     pub torn_tail: Option<TornTail>,
 }
 
-type Apply<'a> = &'a mut dyn FnMut(&[u8]) -> Result<(), Damaged>;
+pub type Apply<'a> = &'a mut dyn FnMut(&[u8]) -> Result<(), Damaged>;
 
 impl<'a> Replay<'a> {
     /// The manifest must name some files.

@@ -2,6 +2,8 @@
 
 mod queue;
 mod recent;
+#[cfg(test)]
+pub(super) mod tests;
 
 use std::fmt::Debug;
 use std::io;
@@ -15,7 +17,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use self::queue::{Queue, Waiter, Write};
-use self::recent::{Found, Recent, end_after};
+pub(super) use self::recent::end_after;
+use self::recent::{Found, Recent};
 use super::types::{Entry, LogId, NodeId, Types, Vote};
 use crate::base::codec::Damaged;
 use crate::server::Platform;

@@ -2,7 +2,7 @@
 
 use super::layout::Layout;
 use super::vote::VoteFile;
-use super::{HEADER_END, damage, synced};
+use super::{HEADER_END, damage, log_numbers, synced};
 use crate::base::codec::Damaged;
 use crate::storage::StorageError;
 use crate::storage::disk::Disk;
@@ -41,6 +41,45 @@ pub fn load(disk: &dyn Disk, node: u64, visit: Visit) -> Result<Loaded, StorageE
     Ok(loaded)
 }
 
+/// Visits every whole record of a damaged log, in the files' order, unless it is another node's.
+/// Returns the end that had been synced, if that can be read.
+pub fn salvage(
+    disk: &dyn Disk,
+    node: u64,
+    visit: &mut dyn FnMut(u64, &[u8]),
+) -> Result<Option<u64>, StorageError> {
+    let head = unless_damaged(VoteFile::read(disk))?;
+    if head.as_ref().is_some_and(|head| head.node != node) {
+        return Ok(None);
+    }
+    let salt_of =
+        |id| unless_damaged(RecordReader::open(disk, id).and_then(|mut file| file.salt()));
+    let logs: Vec<_> = log_numbers(disk)?.into_iter().map(FileId::raft_log).collect();
+    let mut salt = head.map(|head| head.salt);
+    for &id in [FileId::RAFT_SYNCED].iter().chain(&logs) {
+        salt = if salt.is_none() { salt_of(id)? } else { salt };
+    }
+    let Some(salt) = salt else { return Ok(None) };
+    for id in logs {
+        let mut reader = RecordReader::open(disk, id)?;
+        loop {
+            match reader.next(salt)? {
+                Next::Record(meta, payload) => visit(meta.sequence, payload),
+                Next::Broken(_) => {}
+                Next::End => break,
+            }
+        }
+    }
+    Ok(unless_damaged(synced::read(disk, salt))?.map(|note| note.synced))
+}
+
+fn unless_damaged<T>(read: Result<T, StorageError>) -> Result<Option<T>, StorageError> {
+    match read {
+        Err(error) if error.data_loss().is_some() => Ok(None),
+        read => read.map(Some),
+    }
+}
+
 impl Loaded {
     pub(super) fn new(head: VoteFile, synced_end: u64) -> Self {
         let (layout, size) = (Layout::default(), HEADER_END);
@@ -57,6 +96,20 @@ impl Loaded {
             .ok_or_else(|| damage(disk, FileId::RAFT_VOTE, "the vote cannot be decoded"))
     }
 
+    /// A log that is purged past the snapshot does not belong with it.
+    pub fn expect_purged_at_most(
+        &self,
+        disk: &dyn Disk,
+        end: u64,
+        what: &'static str,
+    ) -> Result<(), StorageError> {
+        if self.head.purged_end <= end {
+            Ok(())
+        } else {
+            Err(damage(disk, FileId::RAFT_VOTE, what))
+        }
+    }
+
     pub fn end(&self) -> u64 {
         self.layout.end().unwrap_or(self.head.purged_end)
     }
@@ -64,7 +117,8 @@ impl Loaded {
     fn read_log(&mut self, disk: &dyn Disk, number: u64, visit: Visit) -> Result<(), StorageError> {
         let mut reader = RecordReader::open(disk, FileId::raft_log(number))?;
         reader.expect_salt(self.head.salt)?;
-        (self.synced_offset, self.size) = (HEADER_END, HEADER_END);
+        let previous_size = std::mem::replace(&mut self.size, HEADER_END);
+        self.synced_offset = HEADER_END;
         let broken = loop {
             let (meta, payload) = match reader.next(self.head.salt)? {
                 Next::Record(meta, payload) => (meta, payload),
@@ -76,7 +130,12 @@ impl Loaded {
                 return Err(damage(disk, FileId::RAFT_VOTE, OLD_VOTE));
             }
             if self.layout.end().is_some_and(|end| index != end) {
-                return Err(reader.damage("the entries before this one are missing"));
+                if self.size > HEADER_END {
+                    return Err(reader.damage("a record is out of sequence"));
+                }
+                let path = disk.path().join(FileId::raft_log(number - 1).name());
+                let what = "the file does not end where the next begins";
+                return Err(StorageError::Damaged { path, offset: previous_size, what });
             }
             if index >= self.head.purged_end {
                 visit(index, payload).map_err(|Damaged(what)| reader.damage(what))?;

@@ -15,7 +15,7 @@ mod writer;
 
 use std::io;
 
-pub use load::load;
+pub use load::{load, salvage};
 pub use reader::Reader;
 pub use writer::Writer;
 
@@ -33,7 +33,11 @@ pub fn file_names(disk: &dyn Disk) -> Result<Vec<String>, StorageError> {
 }
 
 pub fn remove_all(disk: &dyn Disk) -> Result<(), StorageError> {
-    for name in file_names(disk)? {
+    let names = file_names(disk)?;
+    if names.is_empty() {
+        return Ok(());
+    }
+    for name in names {
         disk.remove(&name).map_err(StorageError::on_file("remove", disk, &name))?;
     }
     disk.sync().map_err(StorageError::on_folder("sync", disk))

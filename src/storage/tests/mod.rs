@@ -8,7 +8,6 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::Index;
 
-use super::check::check_disk;
 use super::format::{FILE_HEADER_BYTES, FileId, RECORD_HEADER_BYTES, VERSION, checksum};
 use super::memory::{Fault, Files, MemoryDisk};
 use super::recovery::Recovered;
