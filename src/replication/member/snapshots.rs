@@ -153,9 +153,9 @@ pub(super) async fn reload(executor: &Executor) -> Result<Applied, String> {
     // A newer snapshot may follow this one at once, and the log must not be purged up to it yet.
     executor.node.report().applied.clone_from(&note.applied);
     let job = move || (folder.load(&mut keyspace).map(|()| keyspace), folder);
-    let (loaded, _folder) = executor.node.platform.blocking(job).await;
-    replace_keyspace(executor, loaded.map_err(|error| error.to_string())?, note.applied.sequence)
-        .await;
+    let (loaded, folder) = executor.node.platform.blocking(job).await;
+    let keyspace = loaded.map_err(|error| error.for_member(folder.disk().path()))?;
+    replace_keyspace(executor, keyspace, note.applied.sequence).await;
     executor.node.report().is_reloading = false;
     Ok(note.applied)
 }

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use super::writer::refuse_writes;
 use super::{Driver, StateMachine};
 use crate::keyspace::Spill;
+use crate::storage::member_tools::{self, Role};
 use crate::storage::recovery::Recovered;
 use crate::storage::{Disk, Folder, LoadedLogs, Log, LogPosition, StorageError, holds_data};
 use crate::stream::FrameStore;
@@ -27,7 +28,11 @@ impl Driver {
             );
             return Ok(Self::new(unopened, None));
         }
-        let mut driver = match Folder::open(disk).map_err(|error| error.to_string())? {
+        let describe = |error: StorageError| match member_tools::role(&*disk, |_| Some(())) {
+            Ok(Role::Member(_)) => error.for_member(disk.path()),
+            _ => error.to_string(),
+        };
+        let mut driver = match Folder::open(Arc::clone(&disk)).map_err(describe)? {
             Some(folder) if folder.is_members() && !state.config().is_replicated() => {
                 let path = folder.disk.path().display();
                 return Err(format!(
@@ -47,9 +52,11 @@ impl Driver {
         let (disk, segments) = (Arc::clone(&folder.disk), Arc::clone(&folder.segments));
         segments.offer_to(state.frames());
         let started = load(state, segments.spiller(), |state| {
+            let is_members = folder.is_members();
             let recovered = folder.recover(&mut |payload| state.apply_record(payload));
-            let Recovered { folder, logs, snapshot_bytes } =
-                recovered.map_err(|error| error.to_string())?;
+            let Recovered { folder, logs, snapshot_bytes } = recovered.map_err(|error| {
+                if is_members { error.for_member(disk.path()) } else { error.to_string() }
+            })?;
             // First, so that a start that is refused does not move the folder to a new format.
             start_recording(state, &*disk, logs.position)?;
             state.status_mut().snapshot_bytes = snapshot_bytes;
