@@ -22,6 +22,8 @@ pub type Files = BTreeMap<String, Vec<u8>>;
 pub enum Fault {
     /// That operation fails.
     Error,
+    /// The next sync of a file fails, with no short write before it.
+    Sync,
     /// From then on no file can be written.
     Full,
     /// From then on the disk reports no free space, though writes succeed.
@@ -278,6 +280,7 @@ impl MemoryDisk {
         state.operations += 1;
         match state.planned.take() {
             Some((Fault::Error, 0)) => return Err(io::Error::other("a planned error")),
+            Some((Fault::Sync, 0)) => state.planned = Some((Fault::Sync, 0)),
             Some((Fault::Full, 0)) => state.is_full = true,
             Some((Fault::Crowded, 0)) => state.is_crowded = true,
             Some((Fault::Death, 0)) => state.is_dead = true,
@@ -395,7 +398,7 @@ impl File for MemoryFile {
             return Err(ErrorKind::StorageFull.into());
         }
         let mut bytes = parts.iter().map(|part| &**part).collect::<Vec<_>>().concat();
-        if matches!(state.planned, Some((_, 0))) {
+        if matches!(state.planned, Some((fault, 0)) if fault != Fault::Sync) {
             bytes.truncate(1 + checksum(&bytes) as usize % bytes.len());
         }
         let inode = &mut state.inodes[self.1];
@@ -419,7 +422,10 @@ impl File for MemoryFile {
     }
 
     fn sync(&self) -> io::Result<()> {
-        let outcome = self.0.operate().map(drop);
+        let outcome = self.0.operate().and_then(|mut state| {
+            let fault = state.planned.take_if(|planned| *planned == (Fault::Sync, 0));
+            fault.map_or(Ok(()), |_| Err(io::Error::other("a planned error")))
+        });
         let mut state = self.0.state();
         if state.is_dead {
             return outcome;

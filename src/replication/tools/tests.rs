@@ -237,7 +237,7 @@ fn a_tool_that_stops_at_any_operation_leaves_a_member_or_its_whole_result() {
         let faultless = MemoryDisk::holding(files.clone());
         tool(shared(&faultless), true).unwrap();
         for operation in 0..faultless.operations() {
-            for fault in [Fault::Error, Fault::Full, Fault::Death] {
+            for fault in [Fault::Error, Fault::Sync, Fault::Full, Fault::Death] {
                 let disk = MemoryDisk::holding(files.clone());
                 disk.plan(fault, operation);
                 let is_done = tool(shared(&disk), true).is_ok();

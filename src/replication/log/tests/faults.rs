@@ -148,7 +148,7 @@ impl Run {
     fn recover(&mut self) {
         self.disk.heal();
         if self.rng.u8(..3) == 0 {
-            let fault = if self.rng.bool() { Fault::Error } else { Fault::Death };
+            let fault = [Fault::Error, Fault::Sync, Fault::Death][self.rng.usize(..3)];
             self.disk.plan(fault, self.rng.u32(..60));
         }
         let is_power_cut = self.rng.u8(..3) == 0;
@@ -172,7 +172,7 @@ fn nothing_acknowledged_is_lost_to_a_fault_at_any_operation() {
         let mut faultless = Run::new(seed);
         faultless.play();
         for operation in 0..faultless.disk.operations() {
-            for fault in [Fault::Error, Fault::Full, Fault::Death] {
+            for fault in [Fault::Error, Fault::Sync, Fault::Full, Fault::Death] {
                 println!("seed {seed}, {fault:?} at {operation}");
                 let mut run = Run::new(seed);
                 run.disk.plan(fault, operation);
@@ -218,7 +218,7 @@ fn reads_agree_with_a_model_after_every_write() {
 #[test]
 fn a_start_writes_again_what_a_failed_sync_left_in_the_cache() {
     let (disk, mut store) = filled(1);
-    disk.plan(Fault::Error, 1);
+    disk.plan(Fault::Sync, 0);
     let flushed = store.queue(entries(1, 1..3));
     assert!(store.jobs.finish(flushed).unwrap().unwrap_err().to_string().contains("cannot sync"));
     assert_eq!(Store::open(&disk).unwrap().entries(), entries(1, 0..3));
