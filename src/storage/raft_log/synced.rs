@@ -10,7 +10,7 @@ use crate::storage::disk::{Access, Disk, File};
 use crate::storage::format::{FILE_HEADER_BYTES, FileId, RecordHeader, RecordMeta};
 use crate::storage::reader::{Next, RecordReader};
 
-const BLOCK_BYTES: u64 = if cfg!(test) { 64 } else { 4096 };
+const BLOCK_BYTES: u64 = 4096;
 const SLOTS: [u64; 2] = [BLOCK_BYTES, 2 * BLOCK_BYTES];
 pub const FILE_BYTES: u64 = 3 * BLOCK_BYTES;
 const ID: FileId = FileId::RAFT_SYNCED;

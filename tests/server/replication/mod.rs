@@ -1,4 +1,5 @@
 //! Replicated groups of real processes.
 
 mod access;
+mod tools;
 mod web;

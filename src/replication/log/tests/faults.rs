@@ -257,7 +257,8 @@ fn a_flipped_bit_or_a_cut_or_missing_file_is_refused_or_harmless() {
             edit(files.get_mut(name).unwrap());
             refusal(files, &contents).is_some_and(|refusal| refusal.contains(name))
         };
-        for at in 0..bytes.len() {
+        // The rest of each block of the synced file is padding.
+        for at in (0..bytes.len()).filter(|at| !name.ends_with("synced") || at % 4096 < 40) {
             let refused =
                 [edited(&|file| file[at] ^= 1 << (at % 8)), edited(&|file| file.truncate(at))];
             assert!(refused == [true; 2] || name.ends_with("synced"), "byte {at} of {name}");

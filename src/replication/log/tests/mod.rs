@@ -12,7 +12,9 @@ use tokio::sync::oneshot;
 
 use super::*;
 use crate::base::time::{Moment, MonotonicMs};
+use crate::replication::applied::{MemberNote, Sequencer};
 use crate::replication::types::{Proposal, RecordPart};
+use crate::storage::member_tools::{Role, role};
 use crate::storage::memory::{Fault, MemoryDisk};
 
 pub const NODE: NodeId = 7;
@@ -182,17 +184,23 @@ fn a_read_from_disk_that_a_purge_or_truncation_overtakes_is_made_again() {
 
 #[test]
 fn the_sizes_follow_the_files_and_a_purge_frees_them() {
+    const SYNCED_FILE: u64 = 3 * 4096;
     let (disk, mut store) = filled(200);
     let on_disk = || disk.files().values().map(|file| file.len() as u64).sum::<u64>();
     let (log, whole) = (store.log.clone(), on_disk());
-    assert!(log.bytes().abs_diff(whole) < 100 && log.bytes_after(99).abs_diff(whole / 2) < 700);
+    assert!(
+        log.bytes().abs_diff(whole) < 100
+            && log.bytes_after(99).abs_diff((whole - SYNCED_FILE) / 2) < 700
+    );
     assert_eq!((log.bytes_after(198) > 0, log.bytes_after(199)), (true, 0));
     assert_eq!((log.index_before_tail(0), log.index_before_tail(whole)), (Some(199), None));
 
     let index = log.index_before_tail(3000).unwrap();
     assert!((3000..3400).contains(&log.bytes_after(index)));
     store.purge(log_id(1, index));
-    assert!((3000..5000).contains(&on_disk()) && log.bytes().abs_diff(on_disk()) < 100);
+    assert!(
+        (3000..5000).contains(&(on_disk() - SYNCED_FILE)) && log.bytes().abs_diff(on_disk()) < 100
+    );
     assert_eq!(log.index_before_tail(3000), None);
 
     store.purge(log_id(2, 500));
@@ -203,9 +211,11 @@ fn the_sizes_follow_the_files_and_a_purge_frees_them() {
 
 #[test]
 fn a_failed_write_fails_all_that_follows_though_the_disk_recovers() {
-    for operation in 0..3 {
+    for (fault, operation) in
+        [(Fault::Error, 0), (Fault::Error, 1), (Fault::Sync, 0), (Fault::Error, 2)]
+    {
         let (disk, mut store) = filled(1);
-        disk.plan(Fault::Error, operation);
+        disk.plan(fault, operation);
         let first = store.queue(entries(1, 1..2));
         store.jobs.run();
         disk.heal();
@@ -228,6 +238,35 @@ fn an_append_that_would_leave_a_hole_is_refused() {
         assert!(store.jobs.finish(store.log.append(wrong, IOFlushed::noop())).is_err());
     }
     assert_eq!(store.entries(), entries(1, 0..3));
+}
+
+/// The outside tests check and detach this folder. A start would call its old peers.
+#[test]
+fn the_log_of_the_fixture_opens() {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-2/member");
+    let read = |file: std::fs::DirEntry| {
+        (file.file_name().into_string().unwrap(), std::fs::read(file.path()).unwrap())
+    };
+    let files = std::fs::read_dir(folder).unwrap().map(Result::unwrap).map(read);
+    let disk = Arc::new(MemoryDisk::holding(files.collect()));
+    let Ok(Role::Member(Ok(note))) = role(&*disk, MemberNote::decode) else { panic!("no note") };
+    let jobs = Arc::<Jobs>::default();
+    let mut store = Store { log: RaftLog::open(disk, note.node, jobs.clone()).unwrap(), jobs };
+
+    let vote = store.jobs.finish(store.log.read_vote()).unwrap().unwrap();
+    let state = store.jobs.finish(store.log.get_log_state()).unwrap();
+    assert!(vote.committed && state.last_purged_log_id.is_some());
+    let mut sequencer = Sequencer::new(note.applied.clone());
+    for entry in
+        store.entries().into_iter().filter(|entry| entry.log_id.index > note.applied.index())
+    {
+        sequencer.advance(entry);
+    }
+    let (before, after) = (&note.applied, sequencer.applied());
+    assert_eq!((after.log_id, after.started_term), (state.last_log_id, vote.leader_id.term));
+    assert!(after.sequence > before.sequence && after.started_term > before.started_term);
+    assert_eq!([before, after].map(|at| at.membership.voter_ids().count()), [3, 4]);
+    assert_eq!(after.membership.get_node(&note.node).unwrap().addr, note.address);
 }
 
 #[test]
