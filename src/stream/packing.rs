@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::change::{StreamChange, tag};
+use super::policy::PolicyChange;
 use super::{
     FrameEncoder, FrameStore, PackPlan, PackRange, PackResult, ReadError, Stream, StreamId,
 };
@@ -75,6 +76,24 @@ impl Stream {
 
     /// For a repair: removes the entries whose frames cannot be read, and returns their IDs.
     pub fn drop_unreadable(&mut self) -> Vec<(RangeInclusive<StreamId>, ReadError)> {
-        self.entries.drop_unreadable()
+        let dropped = self.entries.drop_unreadable();
+        for (range, _) in &dropped {
+            self.release_lost(range);
+        }
+        dropped
+    }
+
+    /// A held entry that is gone could never go out, unless its group has a copy.
+    fn release_lost(&mut self, range: &RangeInclusive<StreamId>) {
+        let names: Vec<_> = self.groups.iter().map(|group| group.name.clone()).collect();
+        for name in names {
+            let Some(group) = self.groups.get_mut(&name[..]) else { continue };
+            let lost: Vec<_> = group.held_in(range).filter(|&id| !group.has_copy(id)).collect();
+            if !lost.is_empty() {
+                group.apply_policy_change(&PolicyChange::Release(&lost), |_| {});
+                group.drop_index();
+            }
+        }
+        self.acked_scan = None;
     }
 }

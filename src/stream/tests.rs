@@ -100,7 +100,7 @@ fn check(entries: &Entries, model: &Model, rng: &mut Rng) {
         assert!(all(entries.read_range_backward(start, end)).into_iter().eq(within.rev()));
     }
     let later = model.keys().copied().filter(|&id| id > at);
-    assert_eq!(entries.count_after(at), later.clone().count() as u64);
+    assert_eq!(entries.unread_after(at, &Default::default()).count, later.clone().count() as u64);
     assert_eq!(entries.id_after(at), Ok(later.clone().next()));
     assert!(all(entries.read_after(at)).into_iter().map(|(id, _)| id).eq(later));
     let mut lookup = entries.lookup();

@@ -11,7 +11,7 @@ use crate::stream::{Expanded, Frame, Prefetch};
 #[derive(Default)]
 pub struct FrameLoader {
     wanted: Vec<Arc<Frame>>,
-    /// They stay expanded through the next slice, however small the cache is.
+    /// They stay expanded through the next slice, without entering the cache.
     held: Vec<Arc<Expanded>>,
     has_waited: bool,
 }
@@ -37,7 +37,8 @@ impl FrameLoader {
         self.has_waited = !wanted.is_empty();
         if self.has_waited {
             // The read meets a failure again, and reports it.
-            let expand = move || wanted.iter().filter_map(|frame| frame.expand().ok()).collect();
+            let expand =
+                move || wanted.iter().filter_map(|frame| frame.expand_aside().ok()).collect();
             self.held = on_blocking_thread(expand).await?;
         }
         Ok(())

@@ -53,9 +53,8 @@ impl<'a> StreamRef<'a> {
         group.stats(self.stream.entries(), self.engine.keyspace().now())
     }
 
-    /// A group's exact lag takes a look into the frame that it has read up to.
     pub fn prefetch_stats(&self, group: &Group, prefetch: &mut Prefetch) {
-        self.stream.entries().prefetch_ids([group.position().last_delivered], prefetch);
+        group.prefetch_stats(self.stream.entries(), prefetch);
     }
 
     pub fn footprint(&self) -> Footprint {

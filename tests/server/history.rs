@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 
 use tempfile::{TempDir, tempdir};
 
+use crate::cli::run;
 use crate::persistence::snapshot;
 use crate::segments::{add, assert_holds, segments, start, value, wait_for_spilling};
 use crate::support::http::load;
@@ -22,7 +23,7 @@ fn read(client: &mut Client, request: &str) -> Vec<u64> {
 }
 
 struct Damaged {
-    _dir: TempDir,
+    dir: TempDir,
     server: Process,
     lost: RangeInclusive<u64>,
 }
@@ -50,7 +51,7 @@ fn damaged_after(script: &str) -> Damaged {
     let lost: Vec<_> = (1..1000).filter(is_lost).collect();
     let lost = lost[0]..=lost[lost.len() - 1];
     assert!(*lost.start() > 10 && *lost.end() < 990, "{lost:?}");
-    Damaged { _dir: dir, server, lost }
+    Damaged { dir, server, lost }
 }
 
 impl Damaged {
@@ -100,6 +101,49 @@ fn an_entry_that_cannot_be_read_stays_pending() {
     }
     assert_eq!(client.call("XPENDING s g").items()[0], "999");
     assert_eq!(client.call("XLEN s"), "999");
+}
+
+#[test]
+fn an_empty_history_does_not_hide_a_damaged_frame() {
+    let damaged = damaged_after(
+        "XGROUP CREATE s g 0\nXREADGROUP GROUP g c STREAMS s >\nXGROUP CREATE a g 0 MKSTREAM",
+    );
+    damaged
+        .assert_fails(&format!("XREADGROUP GROUP g c STREAMS a s 0 {}", damaged.lost.start() - 1));
+}
+
+#[test]
+fn a_deletion_that_would_make_a_damaged_frame_the_last_changes_nothing() {
+    let damaged = damaged_after("XGROUP CREATE s g 0\nXREADGROUP GROUP g c STREAMS s >");
+    let (mut client, next) = (damaged.server.client(), damaged.lost.end() + 1);
+    load(&mut client, (next + 1..999).map(|id| format!("XDEL s {id}")));
+    for ids in [format!("1 999 {next}"), format!("1 {next} 999")] {
+        for command in ["XDEL s", "XDELEX s DELREF IDS 3", "XACKDEL s g IDS 3"] {
+            damaged.assert_fails(&format!("{command} {ids}"));
+            assert_eq!(client.call("XLEN s").integer() as u64, next + 1);
+            assert_eq!(client.call("XPENDING s g").items()[0], "999");
+        }
+    }
+    assert_eq!(client.call("XDEL s 1 999"), "2");
+}
+
+#[test]
+fn a_repair_releases_the_held_entries_that_it_drops() {
+    let add = |id| format!("XADD s {id} at 99999999999999 v {}\n", value(id));
+    let Damaged { dir, server, lost } = damaged_after(&format!(
+        "DEL s\n{}XGROUP CREATE s g 0\nXRILL.POLICY SET s g NOTBEFORE at\n\
+         XREADGROUP GROUP g c STREAMS s >",
+        (1..1000).map(add).collect::<String>()
+    ));
+    let held = |server: &Process| {
+        let stats = server.client().call("XRILL.STATS s");
+        let mut fields = stats.items()[0].items().chunks(2);
+        fields.find(|pair| pair[0].text() == "held").unwrap()[1].integer() as usize
+    };
+    assert_eq!(held(&server), 999);
+    drop(server);
+    assert_eq!(run(&["check", dir.path().to_str().unwrap(), "--repair"], "").0, 0);
+    assert_eq!(held(&start(dir.path(), &[])), 999 - lost.count());
 }
 
 #[test]

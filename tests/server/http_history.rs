@@ -138,6 +138,38 @@ fn entries_in_a_damaged_frame_show_as_an_error_that_names_the_file() {
     assert_eq!(number(&site.page("/metrics"), "xrill_history_unreadable_frames_total"), 1);
 }
 
+#[test]
+fn watching_groups_leaves_the_cache_alone_and_reads_once() {
+    let (site, starts) = (packed_site(), [303, 703, 1103, 1503]);
+    let mut client = site.client();
+    client.run("CONFIG SET stream-cache-size 64mb");
+    load(&mut client, starts.iter().map(|id| format!("XGROUP CREATE s g{id} {id}")));
+    let lags = || {
+        let metrics = site.page("/metrics");
+        starts.map(|id| {
+            number(&metrics, &format!(r#"xrill_group_lag{{db="0",stream="s",group="g{id}"}}"#))
+        })
+    };
+    let expected = starts.map(|id| ENTRIES - id);
+    assert_eq!(lags(), expected);
+    assert_eq!(client.info_number("history_cache_bytes"), 0);
+
+    // Any read of a frame would now fail.
+    let paths = fs::read_dir(site.process.folder()).unwrap().map(|entry| entry.unwrap().path());
+    let segments = paths.filter(|path| path.extension() == Some("segment".as_ref()));
+    let segments: Vec<_> = segments.map(|path| (fs::read(&path).unwrap(), path)).collect();
+    assert!(client.info_number("history_cache_misses") >= 4);
+    let overwrite = |path, bytes: &[u8]| {
+        fs::OpenOptions::new().write(true).open(path).unwrap().write_all_at(bytes, 0).unwrap();
+    };
+    segments.iter().for_each(|(bytes, path)| overwrite(path, &vec![0; bytes.len()]));
+    assert_eq!(lags(), expected);
+    segments.iter().for_each(|(bytes, path)| overwrite(path, bytes));
+
+    client.run("XDEL s 320\nXGROUP SETID s g1503 1504");
+    assert_eq!(lags(), [expected[0] - 1, expected[1], expected[2], expected[3] - 1]);
+}
+
 /// The executor is the server's main thread.
 #[cfg(target_os = "linux")]
 #[test]
@@ -154,8 +186,11 @@ fn no_page_reads_a_frame_on_the_thread_that_runs_commands() {
         })
     };
     let pages = ["/stream?key=s&to=500", "/group?key=s&group=g700", "/letters?key=s&from=900"];
-    for target in pages.into_iter().chain(["/dead-letters", "/", "/metrics"]) {
+    for (target, round) in pages.into_iter().chain(["/dead-letters", "/", "/metrics"]).zip(0..) {
         let before = bytes_read();
+        // A group that has not moved needs no frame.
+        let moves = starts.iter().map(|id| format!("XGROUP SETID s g{id} {}", id - 5 + round));
+        load(&mut site.client(), moves);
         site.page(target);
         let after = bytes_read();
         let [by_executor, by_all] = [0, 1].map(|index| after[index] - before[index]);

@@ -40,7 +40,7 @@ pub fn xdel(cx: &mut Context, args: &mut Args) -> Outcome {
     let (mut ids, mut deleted) = (Ids::new(), 0);
     if let Some(mut stream) = cx.db.edit::<Stream>(args.bytes()?)? {
         parse::ids(args.rest(), &mut ids)?;
-        stream.entries().check_readable(&ids)?;
+        stream.entries().check_deletable(&ids)?;
         for &id in &ids {
             deleted += usize::from(stream.delete(id, References::Keep)? == Deletion::Deleted);
         }
@@ -78,7 +78,7 @@ fn delete_each(
     };
     let (mut ids, length) = (Ids::new(), stream.entries().len());
     parse::ids(texts, &mut ids)?;
-    stream.entries().check_readable(&ids)?;
+    stream.entries().check_deletable(&ids)?;
     for &id in &ids {
         let acknowledged = group
             .and_then(|name| stream.edit_group(name))

@@ -113,8 +113,7 @@ pub fn xinfo_stream(cx: &Context, args: &mut Args, prefetch: &mut Prefetch) -> O
 /// A group's exact lag takes the frame that its position lies in.
 pub fn stats(cx: &Context, args: &mut Args, prefetch: &mut Prefetch) -> Outcome {
     if let Some(stream) = with_frames(cx, args.bytes()?) {
-        let positions = stream.groups().map(|group| group.position().last_delivered);
-        stream.entries().prefetch_ids(positions, prefetch);
+        stream.groups().for_each(|group| group.prefetch_stats(stream.entries(), prefetch));
     }
     Ok(())
 }

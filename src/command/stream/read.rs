@@ -173,7 +173,7 @@ pub fn xreadgroup(cx: &mut Context, args: &mut Args) -> Outcome {
             cx.put_off_read(key);
             return Ok(());
         }
-        if let Some(error) = limits.failure.take().filter(|_| served == 0) {
+        if let Some(error) = limits.failure.take().filter(|_| !limits.has_entries()) {
             return Err(error.into());
         }
         if Some(at) == first && served > 0 {

@@ -58,13 +58,25 @@ impl Entries {
         Ok(self.lookup().get(id)?.is_some())
     }
 
-    /// Lets a command fail before it has changed anything.
-    pub fn check_readable(&self, ids: &[StreamId]) -> Result<(), ReadError> {
+    /// Reads all that deleting these would, so that a command can fail before it changes anything.
+    pub fn check_deletable(&self, ids: &[StreamId]) -> Result<(), ReadError> {
         if !self.has_frames() {
             return Ok(());
         }
         let mut lookup = self.lookup();
-        ids.iter().try_for_each(|&id| lookup.get(id).map(drop))
+        ids.iter().try_for_each(|&id| lookup.get(id).map(drop))?;
+        let may_empty = |last: Part| {
+            ids.iter().any(|&id| id >= last.base())
+                && (matches!(last, Part::Span(_)) || last.live() <= ids.len() as u64)
+        };
+        if self.part_of(StreamId::MAX).is_some_and(may_empty) {
+            // The block of the newest entry that stays will be the last, and so is unpacked too.
+            let mut ids = ids.to_vec();
+            ids.sort_unstable();
+            let mut newest = self.read_range_backward(StreamId::MIN, StreamId::MAX);
+            while newest.next()?.is_some_and(|entry| ids.binary_search(&entry.id).is_ok()) {}
+        }
+        Ok(())
     }
 
     /// The ID of the first entry after `id`.
@@ -78,36 +90,6 @@ impl Entries {
     /// The ID of the last entry that is still there.
     pub fn last_live_id(&self) -> Result<Option<StreamId>, ReadError> {
         Ok(self.read_range_backward(StreamId::MIN, StreamId::MAX).next()?.map(|entry| entry.id))
-    }
-
-    /// How many entries lie after `id`. Only the parts up to the last gap are visited. If `id` lies
-    /// in a frame that cannot be read, all of that frame counts.
-    pub fn count_after(&self, id: StreamId) -> u64 {
-        let Some(split) = self.part_of(id) else { return self.len };
-        let mut count = self.count_in_part_after(split, id).unwrap_or(split.live());
-        for part in self.parts_past(|&base| base <= id) {
-            count += part.live();
-            if part.base() > self.intact_after {
-                return count + (self.total_added - part.end_ordinal());
-            }
-        }
-        count
-    }
-
-    fn count_in_part_after(&self, part: Part, id: StreamId) -> Result<u64, ReadError> {
-        let count = |block: &super::Block| match block.base > id {
-            true => u64::from(block.live),
-            false if block.last <= id => 0,
-            false => block.entries().filter(|entry| entry.id > id).count() as u64,
-        };
-        Ok(match part {
-            Part::Block(block) => count(block),
-            Part::Span(span) if span.last <= id => 0,
-            Part::Span(span) => {
-                let frame = span.expand()?;
-                span.blocks_in(&frame)?.iter().map(count).sum()
-            }
-        })
     }
 }
 

@@ -16,6 +16,7 @@ pub(super) mod span;
 #[cfg(test)]
 mod tests;
 pub(super) mod unpack;
+pub(super) mod unread;
 
 use std::sync::Arc;
 

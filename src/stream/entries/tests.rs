@@ -110,7 +110,10 @@ fn a_damaged_frame_is_an_error_and_never_a_gap() {
         repaired.entries().read_after(id(0)).visit(1000, |_| {}),
         Ok(1000 - span.live as usize)
     );
-    assert_eq!(repaired.entries().count_after(id(1)), 999 - u64::from(span.live));
+    assert_eq!(
+        repaired.entries().unread_after(id(1), &Default::default()).count,
+        999 - u64::from(span.live)
+    );
     assert_eq!(trim(&mut stream, Threshold::MinId(id(900))), Ok(899));
 }
 

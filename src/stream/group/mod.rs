@@ -10,6 +10,7 @@ pub(super) mod read_limits;
 mod sightings;
 
 use super::change::GroupChange;
+use super::entries::unread::UnreadMemo;
 use super::group::consumer::PendingDecrements;
 use super::group::position::ReadCounter;
 use super::policy::{DeliveryCounts, PolicyState};
@@ -27,6 +28,7 @@ pub struct Group {
     pub(super) next_serial: u32,
     pub(super) counts: DeliveryCounts,
     pub(super) policy_state: Option<Box<PolicyState>>,
+    pub(super) unread_memo: UnreadMemo,
 }
 
 impl Keyed for Group {

@@ -41,6 +41,10 @@ impl<'a> ReadLimits<'a> {
         self.is_closed
     }
 
+    pub fn has_entries(&self) -> bool {
+        self.entries > 0
+    }
+
     /// Lets nothing more join the reply.
     pub fn close(&mut self) {
         self.is_closed = true;

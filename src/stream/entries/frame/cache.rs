@@ -73,6 +73,10 @@ impl Cache {
         state.put(frame, WANTED);
     }
 
+    pub fn count_miss(&self) {
+        lock(&self.0).misses += 1;
+    }
+
     pub fn touch(&self, frame: &Arc<Expanded>) {
         let mut state = lock(&self.0);
         state.hits += 1;

@@ -87,7 +87,7 @@ struct State {
 }
 
 /// What these locks guard is valid after any panic.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -177,6 +177,21 @@ impl Frame {
         lock(&self.state).expanded = Arc::downgrade(&expanded);
         self.store.cache.insert(&expanded);
         Ok(expanded)
+    }
+
+    /// Reads it for others to find while the result is held. It enters the cache only if one of
+    /// them reads it through [`Self::expand`].
+    pub fn expand_aside(&self) -> Result<Arc<Expanded>, ReadError> {
+        if let Some(expanded) = self.cached() {
+            return Ok(expanded);
+        }
+        let expanded = Arc::new(self.read()?);
+        self.store.cache.count_miss();
+        let mut state = lock(&self.state);
+        Ok(state.expanded.upgrade().unwrap_or_else(|| {
+            state.expanded = Arc::downgrade(&expanded);
+            expanded
+        }))
     }
 
     pub fn cached(&self) -> Option<Arc<Expanded>> {
