@@ -20,6 +20,8 @@ pub enum Awaited {
     AllTimers,
     /// The frames in its `Client::frames`, which another thread is loading.
     Frames,
+    /// Room on the disk. Nothing announces that, so the client pauses and asks again.
+    Room,
 }
 
 /// How far an `XGROUP DELCONSUMER` has come. See `command/stream/removal.rs`.
@@ -41,6 +43,8 @@ pub struct Deferral {
     pub is_repeat: bool,
     /// How often that request has waited for timers since its handler last ran.
     pub timer_waits: u32,
+    /// That request has asked for a snapshot to make room for it, which it does only once.
+    pub has_asked_for_snapshot: bool,
     /// What that request's handler saved, to go on from.
     pub progress: Option<Box<dyn Any + Send>>,
 }

@@ -85,6 +85,8 @@ pub struct Transaction {
     pub doomed: bool,
     pub writes: bool,
     pub adds_data: bool,
+    /// As `adds_data`, or it has a script that may write.
+    pub may_add_data: bool,
     pub runs_lua: bool,
 }
 

@@ -173,7 +173,11 @@ fn copy(cx: &mut Context, args: &mut Args) -> Outcome {
         && (replace || !cx.in_database(database, |cx| cx.db.contains(target)));
     if copies {
         authorize_dead_letters(cx, args.command(), key)?;
-        cx.claim_disk_room(cx.db.peek(key).map_or(0, |slot| slot.value.size_estimate()))?;
+        if !cx.claim_disk_room(cx.db.peek(key).map_or(0, |slot| slot.value.size_estimate()))? {
+            // The next try counts the hit again.
+            cx.db.counters.hits.update(|hits| hits - 1);
+            return Ok(());
+        }
         let replaced = cx.db.move_or_copy(key, database, target, true);
         notify_arrival(cx, database, target, replaced, "copy_to");
     }

@@ -63,10 +63,6 @@ pub fn follow_config(cx: &mut Context) {
     commit.needs_attention = true;
 }
 
-fn is_snapshotting(cx: &Context) -> bool {
-    cx.log.snapshot_requested || cx.log.snapshot_started.is_some()
-}
-
 fn check_persists(cx: &Context) -> Outcome {
     if !cx.db.is_recording() {
         return Err(CommandError::err(
@@ -93,7 +89,7 @@ fn backup(cx: &mut Context, args: &mut Args) -> Outcome {
 
 fn bgrewriteaof(cx: &mut Context, _: &mut Args) -> Outcome {
     check_persists(cx)?;
-    if is_snapshotting(cx) {
+    if cx.is_snapshotting() {
         return Err(CommandError::err("Background append only file rewriting already in progress"));
     }
     cx.log.snapshot_requested = true;
@@ -223,7 +219,7 @@ pub fn info(cx: &mut Context, out: &mut Fields) {
     let running = status.snapshot_started.map(|at| cx.clock.monotonic().saturating_sub(at));
     let health = |is_good| if is_good { "ok" } else { "err" };
     out.add("aof_enabled", u8::from(cx.db.is_recording()));
-    out.add("aof_rewrite_in_progress", u8::from(is_snapshotting(cx) || status.is_reclaiming));
+    out.add("aof_rewrite_in_progress", u8::from(cx.is_snapshotting() || status.is_reclaiming));
     out.add("aof_rewrite_scheduled", 0);
     out.add("aof_last_rewrite_time_sec", seconds(status.last_snapshot_ms));
     out.add("aof_current_rewrite_time_sec", seconds(running));

@@ -37,6 +37,7 @@ pub fn queue(cx: &mut Context, command: &Command, argv: &[&[u8]]) {
         transaction.requests.push(request);
         transaction.writes |= command.has(Write);
         transaction.adds_data |= command.has(DenyOom);
+        transaction.may_add_data |= command.may_add_data();
         transaction.runs_lua |= command.has(RunsLua);
     }
     cx.reply.simple("QUEUED");

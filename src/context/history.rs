@@ -47,6 +47,22 @@ impl Context {
             || (frames.is_spilling() && frames.memory_bytes() > 0)
     }
 
+    /// Whether a request that adds data had better wait than be refused over `maxmemory`: while
+    /// blocks can be packed or frames moved to disk, and for what is queued for freeing, whose size
+    /// is not known until it is freed. The cache is given back first, if that is enough.
+    #[cold]
+    pub fn must_wait_for_memory(&mut self) -> bool {
+        let cached = self.db.frames().stats().cache_bytes as usize;
+        let excess = self.used_memory().saturating_sub(self.config.maxmemory);
+        if self.db.garbage.pending() == 0 && excess <= cached {
+            self.evict_frames(excess.max(cached / 2));
+        }
+        // During a snapshot the figure is an estimate, and a server with history lives near its cap.
+        let is_estimated =
+            self.log.snapshot_started.is_some() && self.db.frames().has_frames_on_disk();
+        self.db.garbage.pending() > 0 || self.has_packing_to_do() || is_estimated
+    }
+
     /// Call when `stream-cache-size` or `maxmemory` changes.
     pub fn size_frame_cache(&mut self) {
         let quarter = Some(self.config.maxmemory / 4).filter(|_| self.config.maxmemory != 0);

@@ -287,6 +287,12 @@ impl Command {
         }
     }
 
+    /// Whether it adds data, or runs a script that may.
+    #[inline]
+    pub fn may_add_data(&self) -> bool {
+        self.has(Flag::DenyOom) || matches!(self.name, "eval" | "evalsha" | "fcall")
+    }
+
     pub fn is_in(&self, category: Category) -> bool {
         let named = |category: Category| self.categories & (1 << category as u32) != 0;
         named(category)

@@ -5,7 +5,7 @@
 //!
 //! - Before its handler runs, if something that it needs is not ready: see [`prerequisite`],
 //!   and `history.rs` for frames on disk.
-//! - By its handler, whose budget has run out: see `Context::put_off`.
+//! - By its handler, whose budget or room has run out: see `Context::put_off`.
 //!
 //! It is counted, shown to monitors and struck by a test fault once, however often it is offered.
 
@@ -43,8 +43,10 @@ pub fn process(cx: &mut Context, argv: &[&[u8]], lua_may_run: bool) -> Dispatche
             if !lua_may_run && runs_lua(cx, command) {
                 return Dispatched::NeedsLua;
             }
-            if (cx.is_out_of_memory() && waits_for_memory(cx, command))
-                || (cx.is_near_disk_bound() && may_add(command) && cx.must_wait_for_disk(argv))
+            if (cx.is_out_of_memory() && may_add(cx, command) && cx.must_wait_for_memory())
+                || (cx.is_near_disk_bound()
+                    && may_add(cx, command)
+                    && cx.must_wait_for_disk(cx.request_bytes(argv)))
             {
                 cx.client_mut().deferral.is_repeat = true;
                 blocking::pause(cx, 0);
@@ -82,6 +84,7 @@ pub fn process(cx: &mut Context, argv: &[&[u8]], lua_may_run: bool) -> Dispatche
     let deferral = &mut cx.client_mut().deferral;
     if deferral.is_repeat {
         (deferral.is_repeat, deferral.timer_waits, deferral.progress) = (false, 0, None);
+        deferral.has_asked_for_snapshot = false;
         // A removal that was refused half-way is over too.
         cx.removals.remove(&cx.caller());
     }
@@ -108,7 +111,10 @@ pub(super) fn prerequisite(cx: &mut Context, command: &Command, argv: &[&[u8]]) 
 #[cold]
 fn put_off(cx: &mut Context, awaited: Awaited) -> Dispatched {
     cx.client_mut().deferral.is_repeat = true;
-    cx.defer_caller(awaited);
+    match awaited {
+        Awaited::Room => blocking::pause(cx, 0),
+        _ => cx.defer_caller(awaited),
+    }
     finish_record(cx);
     blocking::serve_ready(cx);
     Dispatched::Later
@@ -123,25 +129,17 @@ fn runs_lua(cx: &Context, command: &Command) -> bool {
     runs && cx.busy.is_none()
 }
 
-/// What is queued for freeing does not count toward `maxmemory`. Its size is not known until it is
-/// freed, so a command that would be refused waits for that. It also waits while blocks can be packed
-/// or frames moved to disk.
-#[cold]
-fn waits_for_memory(cx: &mut Context, command: &Command) -> bool {
-    if !may_add(command) {
-        return false;
+/// Whether a lack of memory or disk could get the request refused, so that it is worth a wait.
+#[inline]
+fn may_add(cx: &Context, command: &Command) -> bool {
+    match &cx.client().transaction {
+        None => command.may_add_data(),
+        Some(transaction) if command.name == "exec" => transaction.may_add_data,
+        Some(_) => command.has(Flag::DenyOom),
     }
-    history::evict_for_memory(cx);
-    // During a snapshot the figure is an estimate, and a server with history lives near its cap.
-    let is_estimated = cx.log.snapshot_started.is_some() && cx.db.frames().has_frames_on_disk();
-    cx.db.garbage.pending() > 0 || cx.has_packing_to_do() || is_estimated
 }
 
-fn may_add(command: &Command) -> bool {
-    command.has(Flag::DenyOom) || command.has(Flag::RunsLua) || command.name == "exec"
-}
-
-/// A command that has done part of its work is let finish.
+/// A command that has done part of its work is not refused. Its handler keeps to the bounds.
 #[inline]
 fn has_begun(cx: &Context) -> bool {
     cx.client().deferral.progress.is_some()

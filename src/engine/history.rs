@@ -153,15 +153,6 @@ fn find_frames(cx: &Context, command: &'static Command, argv: &[&[u8]], prefetch
     }
 }
 
-/// Gives the cache back if that brings the server under `maxmemory`.
-pub(super) fn evict_for_memory(cx: &mut Context) {
-    let cached = cx.db.frames().stats().cache_bytes as usize;
-    let excess = cx.used_memory().saturating_sub(cx.config.maxmemory);
-    if cx.db.garbage.pending() == 0 && excess <= cached {
-        cx.evict_frames(excess.max(cached / 2));
-    }
-}
-
 fn queue_load(cx: &mut Context, frames: &[Arc<Frame>]) {
     let wanted = frames.iter().filter(|frame| !frame.is_loading() && frame.needs_disk());
     let load: Vec<_> = wanted.inspect(|frame| frame.set_loading(true)).cloned().collect();

@@ -18,6 +18,8 @@ pub struct Status {
     pub snapshot_bytes: u64,
     /// The last record that a snapshot made since the start includes.
     pub snapshot_sequence: u64,
+    /// How much had been copied when the snapshot in force began.
+    pub copied_in_snapshot: u64,
     pub log_bytes: u64,
     /// What a member's log keeps from before its snapshot, for the nodes that are behind.
     pub retained_log_bytes: u64,
@@ -75,6 +77,7 @@ impl Default for Status {
             snapshot_failures: 0,
             snapshot_bytes: 0,
             snapshot_sequence: 0,
+            copied_in_snapshot: 0,
             log_bytes: 0,
             retained_log_bytes: 0,
             queued_bytes: 0,

@@ -72,7 +72,10 @@ fn edit_log(dir: &TempDir, edit: impl FnOnce(&mut Vec<u8>)) {
 }
 
 pub fn snapshot(client: &mut Client) {
-    assert_eq!(client.call("BGREWRITEAOF"), "Background append only file rewriting started");
+    // An automatic one may be running.
+    wait_until("a snapshot starts", || {
+        client.call("BGREWRITEAOF") == "Background append only file rewriting started"
+    });
     wait_until("the snapshot ends", || client.info("aof_rewrite_in_progress") == "0");
     assert_eq!(client.info("aof_last_bgrewrite_status"), "ok");
 }

@@ -1,7 +1,8 @@
 //! `XRILL.REDRIVE`, which runs in slices while other clients go on.
 //!
 //! It first chooses its letters, from those that were there when it began, and checks the right to
-//! write every stream that they name. It then moves them, each in one step.
+//! write every stream that they name. It then moves them, each in one step, for as long as memory
+//! and the disk have room.
 
 use std::collections::{BTreeSet, VecDeque};
 
@@ -16,6 +17,9 @@ use crate::command::prelude::*;
 use crate::command::stream::parse;
 use crate::keyspace::Keyspace;
 use crate::stream::{Destination, Letter, ReadError, References, Stream, StreamId};
+
+/// About what a letter's move writes to the log, beside its fields.
+const BYTES_BESIDE_A_LETTER: usize = 64;
 
 /// The letters that are still to be looked at.
 enum Selection {
@@ -133,18 +137,30 @@ impl Redrive {
         Ok(true)
     }
 
-    /// Returns what to wait for, if any letter is left.
+    /// Returns what to wait for, if it is to go on. Letters that find no room stay as they are.
     fn move_letters(&mut self, cx: &mut Context, key: &[u8]) -> Result<(), Awaited> {
-        let mut up_to_date = BTreeSet::new();
+        let (mut up_to_date, mut written) = (BTreeSet::new(), 0);
         while let Some(&id) = self.letters.front() {
             if cx.budget.is_spent() {
                 return Err(Awaited::Turn);
+            }
+            if cx.is_out_of_memory() {
+                let waits = cx.may_block() && cx.must_wait_for_memory();
+                return if waits { Err(Awaited::Turn) } else { Ok(()) };
             }
             // Another client may have moved or replaced the letter since it was chosen.
             let letter = read_letter(&cx.db, key, id, &mut cx.budget)
                 .ok()
                 .flatten()
                 .filter(|letter| self.targets.contains(&letter.stream));
+            // The group keeps a copy, and the stream may get the entry anew.
+            let bytes =
+                letter.as_ref().map_or(0, |letter| 2 * letter.size() + BYTES_BESIDE_A_LETTER);
+            if !cx.has_disk_room_now(written + bytes) {
+                // The headroom shows this slice's letters only once the log has taken them.
+                let waits = cx.may_block() && (written > 0 || cx.must_wait_for_disk(bytes));
+                return if waits { Err(Awaited::Room) } else { Ok(()) };
+            }
             if let Some(Letter { stream, .. }) = &letter
                 && up_to_date.insert(stream.clone())
             {
@@ -162,6 +178,7 @@ impl Redrive {
                     _ = letters.delete(id, References::Keep);
                 }
                 self.redriven += 1;
+                written += bytes;
             } else {
                 self.skipped += 1;
             }

@@ -41,9 +41,8 @@ pub(super) struct Space {
     slack: u64,
     /// How many snapshots had begun, and how much had been spilled by then.
     spilled_at_snapshot: (u64, u64),
-    /// How much had been copied when the newest snapshot began, and when the one in force did.
+    /// How much had been copied when the newest snapshot began.
     copied_at_snapshot: u64,
-    copied_in_snapshot: u64,
     dead_since: Option<MonotonicMs>,
     next_warning_at: MonotonicMs,
 }
@@ -70,7 +69,6 @@ impl Space {
             slack: 0,
             spilled_at_snapshot: (0, 0),
             copied_at_snapshot: 0,
-            copied_in_snapshot: 0,
             dead_since: None,
             next_warning_at: 0,
         }
@@ -101,12 +99,13 @@ impl Space {
             self.copied_at_snapshot = state.copied_bytes();
         }
         if status.snapshot_started.is_none() && status.snapshot_failures == 0 {
-            self.copied_in_snapshot = self.copied_at_snapshot;
+            state.status_mut().copied_in_snapshot = self.copied_at_snapshot;
         }
+        let status = state.status();
         // A snapshot is rarely larger than the data is in memory, or than the files it replaces.
         let memory = measured.memory + log_bytes.saturating_sub(measured.log_bytes);
-        let new_copies = state.copied_bytes() - self.copied_in_snapshot;
-        let without_new_copies = (memory + self.copied_in_snapshot.min(status.snapshot_bytes))
+        let new_copies = state.copied_bytes() - status.copied_in_snapshot;
+        let without_new_copies = (memory + status.copied_in_snapshot.min(status.snapshot_bytes))
             .min(status.snapshot_bytes + log_bytes);
         self.estimate = without_new_copies + new_copies;
         self.slack = (MIN_SLACK_BYTES + used / 8).min(MAX_SLACK_BYTES);

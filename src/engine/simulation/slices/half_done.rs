@@ -105,3 +105,28 @@ fn a_command_that_has_begun_waits_for_a_busy_script() {
         assert_eq!(server.await_reply(begun, 1), expected);
     }
 }
+
+#[test]
+fn only_what_may_add_data_waits_for_a_snapshot_on_a_full_disk() {
+    for (pipeline, waits) in [
+        ("MULTI\nXLEN s\nXDEL s 1\nEXEC", false),
+        ("MULTI\nEVAL_RO return 0\nEXEC", false),
+        ("EXEC", false),
+        ("EVAL_RO return 0", false),
+        ("FCALL_RO f 0", false),
+        ("FUNCTION LIST", false),
+        ("FUNCTION STATS", false),
+        ("SCRIPT LOAD return", false),
+        ("SET k v", true),
+        ("EVAL return 0", true),
+        ("MULTI\nEVAL return 0\nEXEC", true),
+    ] {
+        let mut server = Server::delivered(TWO_DELIVERIES);
+        let log = &mut server.engine.cx.log;
+        (log.disk_headroom, log.snapshot_started) = (0, Some(0));
+        let client = server.start(pipeline);
+        (0..10).for_each(|_| _ = server.turn());
+        let answered = pipeline.lines().count() - usize::from(waits);
+        assert_eq!(server.replies(client).len(), answered, "{pipeline}");
+    }
+}
