@@ -97,6 +97,9 @@ pub struct Context {
     pub inner_writes: u64,
     /// The running transaction has a `WAITAOF`, so its reply must wait for a sync.
     pub transaction_awaits_sync: bool,
+    /// Judged once for each request. Other threads allocate too, so a second look could refuse a
+    /// request that the first would have kept waiting.
+    pub arrived_over_maxmemory: bool,
     /// The running command is inside `EXEC`.
     pub in_transaction: bool,
     /// The running command was called by a script.
@@ -155,6 +158,7 @@ impl Context {
             postponed_failure: None,
             inner_writes: 0,
             transaction_awaits_sync: false,
+            arrived_over_maxmemory: false,
             in_transaction: false,
             in_script: false,
             busy: None,

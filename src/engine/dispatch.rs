@@ -43,7 +43,8 @@ pub fn process(cx: &mut Context, argv: &[&[u8]], lua_may_run: bool) -> Dispatche
             if !lua_may_run && runs_lua(cx, command) {
                 return Dispatched::NeedsLua;
             }
-            if (cx.is_out_of_memory() && may_add(cx, command) && cx.must_wait_for_memory())
+            cx.arrived_over_maxmemory = cx.is_out_of_memory();
+            if (cx.arrived_over_maxmemory && may_add(cx, command) && cx.must_wait_for_memory())
                 || (cx.is_near_disk_bound()
                     && may_add(cx, command)
                     && cx.must_wait_for_disk(cx.request_bytes(argv)))
@@ -159,7 +160,7 @@ fn admit(cx: &mut Context, command: &'static Command, argv: &[&[u8]]) -> Outcome
         }
     }
     acl::authorize(cx, command, argv)?;
-    if adds_data && cx.is_out_of_memory() && !has_begun(cx) {
+    if adds_data && cx.arrived_over_maxmemory && !has_begun(cx) {
         return Err(CommandError::OUT_OF_MEMORY);
     }
     // `PING` is refused with the writes, so that health checks notice.

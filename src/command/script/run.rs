@@ -42,7 +42,7 @@ pub fn run(
         guard: program.arm(cx.config.script_memory_limit),
         is_read_only: command.has(ReadOnly)
             || program.flags.is_some_and(|flags| flags.contains(Flags::NO_WRITES)),
-        started_out_of_memory: program.flags.is_none() && cx.is_out_of_memory(),
+        started_out_of_memory: program.flags.is_none() && cx.arrived_over_maxmemory,
         started_out_of_disk: program.flags.is_none()
             && cx.check_disk_has_room(args.argv()).is_err(),
         has_written: false,
@@ -77,7 +77,7 @@ fn check_declared(cx: &Context, flags: Flags, args: &Args) -> Outcome {
     if flags.contains(Flags::NO_WRITES) {
         return Ok(());
     }
-    if !flags.contains(Flags::ALLOW_OOM) && cx.is_out_of_memory() {
+    if !flags.contains(Flags::ALLOW_OOM) && cx.arrived_over_maxmemory {
         return Err(CommandError::OUT_OF_MEMORY);
     }
     if !flags.contains(Flags::ALLOW_OOM) {

@@ -7,7 +7,7 @@ mod status;
 #[cfg(test)]
 mod tests;
 
-use super::{Engine, history};
+use super::Engine;
 use crate::base::limits::MAX_CLOCK_SKEW_MS;
 use crate::base::time::{Moment, UnixMs};
 use crate::client::{Client, Closing, Via};
@@ -89,10 +89,7 @@ impl Engine {
     /// Whether more records should wait until packing has made room for them.
     pub fn must_wait_for_memory(&mut self) -> bool {
         let cx = &mut *self.cx;
-        cx.is_out_of_memory() && {
-            history::evict_for_memory(cx);
-            cx.db.garbage.pending() > 0 || cx.has_packing_to_do()
-        }
+        cx.is_out_of_memory() && cx.must_wait_for_memory()
     }
 
     /// For another thread to load, within this server's memory.

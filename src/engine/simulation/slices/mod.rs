@@ -3,6 +3,7 @@
 
 mod grace;
 mod half_done;
+mod memory;
 mod waiters;
 
 use super::START;
