@@ -113,6 +113,15 @@ impl Node {
         self.wait_for_log(READY);
     }
 
+    /// Runs the program, which must stop by itself with a message that holds all of `words`.
+    #[track_caller]
+    pub fn assert_refused(&mut self, words: &[&str]) {
+        self.spawn();
+        let (status, log) = (self.wait(), self.log());
+        let is_said = log.lines().any(|line| words.iter().all(|word| line.contains(word)));
+        assert!(status.code() == Some(1) && is_said, "{status}, and not {words:?}:\n{log}");
+    }
+
     /// With SIGKILL.
     pub fn kill(&mut self) {
         if let Some(mut child) = self.child.take() {
