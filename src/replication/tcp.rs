@@ -67,7 +67,7 @@ async fn connect(address: String, tls: Option<TlsConnector>) -> io::Result<Box<d
     // A certificate names an IPv6 address without its zone.
     let name = host.split_once('%').map_or(host, |(name, _)| name);
     let name = ServerName::try_from(name.to_owned()).map_err(io::Error::other)?;
-    Ok(Box::new(tls.connect(name, socket).await?))
+    Ok(Box::new(tls.connect(name, socket).await.map_err(with_advice)?))
 }
 
 type OpenPort = (TcpListener, Option<TlsAcceptor>);
@@ -81,5 +81,12 @@ async fn accept_next((listener, tls): OpenPort) -> Option<((String, Connecting),
 async fn accept(socket: TcpStream, tls: Option<TlsAcceptor>) -> io::Result<Box<dyn Socket>> {
     listen::set_options(&socket, KEEPALIVE_SECONDS)?;
     let Some(tls) = tls else { return Ok(Box::new(socket)) };
-    Ok(Box::new(tls.accept(socket).await?))
+    Ok(Box::new(tls.accept(socket).await.map_err(with_advice)?))
+}
+
+fn with_advice(error: io::Error) -> io::Error {
+    io::Error::new(
+        error.kind(),
+        format!("{error}. Check raft-tls and the certificates on both nodes"),
+    )
 }

@@ -71,9 +71,14 @@ fn hello(options: &Options, platform: &dyn Platform) -> Hello {
 
 async fn read_hello(link: &mut Link) -> io::Result<Hello> {
     let mut hello: Hello = [0; _];
-    link.read_exact(&mut hello[..MAGIC.len()]).await?;
-    if !hello.starts_with(MAGIC) {
-        return Err(refusal("it is not an xrill node's Raft link. Check the port, and raft-tls"));
+    hello[..MAGIC.len()].copy_from_slice(MAGIC);
+    // A byte at a time, since a TLS alert or a client's command can be shorter than the magic.
+    for &expected in MAGIC {
+        if link.read_u8().await? != expected {
+            return Err(refusal(
+                "it is not an xrill node's Raft link. Check the port, and raft-tls",
+            ));
+        }
     }
     link.read_exact(&mut hello[MAGIC.len()..]).await?;
     Ok(hello)

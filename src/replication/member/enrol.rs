@@ -15,6 +15,8 @@ use crate::storage::{MemberFolder, StateMachine};
 
 enum Decision {
     Wait(String),
+    /// With the probe's error, which is in the log already.
+    WaitForAnswer(String, Option<String>),
     Refuse(String),
     Found,
     Join(GroupId),
@@ -38,6 +40,10 @@ pub fn open(
         ));
     }
     if note.address != options.address {
+        // A node that has had no copy has never voted, so it may join anew under another ID.
+        if note.applied.log_id.is_none() {
+            return Ok(None);
+        }
         return Err(format!(
             "{path} belongs to the node at {}, and raft-address is {}. Set it back, or start with \
              an empty dir to add a node at the new address, and then remove the old one",
@@ -63,6 +69,12 @@ pub async fn found_or_join(executor: &Executor) -> Result<(MemberNote, RaftLog),
             Decision::Wait(reason) => {
                 node.warn_once(format!("Waiting for a group: {reason}"));
                 node.report().waiting_for = Some(reason);
+            }
+            Decision::WaitForAnswer(address, error) => {
+                let reason = format!("the node at {address} has not answered");
+                node.warn_once(format!("Waiting for a group: {reason}"));
+                let cause = error.map_or_else(String::new, |error| format!(": {error}"));
+                node.report().waiting_for = Some(reason + &cause);
             }
             Decision::Refuse(reason) => {
                 // So that the others see this node, and can name the cause too.
@@ -136,7 +148,10 @@ fn decide(node: &Node) -> Decision {
     }
     for address in others() {
         let obstacle = match info_at(address) {
-            None => "has not answered",
+            None => {
+                let error = peers.at(address).and_then(|peer| peer.error.clone());
+                return Decision::WaitForAnswer(address.clone(), error);
+            }
             Some(info) if info.address != *address => "has another raft-address: make them match",
             Some(info) if info.peers != own.peers => "has other raft-peers: make them the same",
             Some(_) => continue,

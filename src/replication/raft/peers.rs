@@ -170,7 +170,14 @@ fn record(node: &Node, address: &str, outcome: Result<NodeInfo, String>, sent_at
             peer.info = Some(info);
         }
         Err(error) => {
-            let message = format!("Cannot reach the node at {address}: {error}");
+            let message = if address == node.options.address {
+                format!(
+                    "This node cannot reach itself at raft-address {address}: {error}. If the \
+                     others cannot either, correct it"
+                )
+            } else {
+                format!("Cannot reach the node at {address}: {error}")
+            };
             if peer.error.replace(error).is_none() && peer.info.is_some() {
                 tracing::warn!("Lost contact with the node at {address}");
             }
