@@ -19,6 +19,10 @@ pub fn frame(bytes: &[u8]) {
     crate::stream::read_untrusted_frame(bytes);
 }
 
+pub fn peer(bytes: &[u8]) {
+    crate::replication::read_untrusted(bytes);
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -28,7 +32,7 @@ mod tests {
         for seed in 0..100 {
             let mut bytes = [0; 1000];
             fastrand::Rng::with_seed(seed).fill(&mut bytes);
-            [requests, commands, rdb, log, frame].iter().for_each(|target| target(&bytes));
+            [requests, commands, rdb, log, frame, peer].iter().for_each(|target| target(&bytes));
         }
     }
 }

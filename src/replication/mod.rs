@@ -23,4 +23,6 @@ pub mod tools;
 mod transport;
 mod types;
 
+#[cfg(any(test, fuzzing))]
+pub use link::read_untrusted;
 pub use member::{Member, Router, Surroundings};

@@ -2,6 +2,8 @@
 
 mod channel;
 mod framing;
+#[cfg(any(test, fuzzing))]
+mod fuzz;
 mod handshake;
 mod messages;
 
@@ -10,6 +12,8 @@ use std::time::Duration;
 
 pub use channel::Channel;
 pub use framing::{PART_BYTES, receive, send};
+#[cfg(any(test, fuzzing))]
+pub use fuzz::read_untrusted;
 pub use messages::{Admin, Body, CopyPart, NodeInfo, Request, Response};
 use tokio::io::BufReader;
 
