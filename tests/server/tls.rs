@@ -12,7 +12,7 @@ use tokio_rustls::rustls::{self, ClientConfig, ClientConnection, RootCertStore, 
 use crate::cli::assert_fails;
 use crate::support::{Client, PATIENCE, Process, Reply, encode, wait_until};
 
-struct Authority {
+pub struct Authority {
     issuer: CertifiedIssuer<'static, KeyPair>,
     /// Holds ca.crt, server.crt and server.key.
     folder: TempDir,
@@ -21,7 +21,7 @@ struct Authority {
 type Connection = BufReader<StreamOwned<ClientConnection, TcpStream>>;
 
 impl Authority {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         let issuer = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
@@ -33,8 +33,12 @@ impl Authority {
         authority
     }
 
+    pub fn path(&self, name: &str) -> String {
+        self.folder.path().join(name).to_str().unwrap().to_owned()
+    }
+
     fn write(&self, name: &str, text: &str) {
-        std::fs::write(self.folder.path().join(name), text).unwrap();
+        std::fs::write(self.path(name), text).unwrap();
     }
 
     fn issue(&self) -> (Certificate, KeyPair) {
@@ -66,6 +70,11 @@ impl Authority {
         let port = server.client().call("CONFIG GET tls-port")[1].text().parse().unwrap();
         let address = SocketAddr::new(server.address.ip(), port);
         (server, address)
+    }
+
+    /// Runs one command over TLS.
+    pub fn call(&self, address: SocketAddr, words: &[&str]) -> Reply {
+        call(&mut self.connect(address, Some(self), TLS13), words).unwrap()
     }
 
     /// With a certificate from `signer`, if there is one. The client offers only this version.
