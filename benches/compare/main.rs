@@ -2,7 +2,8 @@
 //!
 //! `REDIS_BIN=DIR VALKEY_BIN=DIR cargo bench [-- SECTION ...]`. `ROUNDS` sets the number of runs
 //! behind each median, and `ONLY` keeps to the rows whose names contain it. `XRILL_PROGRAM`
-//! names another build of xrill to measure, and `SHRINK` divides the sizes in `history` and `pauses`.
+//! names another build of xrill to measure, and `SHRINK` divides the sizes in `history`, `pauses`,
+//! `replication` and `elections`.
 //!
 //! The `cpu`, `footprint` and `durability` sections put packing off, except in rows that say "at
 //! rest". The others leave it on, so their larger cases meet both plain and packed entries. Only
@@ -22,6 +23,7 @@ mod latency;
 mod pauses;
 mod policies;
 mod probe;
+mod replication;
 mod report;
 mod scaling;
 mod scrape;
@@ -40,10 +42,15 @@ const SECTIONS: &[(&str, fn())] = &[
     ("pauses", pauses::run),
     ("scaling", scaling::run),
     ("scrape", scrape::run),
+    ("replication", replication::run),
 ];
 
-/// These run only when named: one needs strace, and one takes ten minutes.
-const EXTRAS: &[(&str, fn())] = &[("syscalls", cpu::count_system_calls), ("soak", soak::run)];
+/// These run only when named: one needs strace, and the others take ten minutes.
+const EXTRAS: &[(&str, fn())] = &[
+    ("syscalls", cpu::count_system_calls),
+    ("soak", soak::run),
+    ("elections", replication::elections::run),
+];
 
 fn main() {
     let names: Vec<_> = std::env::args().skip(1).filter(|word| word != "--bench").collect();

@@ -1,5 +1,6 @@
 //! The servers under measurement, and their gauges as the kernel gives them.
 
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
@@ -8,7 +9,38 @@ use nix::time::clock_getcpuclockid;
 use nix::unistd::Pid;
 
 use crate::floor;
-use crate::support::Process;
+use crate::support::group::Node;
+use crate::support::{Client, Process};
+
+/// A process that stands alone, or a node of a group.
+pub trait Server {
+    fn client(&self) -> Client;
+    fn id(&self) -> u32;
+}
+
+impl Server for Process {
+    fn client(&self) -> Client {
+        self.client()
+    }
+
+    fn id(&self) -> u32 {
+        self.id()
+    }
+}
+
+impl Server for Node {
+    fn client(&self) -> Client {
+        self.client()
+    }
+
+    fn id(&self) -> u32 {
+        self.id()
+    }
+}
+
+pub fn xrill_program() -> PathBuf {
+    std::env::var_os("XRILL_PROGRAM").unwrap_or(Process::XRILL.into()).into()
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Subject {
@@ -23,13 +55,10 @@ impl Subject {
 
     pub fn start(self, flags: &[&str]) -> Process {
         match self {
-            Self::Xrill => {
-                let program = std::env::var_os("XRILL_PROGRAM").unwrap_or(Process::XRILL.into());
-                Process::start(
-                    Command::new(program).args(["--save", "", "--port", "auto"]).args(flags),
-                    None,
-                )
-            }
+            Self::Xrill => Process::start(
+                Command::new(xrill_program()).args(["--save", "", "--port", "auto"]).args(flags),
+                None,
+            ),
             Self::Redis => Process::redis(flags),
             Self::Valkey => Process::valkey(flags),
             Self::Floor => Process::start(
@@ -71,7 +100,7 @@ pub fn log_flags(fsync: &str) -> [&str; 6] {
 }
 
 /// The user and system time of all the server's threads.
-pub fn cpu_time(server: &Process) -> Duration {
+pub fn cpu_time(server: &dyn Server) -> Duration {
     clock_getcpuclockid(Pid::from_raw(server.id() as i32)).unwrap().now().unwrap().into()
 }
 

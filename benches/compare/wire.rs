@@ -4,7 +4,8 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
-use crate::support::{Process, encode};
+use crate::subject::Server;
+use crate::support::encode;
 
 /// What the replies to a connection's last batch held.
 #[derive(Default)]
@@ -35,7 +36,7 @@ pub struct Wire {
 }
 
 impl Wire {
-    pub fn connect(server: &Process) -> Self {
+    pub fn connect(server: &dyn Server) -> Self {
         let socket = server.client().socket().try_clone().unwrap();
         Self {
             socket,
@@ -103,7 +104,7 @@ impl Wire {
 /// Calls `batch` for each connection as its replies come in, until it has written no request for
 /// any. Returns the time that each batch took.
 pub fn drive(
-    server: &Process,
+    server: &dyn Server,
     connections: usize,
     id_depth: usize,
     mut batch: impl FnMut(&ReceivedIds, &mut Vec<u8>) -> usize,
@@ -126,7 +127,7 @@ pub fn drive(
 }
 
 /// Sends `count` commands, made from their numbers and split at spaces, down one pipeline.
-pub fn pipeline(server: &Process, count: usize, mut command: impl FnMut(usize) -> String) {
+pub fn pipeline(server: &dyn Server, count: usize, mut command: impl FnMut(usize) -> String) {
     let mut numbers = 0..count;
     drive(server, 1, 0, |_, out| {
         numbers

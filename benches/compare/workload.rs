@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use crate::support::{Process, encode};
+use crate::subject::Server;
+use crate::support::encode;
 use crate::wire::drive;
 
 pub const PAGE: usize = 100;
@@ -47,7 +48,7 @@ impl Adds {
 
     pub fn send(
         &self,
-        server: &Process,
+        server: &dyn Server,
         entries: usize,
         connections: usize,
         pipeline: usize,
@@ -60,7 +61,7 @@ impl Adds {
 }
 
 /// Adds entries over 10,000 symbols, and a group that has read none of them.
-pub fn fill(server: &Process, entries: usize) {
+pub fn fill(server: &dyn Server, entries: usize) {
     Adds::new("", 10_000).send(server, entries, 4, 200);
     server.client().call("XGROUP CREATE ticks crew 0");
 }
@@ -73,7 +74,7 @@ pub fn read_request(out: &mut Vec<u8>, consumer: &str) {
 }
 
 /// Makes entries pending, and returns their IDs.
-pub fn read(server: &Process, entries: usize, consumer: &str) -> Vec<String> {
+pub fn read(server: &dyn Server, entries: usize, consumer: &str) -> Vec<String> {
     let mut ids = Vec::new();
     drive(server, 1, IDS_IN_READ, |received_ids, out| {
         ids.extend(received_ids.ids().map(str::to_owned));
@@ -83,7 +84,7 @@ pub fn read(server: &Process, entries: usize, consumer: &str) -> Vec<String> {
 }
 
 /// Each reader acknowledges a page, then asks for the next.
-pub fn read_and_acknowledge(server: &Process, entries: usize, readers: Option<usize>) -> Waits {
+pub fn read_and_acknowledge(server: &dyn Server, entries: usize, readers: Option<usize>) -> Waits {
     let mut received = 0;
     drive(server, readers.unwrap_or(READERS), IDS_IN_READ, |received_ids, out| {
         received += received_ids.id_count;
@@ -97,7 +98,7 @@ pub fn read_and_acknowledge(server: &Process, entries: usize, readers: Option<us
 }
 
 /// Reads pages that start at random ones of `ids`.
-pub fn range(server: &Process, entries: usize, ids: &[String]) -> Waits {
+pub fn range(server: &dyn Server, entries: usize, ids: &[String]) -> Waits {
     let (mut rng, mut pages) = (fastrand::Rng::with_seed(7), 0..entries / PAGE);
     drive(server, READERS, usize::MAX, |_, out| {
         let start = &ids[rng.usize(..ids.len() - PAGE)];
@@ -110,7 +111,7 @@ pub fn range(server: &Process, entries: usize, ids: &[String]) -> Waits {
 }
 
 /// Follows the cursor through the pending entries.
-pub fn auto_claim(server: &Process, entries: usize) -> Waits {
+pub fn auto_claim(server: &dyn Server, entries: usize) -> Waits {
     let mut pages = 0..entries / PAGE;
     drive(server, 1, CURSOR_IN_AUTOCLAIM, |received_ids, out| {
         let cursor = received_ids.ids().next().unwrap_or("0");

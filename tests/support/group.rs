@@ -190,7 +190,8 @@ impl Group {
         self.leader();
     }
 
-    /// Waits until each running node has applied all that is committed now.
+    /// Waits until each running node has applied all that the leader's status shows. A status is up
+    /// to a heartbeat old, so poll for the effect of a write that has only just been answered.
     #[track_caller]
     pub fn wait_for_followers(&self) {
         let committed = self.status_number(self.leader(), "last-index");
