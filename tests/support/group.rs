@@ -14,6 +14,9 @@ pub const SECRET: &str = "a-secret-for-the-tests";
 /// Longer than the default, so that a busy machine causes no election that a test does not expect.
 const ELECTION_TIMEOUT: &str = "2000";
 
+/// A status is renewed at each heartbeat, and this is two of them.
+const STATUS_AGE: Duration = Duration::from_millis(700);
+
 /// If its test fails, the logs' ends are printed and the folders are kept.
 pub struct Group {
     pub nodes: Vec<Node>,
@@ -190,10 +193,16 @@ impl Group {
         self.leader();
     }
 
-    /// Waits until each running node has applied all that the leader's status shows. A status is up
-    /// to a heartbeat old, so poll for the effect of a write that has only just been answered.
+    /// Waits until each running node has applied every write that has been answered.
     #[track_caller]
     pub fn wait_for_followers(&self) {
+        std::thread::sleep(STATUS_AGE);
+        self.wait_for_last_index();
+    }
+
+    /// Waits until each running node has applied all that the leader's status shows now.
+    #[track_caller]
+    pub fn wait_for_last_index(&self) {
         let committed = self.status_number(self.leader(), "last-index");
         for node in self.running() {
             poll(&format!("node {node} catches up"), || {

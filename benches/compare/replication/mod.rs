@@ -71,7 +71,7 @@ impl Trio {
         assert_eq!(client.call("WAIT 2 0"), "2");
         std::thread::sleep(LAST_WORK);
         if let Self::Xrill(group, _) = self {
-            group.wait_for_followers();
+            group.wait_for_last_index();
         }
     }
 

@@ -1,7 +1,6 @@
 //! Replicated groups of real processes.
 
 mod access;
-mod tools;
 mod failover;
 mod follower;
 mod founding;
@@ -10,5 +9,6 @@ mod membership;
 mod setup;
 mod strangers;
 mod tls;
+mod tools;
 mod web;
 mod writes;
