@@ -75,8 +75,7 @@ impl Node {
 
     /// Sends inline requests, and returns what may leave at once.
     fn call(&mut self, id: ClientId, requests: &str) -> String {
-        let mut input = Input::default();
-        input.bytes = format!("{requests}\r\n").into_bytes();
+        let mut input = Input { bytes: format!("{requests}\r\n").into_bytes(), ..Input::default() };
         self.engine.run_scripts(id, &mut input, START);
         self.output(id)
     }
