@@ -1,6 +1,5 @@
 //! The servers under measurement, and their gauges as the kernel gives them.
 
-use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
@@ -10,7 +9,7 @@ use nix::unistd::Pid;
 
 use crate::floor;
 use crate::support::group::Node;
-use crate::support::{Client, Process};
+use crate::support::{Client, Process, xrill_program};
 
 /// A process that stands alone, or a node of a group.
 pub trait Server {
@@ -36,10 +35,6 @@ impl Server for Node {
     fn id(&self) -> u32 {
         self.id()
     }
-}
-
-pub fn xrill_program() -> PathBuf {
-    std::env::var_os("XRILL_PROGRAM").unwrap_or(Process::XRILL.into()).into()
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

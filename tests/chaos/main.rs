@@ -1,5 +1,6 @@
 //! Kills, pauses and cuts off the nodes of a group while clients check every reply:
-//! `env SECONDS=60 SEED=1 cargo test --test chaos -- --nocapture`. `NODES` sets the group's size.
+//! `env SECONDS=60 SEED=1 cargo test --test chaos -- --nocapture`. `NODES` sets the group's size,
+//! and `XRILL_PROGRAM` names another build to test.
 //!
 //! The seed fixes the faults, but not their timing against the clients.
 

@@ -18,7 +18,7 @@ pub mod transcript;
 use std::time::{Duration, Instant};
 
 pub use client::{Client, encode};
-pub use process::{Process, peer_program};
+pub use process::{Process, peer_program, xrill_program};
 pub use reply::Reply;
 
 /// Only a hung test waits this long.

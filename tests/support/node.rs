@@ -10,7 +10,7 @@ use socket2::{Domain, Socket, Type};
 
 use super::http::{self, Response};
 use super::process::READY;
-use super::{Client, Process, wait_until};
+use super::{Client, wait_until, xrill_program};
 
 /// A socket that is bound but does not listen. Linux gives its port to nobody who asks for a free
 /// one, and yet lets a server listen there.
@@ -40,7 +40,6 @@ pub struct Node {
     pub peers: Vec<String>,
     /// For the next start. They win over the harness's own.
     pub flags: Vec<String>,
-    pub program: PathBuf,
     home: PathBuf,
     child: Option<Child>,
     is_paused: bool,
@@ -62,7 +61,6 @@ impl Node {
             raft_address: ports[3].address.to_string(),
             peers: Vec::new(),
             flags,
-            program: Process::XRILL.into(),
             home,
             child: None,
             is_paused: false,
@@ -90,7 +88,7 @@ impl Node {
         assert!(self.child.is_none(), "the node is running");
         self.log_start = self.whole_log().len();
         let log = File::options().append(true).open(self.home.join("log")).unwrap();
-        let mut command = Command::new(&self.program);
+        let mut command = Command::new(xrill_program());
         command.args(["--bind", "127.0.0.1", "--dir"]).arg(self.dir());
         for (option, address) in [
             ("--port", self.address),

@@ -28,6 +28,11 @@ pub fn peer_program(variable: &str, name: &str) -> PathBuf {
         .join(name)
 }
 
+/// This build, unless `XRILL_PROGRAM` names another.
+pub fn xrill_program() -> PathBuf {
+    std::env::var_os("XRILL_PROGRAM").unwrap_or(Process::XRILL.into()).into()
+}
+
 impl Process {
     pub const XRILL: &str = env!("CARGO_BIN_EXE_xrill");
 

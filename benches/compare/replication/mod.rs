@@ -9,7 +9,7 @@ mod failover;
 use std::time::{Duration, Instant};
 
 use crate::report::{self, figure, ratio, shrunk};
-use crate::subject::{Server, Subject, cpu_time, log_flags, xrill_program};
+use crate::subject::{Server, Subject, cpu_time, log_flags};
 use crate::support::group::{Group, poll};
 use crate::support::{Process, encode};
 use crate::wire::drive;
@@ -26,11 +26,7 @@ const REST: Duration = Duration::from_secs(5);
 
 /// With the defaults.
 fn start_group() -> Group {
-    let mut group = Group::with_defaults(3, &[]);
-    for node in &mut group.nodes {
-        node.program = xrill_program();
-    }
-    group.started()
+    Group::with_defaults(3, &[]).started()
 }
 
 enum Trio {
