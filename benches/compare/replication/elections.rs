@@ -4,10 +4,9 @@ use std::io::Write;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::start_group;
 use crate::report::{self, figure, shrunk};
 use crate::support::encode;
-use crate::support::group::Node;
+use crate::support::group::{Group, Node};
 use crate::workload::{self, Adds};
 
 const SECONDS: usize = 600;
@@ -37,7 +36,9 @@ fn run_script(leader: &Node) -> Option<f64> {
 }
 
 pub fn run() {
-    let (group, adds) = (start_group(), Adds::new("", 10_000));
+    // On a busy machine the script can take long enough for other clients to be answered BUSY.
+    let group = Group::with_defaults(3, &["--busy-reply-threshold", "600000"]).started();
+    let adds = Adds::new("", 10_000);
     group.client().run("XGROUP CREATE ticks crew $ MKSTREAM");
     let term = || group.status_number(group.leader(), "term");
     let snapshots = |node: &Node| node.client().info_number("aof_rewrites");
