@@ -149,7 +149,7 @@ fn errors_name_the_place_and_the_option() {
         (conf("hz fast"), "hz: argument couldn't be parsed into an integer"),
         (conf("maxmemory 99999999999gb"), "maxmemory: argument must be a memory value"),
         (conf("dbfilename ../x"), "dbfilename: argument must be a name"),
-        (conf("replicaof primary 6379"), "replicaof: xrill has no replication"),
+        (conf("replicaof primary 6379"), "replicaof: xrill replicates with raft-port instead"),
         (conf("cluster-enabled yes"), "cluster-enabled: xrill has no cluster mode"),
         (conf("maxmemory-policy allkeys-lru"), "maxmemory-policy: xrill never evicts"),
         (conf("rename-command FLUSHALL ''"), "rename-command: xrill does not rename"),

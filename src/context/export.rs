@@ -30,8 +30,8 @@ pub struct ExportData {
     pub changes: u64,
     /// The newest record that it may hold.
     pub sequence: u64,
-    /// On a node of a group, its [`Raft::spells`](super::raft::Raft::spells) then.
-    pub spell: u64,
+    /// On a node of a group, its [`Raft::epoch`](super::raft::Raft::epoch) then.
+    pub epoch: u64,
 }
 
 impl ExportData {
@@ -41,7 +41,7 @@ impl ExportData {
             taken_at: cx.db.now(),
             changes: cx.db.changes(),
             sequence: cx.db.commit.sealed(),
-            spell: cx.raft.as_ref().map_or(0, |raft| raft.spells),
+            epoch: cx.raft.as_ref().map_or(0, |raft| raft.epoch),
         }
     }
 }

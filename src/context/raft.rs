@@ -11,8 +11,6 @@ pub struct Raft {
     pub status: RaftStatus,
     /// Whether this node runs commands. It lags behind an election, and ends with the lease.
     pub is_serving: bool,
-    /// How often it has started to serve.
-    pub spells: u64,
     /// The last record that each follower has synced, voter or not.
     pub follower_sequences: Vec<u64>,
     /// Those that the I/O layer has not yet taken.

@@ -27,7 +27,7 @@ impl Engine {
     pub fn is_export_committed(&self, export: &ExportData) -> Result<bool, String> {
         match &self.cx.raft {
             None => Ok(true),
-            Some(raft) if raft.is_serving && raft.spells == export.spell => {
+            Some(raft) if raft.is_serving && raft.epoch == export.epoch => {
                 Ok(self.cx.db.commit.watermark >= export.sequence)
             }
             Some(_) => Err("Failed to save: only the leader of a group writes RDB files".into()),

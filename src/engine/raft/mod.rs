@@ -33,7 +33,6 @@ impl Engine {
         cx.db.start_recording(last);
         let raft = cx.raft.get_or_insert_default();
         (raft.is_serving, raft.follower_sequences) = (true, Vec::new());
-        raft.spells += 1;
         let unix_micros = moment.unix_micros.max(logged_time.saturating_mul(1000));
         cx.clock.hold_steady_from(Moment { unix_micros, ..moment }, MAX_CLOCK_SKEW_MS);
         cx.set_moment(moment);
