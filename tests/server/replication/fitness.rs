@@ -39,7 +39,7 @@ fn a_leader_that_is_cut_off_saves_no_file_of_what_it_ran() {
 
 #[test]
 fn a_sole_voter_keeps_its_lease() {
-    let group = Group::start(1, &[]);
+    let group = Group::with_defaults(1, &[]).started();
     let mut client = group.client();
     // The first check of the digests comes several leases after the election.
     poll("the digest is checked", || group.status_number(0, "digest-checks") > 0);

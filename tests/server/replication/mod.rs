@@ -2,6 +2,7 @@
 
 mod access;
 mod failover;
+mod fitness;
 mod follower;
 mod founding;
 mod load;
