@@ -61,8 +61,8 @@ fn sync(cx: &mut Context, _: &mut Args) -> Outcome {
     // A replica would take the file for a live copy, and never get another write.
     if !options.wants_file_only || !options.reads_end_mark {
         return Err(CommandError::err(
-            "xrill has no replication: SYNC needs REPLCONF rdb-only 1 and capa eof, as redis-cli \
-             --rdb sends them since 6.2",
+            "xrill has no replication by Redis's protocol: SYNC needs REPLCONF rdb-only 1 and \
+             capa eof, as redis-cli --rdb sends them since 6.2",
         ));
     }
     if cx.exports.transfers >= MAX_RDB_TRANSFERS {
