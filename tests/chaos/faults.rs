@@ -21,6 +21,8 @@ pub enum Fault {
     Mute,
     Deafen,
     KillAll,
+    /// It is left alone until it refuses clients.
+    KillOthers,
     /// An empty node takes its address.
     Replace,
 }
@@ -29,7 +31,7 @@ use Fault::*;
 
 const FAULTS: &[Fault] = &[
     Kill, Kill, Kill, Terminate, Terminate, Pause, Pause, Pause, Isolate, Isolate, CutOneLink,
-    Mute, Deafen, KillAll, Replace,
+    Mute, Deafen, KillAll, KillOthers, Replace,
 ];
 
 /// Brings on one or two faults, mends them, and waits until the group is whole.
@@ -55,7 +57,7 @@ pub fn strike(group: &mut Group, rng: &mut Rng) -> Vec<Fault> {
         sleep(wait);
     }
     println!();
-    if rng.u8(..8) == 0 {
+    if rng.u8(..8) == 0 || faults.contains(&KillOthers) {
         sleep(LONG_OUTAGE);
     }
     mend(group);
@@ -77,6 +79,7 @@ fn inflict(group: &mut Group, fault: Fault, node: usize, pick: usize) {
         Mute => others.into_iter().for_each(|other| group.cut_one_way(node, other)),
         Deafen => others.into_iter().for_each(|other| group.cut_one_way(other, node)),
         KillAll => group.nodes.iter_mut().for_each(|node| node.kill()),
+        KillOthers => others.into_iter().for_each(|other| group[other].kill()),
         Replace => group[node].wipe(),
     }
 }

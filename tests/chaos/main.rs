@@ -14,6 +14,7 @@ mod session;
 mod writer;
 
 use std::collections::BTreeMap;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -31,6 +32,10 @@ const FLAGS: &[&str] = &["--auto-aof-rewrite-min-size", "64kb", "--stream-pack-d
 /// A client that waits for longer than a node waits for a leader sees refusals. A hasty one moves on.
 const PATIENT: Duration = Duration::from_secs(8);
 const HASTY: Duration = Duration::from_secs(1);
+
+/// Some faults come amid a pause in the writes. Otherwise a deposed leader's reads would all wait
+/// behind a write that never commits, and none could be stale.
+const LULL: Duration = Duration::from_millis(600);
 
 /// Tells the clients to stop, even if the test has failed.
 struct StopOnDrop<'a>(&'a AtomicBool);
@@ -59,19 +64,25 @@ fn no_fault_loses_doubles_or_reorders_what_was_answered() {
         thread::sleep(Duration::from_millis(25));
         !is_over.load(Ordering::SeqCst)
     };
+    let lull_end = Mutex::new(Instant::now());
+    let may_write = &|| {
+        let end = *lull_end.lock().unwrap();
+        thread::sleep(end.saturating_duration_since(Instant::now()));
+        goes_on()
+    };
     thread::scope(|scope| {
         let _stop = StopOnDrop(&is_over);
         let (counter, ordered, mut clients) = (&counter, &ordered, Vec::new());
         for (writer, patience) in writers.iter_mut().zip([PATIENT, HASTY]) {
             let session = session(patience);
-            clients.push(scope.spawn(move || writer.write(session, goes_on)));
+            clients.push(scope.spawn(move || writer.write(session, may_write)));
         }
         for &address in &addresses {
             clients.push(scope.spawn(move || counter.watch(address, goes_on)));
         }
         let [raising, producing] = [HASTY; 2].map(&mut session);
-        clients.push(scope.spawn(move || counter.raise(raising, goes_on)));
-        clients.push(scope.spawn(move || ordered.produce(producing, goes_on)));
+        clients.push(scope.spawn(move || counter.raise(raising, may_write)));
+        clients.push(scope.spawn(move || ordered.produce(producing, may_write)));
         for (name, patience) in [("ann", HASTY), ("bob", HASTY), ("cy", PATIENT)] {
             let session = session(patience);
             clients.push(scope.spawn(move || ordered.work(name, session, goes_on)));
@@ -79,6 +90,10 @@ fn no_fault_loses_doubles_or_reorders_what_was_answered() {
 
         let start = Instant::now();
         while start.elapsed().as_secs() < seconds {
+            if rng.bool() {
+                *lull_end.lock().unwrap() = Instant::now() + LULL;
+                thread::sleep(LULL / 2);
+            }
             print!("{:7.1} s:", start.elapsed().as_secs_f64());
             for fault in faults::strike(&mut group, &mut rng) {
                 *faults.entry(fault).or_default() += 1;
