@@ -15,9 +15,8 @@ pub struct Raft {
     pub follower_sequences: Vec<u64>,
     /// Those that the I/O layer has not yet taken.
     pub requests: Vec<(RaftRequest, Waiter)>,
-    /// The index to apply before the users can be trusted: none outside a group, then the highest
-    /// until there is a leader, then the end of this node's log, and 0 once that is applied.
-    pub catch_up_index: Option<u64>,
+    /// Whether it has caught up with a leader since it started. `None` while it is in no group.
+    pub has_caught_up: Option<bool>,
     /// Counts the times that the keyspace has been given up.
     pub epoch: u64,
     /// From the end of serving until the committed records have been applied again.
@@ -37,22 +36,14 @@ pub struct FollowerWait {
 impl Raft {
     pub fn set_status(&mut self, status: RaftStatus) {
         if status.group.is_some() {
-            let index = self.catch_up_index.get_or_insert(u64::MAX);
-            let votes = matches!(status.role, RaftRole::Follower | RaftRole::Leader);
-            if votes && status.leader.is_some() {
-                // The leader may cut the log, so its end can fall.
-                *index = status.last_index.min(*index);
-            }
-            if self.is_serving || status.applied_index >= *index {
-                *index = 0;
-            }
+            *self.has_caught_up.get_or_insert(false) |= self.is_serving || status.is_ready;
         }
         self.status = status;
     }
 
     /// Whether a right that was revoked before this process started may be in force.
     pub fn has_outdated_users(&self) -> bool {
-        !self.is_serving && self.catch_up_index.is_some_and(|index| index > 0)
+        !self.is_serving && self.has_caught_up == Some(false)
     }
 
     pub fn followers_with(&self, sequence: u64) -> u64 {

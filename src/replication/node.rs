@@ -79,6 +79,7 @@ pub struct Report {
     pub announced: Announced,
     pub settings_digest: u64,
     pub applied: Applied,
+    pub has_damage: bool,
     pub is_serving: bool,
     pub is_reloading: bool,
     /// Raft's thread sets this one.
@@ -255,6 +256,7 @@ impl Node {
             address: self.options.address.clone(),
             peers: self.options.peers.clone(),
             has_data: report.has_data,
+            has_damage: report.has_damage,
             is_caught_up: report.is_caught_up,
             announced: report.announced.clone(),
             unix_ms: self.platform.now().unix_micros / 1000,

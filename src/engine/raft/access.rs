@@ -20,7 +20,7 @@ impl Engine {
 
     /// Call at the start on a member's folder, whose log may change the snapshot's users.
     pub fn distrust_users(&mut self) {
-        self.cx.raft.get_or_insert_default().catch_up_index = Some(u64::MAX);
+        self.cx.raft.get_or_insert_default().has_caught_up = Some(false);
     }
 
     /// A folder that was a group's may hold changes of access, which must not be lost with the group.

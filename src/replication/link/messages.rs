@@ -81,6 +81,8 @@ pub struct NodeInfo {
     pub has_data: bool,
     /// Whether it has applied all but the latest commits, and so could serve at once.
     pub is_caught_up: bool,
+    /// Whether it has found some of its history damaged.
+    pub has_damage: bool,
     pub announced: Announced,
     pub unix_ms: UnixMs,
     pub settings_digest: u64,

@@ -23,6 +23,9 @@ use super::types::NodeId;
 
 pub type Link = BufReader<Box<dyn Socket>>;
 
+/// The kind of error that carries the other node's own reason.
+pub const REFUSED: io::ErrorKind = io::ErrorKind::PermissionDenied;
+
 pub async fn within<T>(
     limit: Duration,
     work: impl Future<Output = io::Result<T>>,
@@ -63,7 +66,7 @@ impl Response {
     /// For one that is not the answer that was wanted.
     pub fn into_error(self) -> io::Error {
         match self {
-            Self::Refused(reason) => io::Error::other(reason),
+            Self::Refused(reason) => io::Error::new(REFUSED, reason),
             _ => io::Error::other("it gave an answer of the wrong kind"),
         }
     }

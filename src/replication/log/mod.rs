@@ -107,6 +107,11 @@ impl RaftLog {
         self.0.reader.bytes()
     }
 
+    /// The entries that are in memory: a few megabytes, or all that are not yet synced.
+    pub fn memory_bytes(&self) -> u64 {
+        self.state().recent.bytes()
+    }
+
     /// About the size of the entries that follow this one. 0 only if there are none.
     pub fn bytes_after(&self, index: u64) -> u64 {
         let held = self.state().recent.held();

@@ -29,6 +29,10 @@ impl Recent {
         self.held.clone()
     }
 
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
     pub fn last_log_id(&self) -> Option<LogId> {
         if self.held.is_empty() { self.purged } else { self.last }
     }

@@ -8,7 +8,7 @@ use tokio::time::{sleep, timeout};
 use super::Executor;
 use crate::context::export::Waiter;
 use crate::context::raft::RaftRequest;
-use crate::replication::link::{Admin, Body, open_for, within};
+use crate::replication::link::{Admin, Body, REFUSED, open_for, within};
 use crate::replication::node::Leadership;
 use crate::replication::raft::{self, Successor};
 
@@ -32,7 +32,10 @@ pub(super) async fn answer(executor: Rc<Executor>, request: RaftRequest, waiter:
         Leadership::There { node: id, address, .. } => {
             let call = open_for(node, (id, &address), Body::Admin(request));
             let limit = FORWARD_TIMEOUTS * node.options.timeout();
-            within(limit, call).await.map(drop).map_err(|error| error.to_string())
+            within(limit, call).await.map(drop).map_err(|error| match error.kind() {
+                REFUSED => error.to_string(),
+                _ => raft::unconfirmed(error),
+            })
         }
     };
     executor.shared.engine().answer_raft_request(waiter, outcome);

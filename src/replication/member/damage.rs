@@ -3,20 +3,37 @@
 use std::sync::Arc;
 
 use super::Executor;
+use crate::base::codec::Damaged;
 use crate::replication::applied::MemberNote;
 use crate::storage::StateMachine;
 
-/// While another voter is down, a node that has most of its data is better than none.
+/// A node that has most of its data is better than none, so it stops only when the others can do
+/// without it. Of two that are damaged, the second waits until the first has been replaced.
 pub(super) async fn check_frames(executor: &Executor) {
-    let has_damage = executor.shared.engine().frames().has_met_damage();
+    let node = &executor.node;
     let can_be_spared = || {
-        let status = executor.node.status.borrow();
-        let voters: Vec<_> = status.members.iter().filter(|member| member.is_voter).collect();
-        voters.len() >= 3 && voters.iter().all(|voter| voter.is_reachable)
+        let (members, peers) = (node.status.borrow().members.clone(), node.peers());
+        let mut others = members.iter().filter(|member| member.is_voter && member.node != node.id);
+        others.clone().count() >= 2
+            && others.all(|other| {
+                let info = peers.of(other.node, &other.address).and_then(|peer| peer.fresh_info());
+                info.is_some_and(|it| it.is_caught_up && !(it.has_damage && it.node < node.id))
+            })
     };
+    let has_damage = node.report().has_damage;
     if has_damage && can_be_spared() {
         stop(executor, "some of this node's history is damaged").await;
     }
+}
+
+/// A node cannot go on past a record that it has applied only in part. Returns what to tell the operator.
+pub(super) async fn refuse_entry(executor: &Executor, index: u64, cause: Damaged) -> String {
+    let problem = format!("entry {index} cannot be applied to this node's data, since {cause}");
+    let has_damage = executor.shared.engine().frames().has_met_damage();
+    if has_damage {
+        stop(executor, &problem).await;
+    }
+    format!("{problem}. Start the node again and, if this comes back, with an empty dir")
 }
 
 /// Marks the folder so that it does not start again, and ends the process. It never returns.

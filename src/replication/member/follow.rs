@@ -7,7 +7,7 @@ use openraft::impls::ProgressResponder;
 use tokio::sync::oneshot::error::TryRecvError;
 
 use super::lead::Outcome;
-use super::{Executor, snapshots};
+use super::{Executor, damage, snapshots};
 use crate::replication::applied::{Sequencer, Step};
 use crate::replication::node::Leadership;
 use crate::replication::types::Proposal;
@@ -54,13 +54,11 @@ pub async fn run(
                     }
                 }
                 Step::Record { bytes, checks_digest } => {
+                    let outcome = shared.engine().apply_record(&bytes);
+                    if let Err(cause) = outcome {
+                        return Err(damage::refuse_entry(executor, index, cause).await);
+                    }
                     let (sequence, mut engine) = (sequencer.applied().sequence, shared.engine());
-                    engine.apply_record(&bytes).map_err(|damage| {
-                        format!(
-                            "entry {index} does not fit this node's data, since {damage}. Start \
-                             the node with an empty dir"
-                        )
-                    })?;
                     engine.mark_applied(sequence);
                     if checks_digest && let Some(request) = executor.request_digest(sequence) {
                         let _ = request.send((sequencer.applied().clone(), engine.freeze()));

@@ -216,8 +216,7 @@ impl Leader<'_> {
         let own = matched.iter().find(|(id, _)| *id == own_id).map(|&(_, index)| index);
         let synced = own.map_or(0, sequence_at).max(engine.commit().synced);
         engine.mark_synced(synced);
-        let log = &self.executor.raft().1;
-        self.awaits_own_disk = own.is_some_and(|index| log.bytes_after(index) > MAX_UNSYNCED_BYTES);
+        self.awaits_own_disk = self.executor.raft().1.memory_bytes() > MAX_UNSYNCED_BYTES;
         let others = matched.iter().filter(|(id, _)| *id != own_id);
         engine.set_follower_sequences(others.map(|&(_, index)| sequence_at(index)).collect());
     }

@@ -32,6 +32,7 @@ pub(super) async fn run(executor: Rc<Executor>) {
 pub(super) fn tell_raft(executor: &Executor) {
     let (engine, mut report) = (executor.shared.engine(), executor.node.report());
     (report.announced, report.settings_digest) = (engine.announced(), engine.settings_digest());
+    report.has_damage = engine.frames().has_met_damage();
     if !engine.is_mid_script() {
         report.alive_at = executor.node.now();
     }

@@ -40,9 +40,14 @@ impl Clocks {
         self.0.iter().find(|clock| clock.node == node)?.offset_ms
     }
 
+    /// Nodes remember different things of one that is down, and must all choose the same leader.
+    fn reachable(&self) -> impl Iterator<Item = i64> {
+        self.0.iter().filter(|clock| clock.is_reachable).filter_map(|clock| clock.offset_ms)
+    }
+
     fn has_majority(&self, offset: i64) -> bool {
-        let known = self.0.iter().filter_map(|clock| clock.offset_ms);
-        known.filter(|other| other.abs_diff(offset) <= MAX_CLOCK_SKEW_MS).count() > self.0.len() / 2
+        self.reachable().filter(|other| other.abs_diff(offset) <= MAX_CLOCK_SKEW_MS).count()
+            > self.0.len() / 2
     }
 
     /// Whether a majority is known to agree with this node's clock.
@@ -55,9 +60,7 @@ impl Clocks {
         let Some(own) = self.offset_of(node).filter(|&own| !self.has_majority(own)) else {
             return false;
         };
-        let reachable = self.0.iter().filter(|clock| clock.is_reachable);
-        let mut others = reachable.filter_map(|clock| clock.offset_ms);
-        others.any(|other| {
+        self.reachable().any(|other| {
             self.has_majority(other) || other.saturating_add_unsigned(MAX_CLOCK_SKEW_MS) < own
         })
     }
@@ -84,5 +87,14 @@ mod tests {
         assert_eq!(astray(&[Some(0), Some(4000), Some(9000)]), [0; 0]);
         assert_eq!(astray(&[Some(0), Some(20_000), Some(40_000)]), [1, 2]);
         assert_eq!(astray(&[Some(0), Some(-60_000), None]), [0]);
+    }
+
+    #[test]
+    fn the_clock_of_a_node_that_is_down_makes_no_majority() {
+        let clock =
+            |node, offset, is_reachable| Clock { node, offset_ms: Some(offset), is_reachable };
+        let clocks =
+            Clocks(vec![clock(0, 0, true), clock(1, 10_000, true), clock(2, 10_000, false)]);
+        assert_eq!([0, 1].map(|node| clocks.is_astray(node)), [false, true]);
     }
 }

@@ -68,7 +68,13 @@ impl Fitness {
         let disk_trails = self.commits.front().zip(synced).is_some_and(|(&(at, index), synced)| {
             has_lasted(at, DISK_TIMEOUTS) && synced.index < index
         });
-        let objection = if has_lasted(node.report().alive_at, STUCK_TIMEOUTS) {
+        let (alive_at, has_damage) = {
+            let report = node.report();
+            (report.alive_at, report.has_damage)
+        };
+        let objection = if has_damage {
+            "some of its history is damaged"
+        } else if has_lasted(alive_at, STUCK_TIMEOUTS) {
             "a script or command is stuck"
         } else if disk_trails {
             "its disk does not keep up"
@@ -79,6 +85,6 @@ impl Fitness {
         };
         // A slow leader is better than none.
         let successor = choose_successor_by(node, metrics, None).ok()?;
-        successor.is_caught_up.then_some(objection)
+        successor.is_fit.then_some(objection)
     }
 }

@@ -45,9 +45,14 @@ pub async fn maintain(node: Arc<Node>, raft: Raft) {
 async fn change_membership(node: &Node, raft: &Raft, change: Change) -> Result<(), String> {
     let limit = CHANGE_TIMEOUTS * node.options.timeout();
     match tokio::time::timeout(limit, raft.change_membership(change, false)).await {
-        Ok(outcome) => outcome.map(drop).map_err(|error| error.to_string()),
-        Err(_) => Err("the change is not confirmed yet: see XRILL.RAFT STATUS".into()),
+        Ok(outcome) => outcome.map(drop).map_err(unconfirmed),
+        Err(late) => Err(unconfirmed(late)),
     }
+}
+
+/// For a failure after which the next leader may still finish the change.
+pub fn unconfirmed(cause: impl std::fmt::Display) -> String {
+    format!("the change is not confirmed, and may still happen: see XRILL.RAFT STATUS ({cause})")
 }
 
 fn next_change(node: &Node, metrics: &Metrics, caught_up_at: u64) -> Option<(Change, String)> {
@@ -131,7 +136,8 @@ pub async fn remove(node: &Node, address: &str) -> Result<(), String> {
 pub struct Successor {
     pub id: NodeId,
     pub term: u64,
-    pub is_caught_up: bool,
+    /// It has caught up, and knows of no damage to its data.
+    pub is_fit: bool,
 }
 
 /// The voter at `address`, or else the one that is furthest ahead.
@@ -153,13 +159,14 @@ pub(super) fn choose_successor_by(
             && is_responsive(node, id, term)
             && !clocks.is_astray(id)
     });
-    let is_caught_up = |id| {
+    let is_fit = |id| {
         let peers = node.peers();
-        Some(peers.of(id, &membership.get_node(&id)?.addr)?.info.as_ref()?.is_caught_up)
+        let info = peers.of(id, &membership.get_node(&id)?.addr)?.info.as_ref()?;
+        Some(info.is_caught_up && !info.has_damage)
     };
     let progress = |id| metrics.replication.as_ref().and_then(|matched| *matched.get(&id)?);
-    able.map(|id| Successor { id, term, is_caught_up: is_caught_up(id) == Some(true) })
-        .max_by_key(|successor| (successor.is_caught_up, progress(successor.id)))
+    able.map(|id| Successor { id, term, is_fit: is_fit(id) == Some(true) })
+        .max_by_key(|successor| (successor.is_fit, progress(successor.id)))
         .ok_or_else(|| {
             "no such node can lead now: it must vote, answer, and have the right time".into()
         })

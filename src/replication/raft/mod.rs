@@ -14,7 +14,7 @@ mod supervisor;
 use std::sync::Arc;
 
 pub use clocks::Clocks;
-pub use membership::{Successor, choose_successor, remove, transfer};
+pub use membership::{Successor, choose_successor, remove, transfer, unconfirmed};
 use openraft::type_config::TypeConfigExt;
 use openraft::{SnapshotPolicy, StepDownPolicy};
 pub use peers::Peers;

@@ -14,7 +14,7 @@ use super::types::LogId;
 use crate::storage::member_tools::{self, Role};
 use crate::storage::{self, Disk, StorageError, advice_for_member};
 
-const DIVERGED: &str = "This member's data differed from that of most of its group";
+const DIVERGED: &str = "This member's data was damaged, or differed from that of most of its group";
 
 /// Why a member's folder cannot be used as it is.
 enum Fault {

@@ -234,20 +234,18 @@ fn a_follower_closes_the_connections_of_a_deleted_user_even_if_it_is_made_anew()
 #[test]
 fn a_restarted_node_closes_logins_that_its_log_turns_out_to_have_revoked() {
     let [mut leader, mut restarted] = [FILES; 2].map(Node::member);
-    let status = |applied_index, last_index| RaftStatus {
+    let status = |is_ready| RaftStatus {
         group: Some(1),
         role: RaftRole::Follower,
         leader: Some(2),
-        applied_index,
-        last_index,
+        is_ready,
         ..RaftStatus::default()
     };
     let is_outdated = |node: &Node| node.0.cx.raft.as_ref().unwrap().has_outdated_users();
     restarted.0.mark_applied(0);
     restarted.0.cx.raft = Some(Box::default());
     restarted.0.distrust_users();
-    for early in [RaftStatus::default(), RaftStatus { leader: None, ..status(0, 0) }, status(3, 9)]
-    {
+    for early in [RaftStatus::default(), status(false)] {
         restarted.0.set_raft_status(early);
         assert!(is_outdated(&restarted));
     }
@@ -255,9 +253,9 @@ fn a_restarted_node_closes_logins_that_its_log_turns_out_to_have_revoked() {
         [("default", "old"), ("bo", "b")].map(|(name, word)| restarted.log_in(name, word));
     restarted.apply(&leader.run(CHANGES));
     assert!(restarted.0.should_close(old, true) && !restarted.0.should_close(bo, true));
-    // The leader has cut the log, and gone on from there.
-    for (applied, last, expected) in [(5, 7, true), (6, 20, true), (7, 20, false), (7, 30, false)] {
-        restarted.0.set_raft_status(status(applied, last));
+    // Once it has caught up, a later election changes nothing.
+    for (is_ready, expected) in [(false, true), (true, false), (false, false)] {
+        restarted.0.set_raft_status(status(is_ready));
         assert_eq!(is_outdated(&restarted), expected);
     }
 }

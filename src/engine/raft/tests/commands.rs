@@ -80,7 +80,7 @@ fn a_bad_request_is_never_queued() {
 #[test]
 fn a_restarted_node_takes_no_request_until_its_users_are_current() {
     let mut node = Node::waiting();
-    node.engine.set_raft_status(RaftStatus { applied_index: 39, ..status_led_by(Some(2)) });
+    node.engine.set_raft_status(RaftStatus { is_ready: false, ..status_led_by(Some(2)) });
     let client = node.connect(Via::SentinelPort);
     assert!(node.call(client, "XRILL.RAFT REMOVE n3:7379").starts_with("-LOADING "));
     node.engine.set_raft_status(status_led_by(Some(2)));
