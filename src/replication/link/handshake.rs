@@ -91,10 +91,12 @@ fn proof(options: &Options, side: Side, hellos: &[Hello; 2]) -> Hmac<Sha256> {
 
 async fn check_proof(link: &mut Link, expected: Hmac<Sha256>) -> io::Result<()> {
     const WRONG: &str = "it did not prove the same raft-secret. Give every node the same one";
+    const HUNG_UP: &str = "it hung up in the handshake. Unless it has just stopped, its \
+                           raft-secret differs: give every node the same one";
     let mut proof = [0; 32];
     link.read_exact(&mut proof).await.map_err(|error| match error.kind() {
-        // A listener that refuses a proof hangs up.
-        io::ErrorKind::UnexpectedEof => io::Error::new(error.kind(), WRONG),
+        // A listener that refuses a proof hangs up, and so does one that is killed.
+        io::ErrorKind::UnexpectedEof => io::Error::new(error.kind(), HUNG_UP),
         _ => error,
     })?;
     expected.verify_slice(&proof).map_err(|_| refusal(WRONG))
