@@ -2,7 +2,7 @@
 
 use super::load::Load;
 use crate::segments::wait_for_spilling;
-use crate::support::group::Group;
+use crate::support::group::{Group, poll};
 
 fn remove(group: &Group, node: usize) {
     let command = ["XRILL.RAFT", "REMOVE", &group[node].raft_address];
@@ -85,6 +85,37 @@ fn an_emptied_node_does_not_help_one_that_is_behind_to_lead() {
     group[emptied].start();
     assert!(group[behind].client().call("GET answered").text().starts_with("MASTERDOWN"));
     assert_eq!(group.started().client().call("GET answered"), r#""1""#);
+}
+
+#[test]
+fn a_node_that_the_log_has_left_behind_gets_a_copy_in_place_of_its_data() {
+    let mut group = Group::start(3, &["--auto-aof-rewrite-min-size", "1kb"]);
+    group.client().run("SET deleted 1\nXADD s 1 f v");
+    group.wait_for_followers();
+    let behind = group.follower();
+    // Nothing shows when the log is purged, so this goes on until it has been.
+    poll("the node gets a copy", || {
+        group[behind].kill();
+        // A leader keeps its log for a node that it has heard from lately.
+        group.make_leader(group.follower());
+        let mut client = group.client();
+        client.run("DEL deleted\nXADD s MAXLEN 1 * f new");
+        for id in 0..4 {
+            assert_eq!(client.call_args(&[&b"SET"[..], b"large", &large_value(id)]), "OK");
+        }
+        poll("a snapshot is begun", || !client.call("BGREWRITEAOF").is_error());
+        poll("the snapshot ends", || client.info("aof_rewrite_in_progress") == "0");
+        group.wait_for_followers();
+        group[behind].start();
+        group.wait_for_followers();
+        group[behind].log().contains("Installed a copy")
+    });
+    group[behind].restart();
+    group.make_leader(behind);
+    let mut client = group[behind].client();
+    assert_eq!(client.call("EXISTS deleted"), "0");
+    assert_eq!(client.call("XRANGE s - +")[0][1], r#"["f", "new"]"#);
+    assert!(client.call("GET large").bytes() == large_value(3));
 }
 
 /// It does not compress.
