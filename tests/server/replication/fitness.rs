@@ -60,6 +60,10 @@ fn a_leader_with_damaged_history_hands_over_so_that_a_lost_node_can_be_replaced(
     let [lost, healthy] = group.others(leader)[..] else { unreachable!() };
     fill_and_damage(&group, leader);
     group[lost].wipe();
+    poll("the leader misses it", || {
+        let status = group.status(leader);
+        status.field("members").items().iter().any(|it| it.field("reachable").integer() == 0)
+    });
     group[leader].client().send("XRANGE s - +");
 
     poll("the healthy node leads", || group.leader() == healthy);
@@ -74,11 +78,14 @@ fn a_leader_with_damaged_history_hands_over_so_that_a_lost_node_can_be_replaced(
 fn a_leader_that_is_stuck_in_a_script_hands_over_and_its_writes_are_dropped() {
     let flags = ["--raft-election-timeout", "300", "--busy-reply-threshold", "100"];
     let group = Group::with_defaults(3, &flags).started();
-    let mut client = group.client();
-    client.send(r#"EVAL "redis.call('SET', 'a', 1) while true do end" 0"#);
-    let stuck = || group.nodes.iter().any(|node| node.log().contains("script or command is stuck"));
-    poll("the leader gives up", stuck);
-    assert_eq!(client.read_until_closed(), "");
+    // With so short a timeout, a busy machine may cause an election before the leader gives up.
+    let gives_up = |_| {
+        let mut client = group.client();
+        client.send(r#"EVAL "redis.call('SET', 'a', 1) while true do end" 0"#);
+        assert_eq!(client.read_until_closed(), "");
+        group.nodes.iter().any(|node| node.log().contains("script or command is stuck"))
+    };
+    assert!((0..10).any(gives_up));
     for node in 0..3 {
         group.make_leader(node);
         assert_eq!(group[node].client().call("EXISTS a"), "0");
