@@ -94,6 +94,8 @@ impl Sequencer {
     }
 
     pub fn advance(&mut self, entry: Entry) -> Step {
+        #[cfg(test)]
+        super::simulation::see_applied(&entry);
         let term = entry.log_id.leader_id.term;
         let step = match entry.payload {
             EntryPayload::Blank => Step::Nothing,

@@ -18,6 +18,8 @@ mod log;
 mod member;
 mod node;
 mod raft;
+#[cfg(test)]
+mod simulation;
 mod tcp;
 pub mod tools;
 mod transport;

@@ -2,16 +2,19 @@
 
 use bytes::Bytes;
 
+use openraft::BasicNode;
 use openraft::impls::leader_id_std;
 use openraft::type_config::alias;
-use openraft::{BasicNode, TokioRuntime};
 use openraft_rt::deterministic_rng::DeterministicRng;
 use serde::{Deserialize, Serialize};
 
 use crate::base::time::UnixMs;
 
 /// Each of its tasks must be spawned through [`Types`], under a seed.
-pub type Runtime = DeterministicRng<TokioRuntime>;
+#[cfg(not(test))]
+pub type Runtime = DeterministicRng<openraft::TokioRuntime>;
+#[cfg(test)]
+pub type Runtime = DeterministicRng<super::simulation::TestRuntime>;
 
 // With the standard leader ID a term has one leader, so a transfer's late vote request cannot end
 // the lease of another node in the same term.

@@ -31,6 +31,8 @@ mod tests;
 
 pub use backup::is_backup_name;
 pub use check::{check_disk, repair_folder, verify};
+#[cfg(test)]
+pub use disk::Access;
 pub use disk::Disk;
 pub use driver::{Done, Driver, MemberDriver, StateMachine};
 #[cfg(test)]

@@ -255,6 +255,12 @@ impl RaftLogStorage<Types> for RaftLog {
             return Err(io::Error::other(format!("the entries from {first} are out of sequence")));
         }
         entries.iter().for_each(|entry| state.recent.push(entry.clone()));
+        #[cfg(test)]
+        if super::simulation::Bug::AcknowledgeBeforeSync.is_on() {
+            drop(self.write(state, Write::Append(entries)));
+            callback.io_completed(Ok(()));
+            return Ok(());
+        }
         self.submit(state, Write::Append(entries), Waiter::Raft(callback));
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
 
-use super::Executor;
+use super::{Executor, spawn_local};
 use crate::context::export::Waiter;
 use crate::context::raft::RaftRequest;
 use crate::replication::link::{Admin, Body, REFUSED, open_for, within};
@@ -50,7 +50,7 @@ pub(super) async fn lead(executor: &Rc<Executor>, request: Admin) -> Result<(), 
             let successor = raft::choose_successor(&executor.node, address.as_deref())?;
             if successor.id != executor.node.id {
                 let executor = Rc::clone(executor);
-                tokio::task::spawn_local(async move { hand_over(&executor, successor).await });
+                spawn_local(async move { hand_over(&executor, successor).await });
             }
             Ok(())
         }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use tokio::sync::oneshot;
 
-use super::{Executor, damage};
+use super::{Executor, damage, spawn_local};
 use crate::replication::node::View;
 
 /// The digests that are offered to the others, which may be a little behind.
@@ -27,7 +27,7 @@ impl Executor {
             return None;
         }
         let ((request, view), executor) = (oneshot::channel::<View>(), Rc::clone(self));
-        tokio::task::spawn_local(async move {
+        spawn_local(async move {
             if let Ok((applied, state)) = view.await {
                 let digest = executor.node.platform.blocking(move || state.digest().0).await;
                 let digests = &mut executor.node.report().digests;

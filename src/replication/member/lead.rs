@@ -18,6 +18,8 @@ use crate::keyspace::Frozen;
 use crate::replication::applied::{Sequencer, Step};
 use crate::replication::link::PART_BYTES;
 use crate::replication::node::{Leadership, View};
+#[cfg(test)]
+use crate::replication::simulation::Bug;
 use crate::replication::types::{Proposal, RecordPart, Types};
 use crate::storage::StateMachine;
 
@@ -31,8 +33,8 @@ const PARTS_IN_FLIGHT: usize = 8;
 const REMEMBERED_COMMITS: usize = 1024;
 
 /// In election timeouts: the time between two checks of the digests, and before a leader's first.
-const CHECK_TIMEOUTS: u64 = 100;
-const FIRST_CHECK_TIMEOUTS: u64 = 5;
+const CHECK_TIMEOUTS: u64 = if cfg!(test) { 3 } else { 100 };
+const FIRST_CHECK_TIMEOUTS: u64 = if cfg!(test) { 1 } else { 5 };
 
 /// The followers can commit without the leader, which keeps in memory what it has not synced.
 const MAX_UNSYNCED_BYTES: u64 = 128 << 20;
@@ -116,6 +118,12 @@ impl Leader<'_> {
             }
             self.executor.take_attention();
             self.take_record();
+            #[cfg(test)]
+            if Bug::AnswerBeforeCommit.is_on() {
+                let mut engine = shared.engine();
+                let sealed = engine.commit().sealed();
+                engine.commit_through(sealed);
+            }
             let has_lease = node.has_lease(term);
             while has_lease
                 && self.in_flight.len() < PARTS_IN_FLIGHT

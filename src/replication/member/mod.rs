@@ -25,12 +25,15 @@ use futures_util::future::BoxFuture;
 pub use router::Router;
 use session::Session;
 use tokio::sync::{Mutex, Notify, mpsc, oneshot, watch};
+#[cfg(not(test))]
 use tokio::task::spawn_local;
 
 use super::applied::{Applied, MemberNote, Sequencer};
 use super::log::RaftLog;
 use super::node::{Install, Job, Node, Options, View};
 use super::raft::{self, Raft};
+#[cfg(test)]
+use super::simulation::spawn_local;
 use super::tcp::TcpTransport;
 use super::transport::Transport;
 use super::types::Entry;

@@ -58,6 +58,10 @@ impl Gate for Session {
     }
 
     fn may_send(&self, task: &Waker) -> bool {
+        #[cfg(test)]
+        if crate::replication::simulation::Bug::ReadWithoutLease.is_on() {
+            return self.admit(true, task);
+        }
         self.admit(self.node.has_lease(self.term), task)
     }
 }
