@@ -102,6 +102,7 @@ pub type View = (Applied, Frozen);
 /// What Raft's thread asks of the executor.
 pub enum Job {
     View(oneshot::Sender<View>),
+    ViewToCopy(oneshot::Sender<View>),
     KeyspaceToLoad(oneshot::Sender<Keyspace>),
     Install(Box<Install>),
     Client { link: Link, term: u64, peer: Peer },

@@ -39,6 +39,9 @@ const FIRST_CHECK_TIMEOUTS: u64 = if cfg!(test) { 1 } else { 5 };
 /// The followers can commit without the leader, which keeps in memory what it has not synced.
 const MAX_UNSYNCED_BYTES: u64 = 128 << 20;
 
+/// In election timeouts: how long a copy waits for its view while nothing commits.
+const STALL_TIMEOUTS: u64 = 2;
+
 const SCRIPT_POLL: Duration = Duration::from_millis(10);
 
 pub type Outcome = oneshot::Receiver<ClientWriteResult<Types>>;
@@ -57,6 +60,8 @@ struct Leader<'a> {
     check_at: MonotonicMs,
     checked_sequence: Option<u64>,
     awaits_own_disk: bool,
+    /// When an entry last committed, or none was on its way.
+    moved_at: MonotonicMs,
 }
 
 /// Returns once this node may no longer answer, when its state may be ahead of the log.
@@ -83,6 +88,7 @@ pub async fn run(
         check_at: node.now() + FIRST_CHECK_TIMEOUTS * node.options.timeout_ms,
         checked_sequence: None,
         awaits_own_disk: false,
+        moved_at: node.now(),
     };
     let reason = leader.serve().await?;
     tracing::warn!("Closing every client's connection, since {reason}");
@@ -115,6 +121,9 @@ impl Leader<'_> {
             self.count_copies(&matched.borrow_and_update());
             if !self.forget_committed_proposals() {
                 return Ok("Raft has refused a record");
+            }
+            if self.holds_up_a_copy() {
+                return Ok("no record can commit until a node has a copy of the data");
             }
             self.executor.take_attention();
             self.take_record();
@@ -177,6 +186,7 @@ impl Leader<'_> {
         if entries.is_empty() {
             return Ok(true);
         }
+        self.moved_at = executor.node.now();
         for entry in entries {
             let log_id = entry.log_id;
             if log_id.leader_id.term != self.term {
@@ -200,6 +210,20 @@ impl Leader<'_> {
         {
             let _ = request.send((applied.clone(), state));
         }
+    }
+
+    /// A view waits for its records to commit, which may need the very node that it is for. Only
+    /// going back to the committed state then gives one.
+    fn holds_up_a_copy(&mut self) -> bool {
+        let (node, copy_awaits_view) = (&self.executor.node, &self.executor.copy_awaits_view);
+        if self.views.is_empty() && !self.has_view_requests() {
+            copy_awaits_view.set(false);
+        }
+        if self.in_flight.is_empty() {
+            self.moved_at = node.now();
+        }
+        copy_awaits_view.get()
+            && node.now() >= self.moved_at + STALL_TIMEOUTS * node.options.timeout_ms
     }
 
     /// Returns false if one was refused, since the records after it then count for nothing.

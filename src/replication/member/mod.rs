@@ -12,7 +12,7 @@ mod router;
 mod session;
 mod snapshots;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::io;
@@ -87,6 +87,8 @@ struct Executor {
     /// These two wait for the main loop, which `shared.records` wakes.
     view_requests: RefCell<Vec<oneshot::Sender<View>>>,
     installs: RefCell<VecDeque<Box<Install>>>,
+    /// Set with such a request, and cleared by a leader once no view is awaited.
+    copy_awaits_view: Cell<bool>,
     digests: digests::Digests,
 }
 
@@ -130,6 +132,7 @@ impl Member {
             session: watch::Sender::new(None),
             view_requests: RefCell::default(),
             installs: RefCell::default(),
+            copy_awaits_view: Cell::new(false),
             digests: digests::Digests::default(),
         });
         report::tell_raft(&executor);
@@ -182,6 +185,10 @@ async fn take_jobs(executor: Rc<Executor>, mut jobs: mpsc::UnboundedReceiver<Job
     while let Some(job) = jobs.recv().await {
         match job {
             Job::View(request) => executor.view_requests.borrow_mut().push(request),
+            Job::ViewToCopy(request) => {
+                executor.view_requests.borrow_mut().push(request);
+                executor.copy_awaits_view.set(true);
+            }
             Job::Install(install) => executor.installs.borrow_mut().push_back(install),
             Job::KeyspaceToLoad(request) => drop(request.send(executor.keyspace_to_load())),
             Job::Client { link, term, peer } => {

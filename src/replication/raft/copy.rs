@@ -38,7 +38,7 @@ pub async fn send_to(node: &Node, target: (NodeId, &str), vote: Vote) -> io::Res
 }
 
 async fn stream(node: &Node, link: &mut Link, vote: Vote) -> io::Result<Vote> {
-    let (applied, state) = node.ask(Job::View).await?;
+    let (applied, state) = node.ask(Job::ViewToCopy).await?;
     check_term(&applied, vote)?;
     let (sender, mut payloads) = mpsc::channel(node.platform.queue_length());
     let encoded = node.platform.blocking(move || {

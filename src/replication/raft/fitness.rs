@@ -44,8 +44,12 @@ impl Fitness {
         let mut report = node.report();
         report.is_caught_up = !report.is_reloading
             && recent.is_some_and(|&(_, index)| report.applied.index() >= index);
-        let is_loading =
-            led_term(metrics).is_some() && !report.is_serving && report.applied.time > 0;
+        // One that only waits for a commit may be sending a copy, which a transfer would cancel.
+        let is_behind = report.is_reloading || report.applied.log_id < metrics.local_committed;
+        let is_loading = led_term(metrics).is_some()
+            && !report.is_serving
+            && report.applied.time > 0
+            && is_behind;
         self.loading_since = is_loading.then(|| self.loading_since.unwrap_or(now));
     }
 

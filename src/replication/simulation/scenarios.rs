@@ -129,6 +129,30 @@ fn a_crash_between_a_snapshot_and_its_log_leaves_them_in_agreement() {
     run_seeds(SEEDS, script, &["crashes during a snapshot", "crashes at a disk operation"]);
 }
 
+/// Leaves the leader a bare majority, in which one node is too far behind for the log.
+#[test]
+fn a_node_that_every_commit_needs_still_gets_its_copy() {
+    let script = |world: &mut World| {
+        world.settings.max_log_bytes = 2000;
+        world.settings.think_time = world.settings.election_timeout / 8;
+        world.wait_for_service();
+        let behind = *world.members().last().unwrap();
+        world.kill(behind, 60_000);
+        world.run_for(long(world));
+        // A leader keeps no log for a node that it has never heard from.
+        world.kill(world.leader(), 0);
+        world.run_for(long(world));
+        world.wait_for_service();
+        let mut others = world.members();
+        others.retain(|&host| host != behind && host != world.leader());
+        others[..world.nodes.len() / 2].iter().for_each(|&host| world.kill(host, 60_000));
+        world.kill(behind, world.settings.election_timeout / 3);
+        world.run_for(world.settings.election_timeout);
+        world.wait_for_service();
+    };
+    run_seeds(SEEDS, script, &["reloads by a deposed leader"]);
+}
+
 #[test]
 fn a_follower_crosses_no_replies_and_reports_no_error_for_a_write_that_ran() {
     let script = |world: &mut World| {

@@ -17,6 +17,8 @@ pub struct Settings {
     /// The longest that a client waits between two pipelines.
     pub think_time: u64,
     pub large_value_bytes: usize,
+    /// No node lets its log grow past this before it takes a snapshot.
+    pub max_log_bytes: u64,
 }
 
 pub fn pick<T: Copy>(choices: &[T]) -> T {
@@ -35,6 +37,7 @@ impl Settings {
             stall_odds: pick(&[200, 2000, u32::MAX]),
             think_time: election_timeout / pick(&[1, 2, 4]),
             large_value_bytes: pick(&[1200, 6000]),
+            max_log_bytes: 1 << 20,
         }
     }
 
@@ -48,7 +51,10 @@ impl Settings {
             format!("--raft-election-timeout {}", self.election_timeout),
             "--stream-idmp-duration 86400 --stream-idmp-maxsize 10000".to_owned(),
             format!("--appendfsync {}", pick(&["always", "everysec", "no"])),
-            format!("--auto-aof-rewrite-min-size {}", pick(&[2000, 10_000, 1 << 20])),
+            format!(
+                "--auto-aof-rewrite-min-size {}",
+                pick(&[2000, 10_000, 1 << 20]).min(self.max_log_bytes)
+            ),
             format!("--stream-node-max-entries {}", pick(&[2, 5, 100])),
             format!("--stream-pack-delay {}", pick(&[0, 0, 500])),
             format!("--stream-cache-size {}", pick(&[0, 1 << 20])),
