@@ -12,6 +12,7 @@ use super::Raft;
 use super::fitness::clocks;
 use super::supervisor::{Metrics, led_term};
 use crate::base::limits::MAX_NODES;
+use crate::base::time::MonotonicMs;
 use crate::replication::node::{Leadership, Node};
 use crate::replication::types::NodeId;
 
@@ -23,7 +24,7 @@ const NOT_LEADER: &str = "this node no longer leads: try again";
 const CHANGE_TIMEOUTS: u32 = 10;
 
 pub async fn maintain(node: Arc<Node>, raft: Raft) {
-    let mut committed_before = u64::MAX;
+    let (mut committed_before, mut seen, mut seen_at) = (u64::MAX, None, 0);
     loop {
         tokio::time::sleep(node.options.heartbeat()).await;
         if !matches!(*node.leadership.borrow(), Leadership::Here { .. }) {
@@ -33,7 +34,10 @@ pub async fn maintain(node: Arc<Node>, raft: Raft) {
         let Some(metrics) = node.metrics() else { continue };
         let committed = metrics.local_committed.map_or(0, |id| id.index);
         let caught_up_at = std::mem::replace(&mut committed_before, committed);
-        if let Some((change, news)) = next_change(&node, &metrics, caught_up_at) {
+        if seen != *metrics.membership_config.log_id() {
+            (seen, seen_at) = (*metrics.membership_config.log_id(), node.now());
+        }
+        if let Some((change, news)) = next_change(&node, &metrics, caught_up_at, seen_at) {
             match change_membership(&node, &raft, change).await {
                 Ok(()) => tracing::info!("{news}"),
                 Err(error) => tracing::debug!("The membership has not changed: {error}"),
@@ -55,7 +59,13 @@ pub fn unconfirmed(cause: impl std::fmt::Display) -> String {
     format!("the change is not confirmed, and may still happen: see XRILL.RAFT STATUS ({cause})")
 }
 
-fn next_change(node: &Node, metrics: &Metrics, caught_up_at: u64) -> Option<(Change, String)> {
+/// The membership has been as it is since `seen_at` or before.
+fn next_change(
+    node: &Node,
+    metrics: &Metrics,
+    caught_up_at: u64,
+    seen_at: MonotonicMs,
+) -> Option<(Change, String)> {
     let membership = &metrics.membership_config;
     let retired = {
         // Only then is the last change committed, and the list of retired nodes up to date.
@@ -71,6 +81,8 @@ fn next_change(node: &Node, metrics: &Metrics, caught_up_at: u64) -> Option<(Cha
         let address = &membership.get_node(&id)?.addr;
         let Some(info) = peers.at(address).and_then(|peer| peer.fresh_info()) else { continue };
         if info.node != id {
+            // An older answer may be from the node whose place the learner has taken.
+            peers.at(address).filter(|peer| peer.asked_at > seen_at)?;
             let news = format!("Another node has taken the place of the learner at {address}");
             return Some((Change::RemoveNodes([id].into()), news));
         }

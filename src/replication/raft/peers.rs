@@ -39,6 +39,8 @@ pub struct Peer {
     pub info: Option<NodeInfo>,
     /// Why the last probe failed, if it did.
     pub error: Option<String>,
+    /// When the probe that gave `info` was sent.
+    pub asked_at: MonotonicMs,
     /// Its Unix time less this node's monotonic time, which stays true if this node's clock steps.
     clock_base_ms: Option<i64>,
 }
@@ -167,7 +169,7 @@ fn record(node: &Node, address: &str, outcome: Result<NodeInfo, String>, sent_at
                 let base = (info.unix_ms as i64).saturating_sub(now.midpoint(sent_at) as i64);
                 peer.clock_base_ms = Some(base);
             }
-            peer.info = Some(info);
+            (peer.info, peer.asked_at) = (Some(info), sent_at);
         }
         Err(error) => {
             let message = if address == node.options.address {

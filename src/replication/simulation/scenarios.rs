@@ -1,8 +1,10 @@
 //! The faults that Jepsen found other replicated stores not to survive, each aimed with care.
 
+use super::network::address;
 use super::node::Standing;
 use super::settings::pick;
 use super::tests::run_seeds;
+use super::witness;
 use super::world::World;
 use crate::storage::memory::Fault;
 
@@ -151,6 +153,32 @@ fn a_node_that_every_commit_needs_still_gets_its_copy() {
         world.wait_for_service();
     };
     run_seeds(SEEDS, script, &["reloads by a deposed leader"]);
+}
+
+/// The new leader's last answer from that address is still the old node's.
+#[test]
+fn a_replacement_outlasts_a_change_of_leader() {
+    let script = |world: &mut World| {
+        repeat(world, 4, |world| {
+            world.wait_for_all_to_vote();
+            let (leader, mut followers) = (world.leader(), world.members());
+            followers.retain(|&host| host != leader);
+            let (replaced, successor) = (followers[0], followers[1]);
+            world.network.change_links(|links| _ = links.barred.insert((successor, replaced)));
+            world.kill(replaced, 0);
+            world.replace(replaced, 0);
+            let size = world.nodes.len();
+            world.wait_until("the node is added", |_| {
+                witness::members().is_some_and(|all| all.len() > size)
+            });
+            world.isolate(replaced, world.settings.election_timeout);
+            let command = format!("XRILL.RAFT TRANSFER {}", address(successor));
+            world.clients.steer(command, "transfers answered");
+            world.run_for(long(world));
+            world.heal();
+        });
+    };
+    run_seeds(SEEDS, script, &["transfers answered", "nodes replaced"]);
 }
 
 #[test]
