@@ -7,6 +7,7 @@
 mod checks;
 mod clients;
 mod connection;
+mod divergence;
 mod faults;
 mod network;
 mod node;
