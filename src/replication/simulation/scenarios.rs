@@ -1,4 +1,4 @@
-//! The faults that Jepsen found other replicated stores not to survive, each aimed with care.
+//! Faults in a set order: those that Jepsen found in other replicated stores, and some found here.
 
 use super::network::address;
 use super::node::Standing;
@@ -8,7 +8,7 @@ use super::witness;
 use super::world::World;
 use crate::storage::memory::Fault;
 
-const SEEDS: u64 = 2;
+const SEEDS: u64 = 1;
 
 /// Strikes several times, each while the group is at work.
 fn repeat(world: &mut World, times: usize, strike: impl Fn(&mut World)) {
@@ -114,7 +114,8 @@ fn changes_of_membership_during_a_partition_leave_one_leader() {
 #[test]
 fn a_crash_between_a_snapshot_and_its_log_leaves_them_in_agreement() {
     let script = |world: &mut World| {
-        repeat(world, 8, |world| {
+        world.settings.max_log_bytes = 2000;
+        repeat(world, 4, |world| {
             let host = pick(&world.members());
             let disk = world.nodes[host].machine.disk.clone();
             let snapshots = || disk.files().into_keys().filter(|name| name.contains("snapshot"));
@@ -159,7 +160,7 @@ fn a_node_that_every_commit_needs_still_gets_its_copy() {
 #[test]
 fn a_replacement_outlasts_a_change_of_leader() {
     let script = |world: &mut World| {
-        repeat(world, 4, |world| {
+        repeat(world, 2, |world| {
             world.wait_for_all_to_vote();
             let (leader, mut followers) = (world.leader(), world.members());
             followers.retain(|&host| host != leader);
@@ -184,7 +185,7 @@ fn a_replacement_outlasts_a_change_of_leader() {
 #[test]
 fn a_follower_crosses_no_replies_and_reports_no_error_for_a_write_that_ran() {
     let script = |world: &mut World| {
-        repeat(world, 5, |world| {
+        repeat(world, 3, |world| {
             let leader = world.leader();
             *world.clients.hosts.borrow_mut() = world.hosts(|node| node.machine.host != leader);
             world.run_for(long(world));

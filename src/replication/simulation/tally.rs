@@ -52,9 +52,12 @@ impl Tally {
         self.fingerprint += other.fingerprint;
     }
 
+    pub fn missing<'a>(&self, events: &[&'a str]) -> Vec<&'a str> {
+        events.iter().copied().filter(|event| !self.counts.contains_key(event)).collect()
+    }
+
     pub fn assert_has(&self, events: &[&str]) {
-        let missing = events.iter().filter(|event| !self.counts.contains_key(*event));
-        assert_eq!(missing.collect::<Vec<_>>(), [&""; 0], "these never happened\n{self}");
+        assert_eq!(self.missing(events), [""; 0], "these never happened");
     }
 }
 

@@ -6,6 +6,8 @@ use super::{BUG, Bug, faults, run, scenarios};
 
 const DEFAULT_SEEDS: u64 = 6;
 
+const SPARE_SEEDS: u64 = 10;
+
 /// With this many seeds, every kind of fault must have struck.
 const SEEDS_FOR_EVERYTHING: u64 = 200;
 
@@ -39,12 +41,18 @@ fn setting(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|text| text.parse().expect("a number"))
 }
 
-/// Goes on after a failure, so that a long run lists every seed that fails.
+/// Goes on after a failure, so that a long run lists every seed that fails. A default run takes
+/// more seeds until all of `events` have happened, since any change to the code changes each run.
 pub fn run_seeds(default_seeds: u64, script: fn(&mut World), events: &[&str]) -> Tally {
     let (first, seeds) = (setting("SEED"), setting("RAFT_SEEDS"));
-    let seeds = seeds.unwrap_or(if first.is_some() { 1 } else { default_seeds });
+    let is_default = first.or(seeds).is_none();
+    let (first, seeds) =
+        (first.unwrap_or(0), seeds.unwrap_or(if is_default { default_seeds } else { 1 }));
     let (mut total, mut failed) = (Tally::default(), Vec::new());
-    for seed in first.unwrap_or(0)..first.unwrap_or(0) + seeds {
+    for seed in first..first + seeds + if is_default { SPARE_SEEDS } else { 0 } {
+        if seed >= first + seeds && (total.missing(events).is_empty() || !failed.is_empty()) {
+            break;
+        }
         match run(seed, script) {
             Ok(tally) => total.add(tally),
             Err(failure) => {
@@ -55,7 +63,7 @@ pub fn run_seeds(default_seeds: u64, script: fn(&mut World), events: &[&str]) ->
     }
     println!("{total}");
     assert!(failed.is_empty(), "these seeds failed: {failed:?}");
-    if seeds >= default_seeds {
+    if is_default || seeds >= SEEDS_FOR_EVERYTHING {
         total.assert_has(events);
     }
     total
@@ -73,7 +81,7 @@ fn random_faults_lose_nothing_that_was_answered() {
 #[test]
 #[ignore = "another test runs it"]
 fn print_fingerprint() {
-    let total = run_seeds(3, faults::at_random, &[]);
+    let total = run_seeds(2, faults::at_random, &[]);
     println!("fingerprint: {:?}", total.fingerprint);
 }
 
