@@ -18,7 +18,7 @@ fn a_node_whose_digest_differs_from_the_majority_stops() {
         drop(process);
         world.run_for(20 * world.settings.election_timeout);
     });
-    let failure = outcome.err().expect("the run fails");
+    let failure = outcome.map(drop).expect_err("the run fails");
     let expected = format!("n{follower} stopped: this node's data differs from the majority's");
     assert!(failure.contains(&expected), "{failure}");
 }
